@@ -1,9 +1,11 @@
 """The property test of `test_random_schedules.py`, at length: `python tests/soak.py cpu [count] [first seed]`.
 
 Every fifth schedule also runs under AddressSanitizer. With `opencl`, the schedules are for a GPU; run that under
-`oclgrind --data-races` too. It prints the share of schedules that have each kind of step.
+`oclgrind --data-races` too. With `rules-cpu` or `rules-opencl`, graphs of library operators get random implementations
+and knobs. It prints the share of schedules that have each kind of step.
 """
 
+from random_graphs import check_rules
 import sys
 import tempfile
 import traceback
@@ -39,7 +41,10 @@ def on_gpu(seed, target):
 def try_seed(target, seed):
     try:
         with tempfile.TemporaryDirectory() as folder:
-            schedule = on_cpu(seed, Path(folder)) if target == "cpu" else on_gpu(seed, target)
+            if target.startswith("rules-"):
+                schedule = check_rules(seed, target.removeprefix("rules-"), Path(folder))
+            else:
+                schedule = on_cpu(seed, Path(folder)) if target == "cpu" else on_gpu(seed, target)
         return set(map(kind_of, schedule.steps)), None
     except Exception:
         return set(), f"seed {seed}: {traceback.format_exc(limit=-3)[-1200:]}"

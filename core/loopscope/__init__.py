@@ -3,42 +3,66 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from . import ops
 from .errors import ArgumentError, BuildError, DefinitionError, FileError, LoopscopeError, ScheduleError
 from .ir.expr import abs, erf, exp, floor, log, max, maximum, min, minimum, power, round, sqrt, sum, tanh, where
+from .ir.operators import Operator, operator
 from .ir.tensor import Tensor, compute, constant, placeholder, reduce_axis, var
 from .runtime.targets import Target, target
 from .scheduling import Schedule, load
 
+# Imported on first use, which keeps `import loopscope` quick.
+_ON_FIRST_USE = {
+    "Call": ".rules.call",
+    "Kernel": ".runtime.kernel",
+    "Measurement": ".runtime.measuring",
+    "auto_schedule": ".graph.automatic",
+    "check_operator": ".graph.verifying",
+    "explain": ".graph.automatic",
+}
+
 if TYPE_CHECKING:
+    from . import ops
+    from .graph.automatic import auto_schedule, explain
+    from .graph.verifying import check_operator
+    from .rules.call import Call
     from .runtime.kernel import Kernel
     from .runtime.measuring import Measurement
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in ("Kernel", "Measurement"):
+        if name == "ops":
+            return import_module(".ops", __name__)
+        if name not in _ON_FIRST_USE:
             raise AttributeError(f"module 'loopscope' has no attribute {name!r}")
-        return getattr(import_module(".runtime.kernel" if name == "Kernel" else ".runtime.measuring", __name__), name)
+        return getattr(import_module(_ON_FIRST_USE[name], __name__), name)
+
+    def __dir__() -> list[str]:
+        return __all__
 
 
 __version__ = "0.1.0"
 __all__ = [
     "ArgumentError",
     "BuildError",
+    "Call",
     "DefinitionError",
     "FileError",
     "Kernel",
     "LoopscopeError",
     "Measurement",
+    "Operator",
     "Schedule",
     "ScheduleError",
     "Target",
     "Tensor",
     "abs",
+    "auto_schedule",
+    "check_operator",
     "compute",
     "constant",
     "erf",
     "exp",
+    "explain",
     "floor",
     "load",
     "log",
@@ -46,6 +70,7 @@ __all__ = [
     "maximum",
     "min",
     "minimum",
+    "operator",
     "ops",
     "placeholder",
     "power",

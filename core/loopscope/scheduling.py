@@ -22,7 +22,7 @@ from .runtime.deadline import DEFAULT_TIMEOUT
 from .runtime.targets import Target
 from .schedule.loop_steps import Bind, Fuse, Parallel, Reorder, Split, Tile, Unroll, Vectorize
 from .schedule.plan import Plan
-from .schedule.stage_steps import CacheRead, CacheWrite, ComputeAt, ComputeRoot, Inline, Pack, Rfactor
+from .schedule.stage_steps import Absorb, CacheRead, CacheWrite, ComputeAt, ComputeRoot, Inline, Pack, Rfactor, StoreAt
 from .schedule.step import Step, applied, step_from_dict
 
 if TYPE_CHECKING:
@@ -171,6 +171,30 @@ class Schedule:
         If that loop is later split or fused, the stage moves to the innermost loop made from it.
         """
         return self.apply(ComputeAt(self._name(stage), self._name(consumer), loop))
+
+    def store_at(self, stage: StageName, consumer: StageName, loop: str | None = None) -> Schedule:
+        """Keeps an attached stage's buffer at a loop further out, or with no `loop`, outside all the consumer's.
+
+        Where the boxes of successive iterations overlap, only the new part is computed, into a folded buffer.
+
+        for y in range(8):              ->    P = empty((3,))
+            P = empty((3,))                   for y in range(8):
+            for i in range(3):                    for i in range(3):
+                P[i] = ...                            if i >= min(y, 1) * 2:
+                                                          P[(y + i) % 3] = ...
+        """
+        return self.apply(StoreAt(self._name(stage), self._name(consumer), loop))
+
+    def absorb(self, stage: StageName, producer: StageName) -> Schedule:
+        """An elementwise stage takes over its producer's loops, and finishes each result before it is stored.
+
+        for i in range(8):              ->    for i in range(8):
+            for k in range(4):                    for k in range(4):
+                C[i] += A[i, k]                       Y[i] += A[i, k]
+        for i in range(8):                        Y[i] = maximum(Y[i], 0)
+            Y[i] = maximum(C[i], 0)
+        """
+        return self.apply(Absorb(self._name(stage), self._name(producer)))
 
     def compute_root(self, stage: StageName) -> Schedule:
         """Computes all of a stage before its readers. It undoes `compute_at` and `inline`."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..codegen.kernel import KernelWriter
 from ..ir.nest import Buffer, For, Program, Statement
 from ..lower.passes import lower_for_cpu
+from ..lower.precomputing import per_call
 from ..runtime import kernel
 from ..runtime.compiler import toolchain
 from ..runtime.deadline import Deadline
@@ -48,11 +49,12 @@ class _Marking(KernelWriter):
 def stage_breakdown(
     problem: Problem, program: Program, target: Target, timeout: float, cancel: threading.Event | None = None
 ) -> Breakdown:
-    writer = _Marking(lower_for_cpu(program, target.vector_bytes), toolchain().has_fma)
+    writer = _Marking(lower_for_cpu(per_call(program), target.vector_bytes), toolchain().has_fma)
 
     def work(worker: Worker, deadline: Deadline) -> Breakdown:
         files = kernel_files(problem, kernel.build(writer, deadline), 1)
-        seen, seconds, verdict = worker.call(deadline, "profile", problem.send_to(worker, deadline), files)
+        constants, key = kernel.Constants.of(writer.program, deadline), problem.send_to(worker, deadline)
+        seen, seconds, verdict = worker.call(deadline, "profile", key, files, constants)
         if verdict.correct is False:
             return Breakdown({}, failure=f"the result is wrong: {verdict.message}")
         counts = {stage: seen[number] for stage, number in writer.numbers.items() if stage}

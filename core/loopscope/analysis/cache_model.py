@@ -19,6 +19,7 @@ from ..ir.nodes import Load, Select, loads, walk
 from ..ir.rewrite import Substitution
 from ..lower.memory import buffers_used
 from ..lower.passes import lower_for_cpu
+from ..lower.precomputing import per_call
 from ..runtime.compiler import toolchain
 from ..runtime.machine import CacheLevel, data_caches
 from ..runtime.native import Library
@@ -44,12 +45,12 @@ def simulate(
     program: Program, sizes: Sizes, vector_bytes: int, levels: Sequence[CacheLevel] = (), budget: int = BUDGET
 ) -> CacheReport:
     """A stage that passes its share of the budget stops there. The rest goes at the rate of its sample's last half."""
-    levels, lowered = tuple(levels or data_caches()), lower_for_cpu(program, vector_bytes)
+    levels, lowered = tuple(levels or data_caches()), lower_for_cpu(per_call(program), vector_bytes)
     writer, tools = _WalkWriter(lowered, sizes), toolchain()
     library = Library(tools.compiler.build(writer.text(levels)), tools.host_library)
     geometry = np.array([(max(each.bytes // levels[0].line // each.ways, 1), each.ways) for each in levels], np.int64)
     lines = np.full(int(geometry.prod(axis=1).sum()), -1, np.int64)
-    work = [sum(each.runs(sizes).value for each in occurrences(root.body)) for root in program.roots]
+    work = [sum(each.runs(sizes).value for each in occurrences(root.body)) for root in program.roots if not root.once]
     totals, done = np.zeros((len(writer.buffers), len(levels) + 1)), 0
     for number, elements in enumerate(work):
         counts, progress = np.zeros((2, *totals.shape), np.int64), np.zeros(3, np.int64)

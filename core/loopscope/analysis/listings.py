@@ -8,11 +8,11 @@ from typing import NamedTuple
 from ..codegen.gpu_kernel import GpuWriter
 from ..codegen.kernel import KernelWriter
 from ..ir.nest import Buffer, For, Program, Statement
-from ..lower.passes import lower_for_cpu
 from ..runtime.compiler import toolchain
 from ..runtime.deadline import Deadline
 from ..runtime.gpu import nvrtc
 from ..runtime.gpu.building import gpu_writer
+from ..runtime.kernel import c_writer
 from ..runtime.targets import Target
 
 _MARK = "\0"
@@ -45,7 +45,7 @@ class _AnnotatingForGpu(GpuWriter):
 
 def source_listing(program: Program, target: Target) -> list[SourceLine]:
     if target.kind == "cpu":
-        text = _Annotating(lower_for_cpu(program, target.vector_bytes), toolchain().has_fma).text()
+        text = c_writer(program, target, _Annotating).text()
     else:
         text = gpu_writer(program, target, _AnnotatingForGpu).text()
     parts = (line.split(_MARK) for line in text.splitlines())

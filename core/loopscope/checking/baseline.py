@@ -1,5 +1,6 @@
 """A definition as the NumPy calls that one would write by hand, to time beside a kernel."""
 
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,13 +12,14 @@ from ..ir import algebra
 from ..ir.definition import Definition, Sizes, concrete
 from ..ir.index import Var, flatten
 from ..ir.nodes import Cast, Const, Load, Node, Op, Reduce, Select, walk
+from ..ir.operators import is_whole_call, operator_of, parts_of
 from ..ir.tensor import Tensor
-from ..ops.registry import NUMPY_VERSIONS
 from .arithmetic import FUNCTIONS
 from .reference import is_product
 
 _LARGEST_TEMPORARY = 1 << 26
 _FUNCTIONS: dict[str, Any] = {name: each for name, each in FUNCTIONS.items() if name != "erf"} | {"power": np.power}
+_VIEWS = ("identity", "reshape", "flatten", "squeeze", "unsqueeze")  # which cost NumPy nothing
 _REDUCERS = {"sum": np.add, "max": np.maximum, "min": np.minimum}
 
 
@@ -31,17 +33,20 @@ def numpy_baseline(
     """A function that fills `outputs`. Every stage's array is allocated beforehand, as a kernel's is."""
     arrays: dict[Tensor, Any] = dict(zip(definition.inputs + definition.outputs, [*inputs, *outputs], strict=True))
     arrays |= {tensor: tensor.data for tensor in definition.constants}
+    operators = {t: op for t in definition.computed if (op := operator_of(t)) and is_whole_call(definition, t)}
+    covered = {part for tensor in operators for part in parts_of(tensor)}
     calls: list[Callable[[], Any]] = []
     for tensor in definition.computed:
         shape, tag = concrete(tensor.extents, sizes), tensor.tag
-        if tag and tag.operator in ("reshape", "identity") and tensor not in arrays:
-            arrays[tensor] = arrays[tag.inputs[0]].reshape(shape)  # a view, which costs nothing
+        if tensor in covered:
+            continue
+        if tag and tensor in operators and tag.operator in _VIEWS and tensor not in arrays:
+            arrays[tensor] = arrays[tag.inputs[0]].reshape(shape)
             continue
         if tensor not in arrays:
             arrays[tensor] = np.empty(shape, tensor.dtype)
-        if tag and tag.operator in NUMPY_VERSIONS:
-            operands = [arrays[each] for each in tag.inputs]
-            calls.append(partial(NUMPY_VERSIONS[tag.operator], *operands, **tag.attributes, out=arrays[tensor]))
+        if tag and tensor in operators:
+            calls.append(_into(arrays[tensor], operators[tensor].in_numpy(tag, [arrays[t] for t in tag.inputs], sizes)))
         else:
             calls.append(_Formula(tensor, arrays, sizes).run)
 
@@ -50,6 +55,12 @@ def numpy_baseline(
             call()
 
     return run
+
+
+def _into(out: np.ndarray, reference: partial[Any]) -> Callable[[], Any]:
+    if isinstance(reference.func, np.ufunc) or "out" in inspect.signature(reference.func).parameters:
+        return partial(reference, out=out)
+    return lambda: np.copyto(out, reference(), "unsafe")
 
 
 class _Formula:

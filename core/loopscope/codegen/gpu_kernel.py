@@ -44,9 +44,10 @@ class GpuWriter:
         named: list[Buffer | Var] = [*self.arguments, *program.definition.sizes, *(r.buffer for r in program.roots)]
         for item in dict.fromkeys(named):
             self.names[item] = self.scope.claim(item.name)
-        kernel_names = Scope()
-        self.kernel_names = {launch: prefix + kernel_names.claim(launch.stage) for launch in self.launches}
-        self._kernels = [self._kernel(launch) for launch in self.launches]
+        scope = Scope()
+        own = {launch.stage: prefix + scope.claim(launch.stage) for launch in self.launches if not launch.twin}
+        self.kernel_names = {launch: own[(launch.twin or launch).stage] for launch in self.launches}
+        self._kernels = [self._kernel(launch) for launch in self.launches if not launch.twin]
 
     def index(self, index: Index) -> str:
         return self.indices.index(index).text

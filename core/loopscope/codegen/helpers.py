@@ -58,9 +58,11 @@ _VECTOR = {
     "divide_down": "(V a, T b) { return a / b + (V)(a % b < 0); }",
 }
 _VECTOR_FLOAT = {
-    "max": "(V a, V b) { return @select((M)(a > b) | (M)(a != a), a, b); }",
-    "min": "(V a, V b) { return @select((M)(a < b) | (M)(a != a), a, b); }",
+    "max": "(V a, V b) { return @select((M)(a != a), a, @larger(a, b)); }",
+    "min": "(V a, V b) { return @select((M)(a != a), a, @smaller(a, b)); }",
 }
+# They give b if either is NaN, which is what one x86 instruction does.
+_ONE_SIDED = {"larger": (">", "max"), "smaller": ("<", "min")}
 _ARITY = {"fma": 3, "accumulate": 3, "sqrt": 1, "exp": 1, "log": 1, "tanh": 1, "erf": 1}
 
 
@@ -115,6 +117,13 @@ class Helpers:
             return f"(T x) {{ return (V){{{', '.join('x' * ctype.lanes)}}}; }}"
         if ctype.is_float and (routine := math_routines.template(name, ctype.dtype) or _VECTOR_FLOAT.get(name)):
             return re.sub(r"#\((.*?)\)", lambda m: f"@splat({literal(float(m[1]), ctype.dtype)})", routine)
+        if name in _ONE_SIDED:
+            (comparison, word), width = _ONE_SIDED[name], ctype.lanes * ctype.element_bytes
+            portable = f"    a = @select((M)(a {comparison} b), a, b);"
+            native = f'    __asm__("v{word}{_kind(ctype)} %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));'
+            test = f"defined({'__AVX512F__' if width == 64 else '__AVX__'})"
+            body = f"#if {test}\n{native}\n#else\n{portable}\n#endif" if width >= 16 else portable
+            return f"{signature} {{\n{body}\n    return a;\n}}"
         if name in _VECTOR:
             return _VECTOR[name]
         lanes = ", ".join(f"{each}[i]" for each in arguments)
@@ -130,9 +139,13 @@ def _suffix(ctype: CType) -> str:
     return "f" if ctype.dtype == "float32" else ""
 
 
+def _kind(ctype: CType) -> str:
+    return "ps" if ctype.dtype == "float32" else "pd"
+
+
 def _instructions(name: str, ctype: CType) -> list[tuple[str, str]]:
     """Where C has no operator for an instruction. Including <immintrin.h> would double the time to compile."""
-    width, kind = ctype.lanes * ctype.element_bytes, "ps" if ctype.dtype == "float32" else "pd"
+    width, kind = ctype.lanes * ctype.element_bytes, _kind(ctype)
     if name == "accumulate":
         # Given the builtin, gcc moves a tile's sums from register to register until it runs out of them.
         test = f"defined({'__AVX512F__' if width == 64 else '__FMA__'}) && !defined(__clang__)"

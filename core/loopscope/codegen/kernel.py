@@ -19,6 +19,7 @@ from ..ir.nest import (
     Store,
     statements,
     stores,
+    variables_of,
 )
 from ..lower.memory import THREADS, MemoryPlan, aligned_bytes, allocations, buffers_used, plan_memory
 from .expressions import CIndexPrinter, StoreWriter, indented
@@ -113,9 +114,17 @@ class KernelWriter:
         for buffer in self.memory.offsets:
             pointer = self.pointer_type(buffer, True)
             lines.append(f"{pointer}{self.names[buffer]} = ({pointer}){self.scratch_address(buffer)};")
-        calls = [self._root_function(root) for root in self.program.roots if root.body]
-        lines += [line for line, _ in calls]
-        used = {name for _, names in calls for name in names} | ({"ls_workspace"} if self.memory.offsets else set())
+        calls: dict[str, tuple[str, list[str]]] = {}
+        for root in self.program.roots:
+            if root.twin and root.twin.stage in calls:
+                name, arguments = calls[root.twin.stage]
+                own = {self.names[theirs]: self.names[ours] for theirs, ours in root.twin.buffers.items()}
+                calls[root.stage] = name, [own.get(each, each) for each in arguments]
+            elif root.body:
+                calls[root.stage] = self._root_function(root)
+        lines += [f"{name}({', '.join(arguments)});" for name, arguments in calls.values()]
+        used = {name for _, names in calls.values() for name in names}
+        used |= {"ls_workspace"} if self.memory.offsets else set()
         parameters = [f"{self.pointer_type(b, b in self.program.outputs)}{self.names[b]}" for b in self.arguments]
         parameters += [f"int64_t {self.names[size]}" for size in self.program.definition.sizes]
         parameters += ["".join(_POOL), "char *ls_workspace"]
@@ -126,14 +135,13 @@ class KernelWriter:
         return function("static void ls_run", parameters, lines)
 
     def _root_function(self, root: Root) -> tuple[str, list[str]]:
-        """Writes the stage's function. Returns the call, and the names in it."""
+        """Writes the stage's function. Returns its name, and those of its arguments."""
         name = "ls_compute_" + self._function_names.claim(root.stage)
         parameters = self._captures(root.body, None)
         lines = self._block(root.body, set())
         # Kept apart, so that each is compiled knowing that its buffers do not overlap.
         self._functions.append(function(f"static __attribute__((noinline)) void {name}", parameters, lines))
-        names = [parameter.name for parameter in parameters]
-        return f"{name}({', '.join(names)});", names
+        return name, [parameter.name for parameter in parameters]
 
     def _captures(self, block: Block, threaded: For | None) -> list[_Parameter]:
         """What a function that runs `block` must be given."""
@@ -142,7 +150,7 @@ class KernelWriter:
         buffers = [b for b in buffers_used(block) if b not in inside or b in self.memory.offsets]
         used: set[Var] = set()
         for statement in statements(block):
-            used |= _variables(statement)
+            used |= variables_of(statement)
         if threaded is None:
             used.update(*(b.bytes.variables for b in buffers if b in self.memory.per_thread))
         used -= {statement.var for statement in statements(block) if isinstance(statement, For)}
@@ -180,7 +188,7 @@ class KernelWriter:
         if loop.kind == VECTORIZED:
             (store,) = stores(loop.body)
             return VectorStoreWriter(self.helpers, self.names, self.scope, self.fuses_sums, loop).write(store)
-        if loop.count == 1 and not any(loop.var in _variables(each) for each in statements(loop.body)):
+        if loop.count == 1 and not any(loop.var in variables_of(each) for each in statements(loop.body)):
             label = [comment(f"{identifier(loop.var.name)} = {self.index(loop.start)}")]
             return label * (loop.var.extent.constant != 1) + self._block(loop.body, declared)
         name = self.names[loop.var] = self.scope.claim(loop.var.name, f"{loop.stage}_{loop.var.name}")
@@ -213,13 +221,3 @@ class KernelWriter:
         ]
         pool, bounds = _POOL[1], f"{self.index(loop.start)}, {self.index(loop.stop)}"
         return [f"{pool}->run({pool}, {name}_task, &({name}_captures){{{', '.join(values)}}}, {bounds});"]
-
-
-def _variables(statement: Statement) -> frozenset[Var]:
-    """The variables that the statement's own C mentions."""
-    if isinstance(statement, Store):
-        return statement.variables
-    if isinstance(statement, For):
-        return statement.start.variables | statement.stop.variables
-    indices = statement.conditions if isinstance(statement, If) else ()
-    return frozenset().union(*(index.variables for index in indices))

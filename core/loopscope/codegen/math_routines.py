@@ -5,7 +5,7 @@ Taylor coefficient or is computed here.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal, localcontext
 from fractions import Fraction
 from functools import cache
@@ -50,7 +50,14 @@ _TEMPLATES = {
     V p = @expm1_reduced(@select(far, @with_sign(#($exp_limit), x), x), (V)((M)x_low & ~far), &n);
     return (p + #(1)) * @two_to(n >> 1) * @two_to(n - (n >> 1)); /* in two steps, to reach subnormals and inf */
 }""",
-    "exp": "(V a) { return @exp_sum(a, #(-0.0)); }",
+    "exp": """(V a) { /* e^x is 2^n * e^r. The low bits of `shifted` are n plus twice the exponent's bias */
+    V x = @larger(#(-$exp_limit), @smaller(#($exp_limit), a));
+    V shifted = @fma(x, #($log2e), #($biased_rounder)), k = shifted - #($biased_rounder);
+    V r = @fma(k, -#($ln2_low), @fma(k, #(-$ln2_high), x));
+    $exp_polynomial
+    M half = (M)shifted >> 1; /* in two steps, to reach subnormals and inf */
+    return p * (V)(half << $mantissa) * (V)(((M)shifted - half) << $mantissa);
+}""",
     "log_reduced": """(V x, V *exponent) { /* x is 2^exponent times the result, which is within sqrt(2) of 1 */
     M tiny = (M)(x < #($smallest));
     M bits = (M)@select(tiny, x * #($whole), x);
@@ -130,6 +137,8 @@ def _constants(dtype: str) -> dict[str, object]:
         **form._asdict(),
         "whole": 2.0**form.mantissa,
         "rounder": 1.5 * 2.0**form.mantissa,
+        "biased_rounder": 1.5 * 2.0**form.mantissa + 2 * form.bias,
+        "exp_polynomial": _horner("p", "r", [1.0, 1.0, *_exp_remainder_polynomial(form.exp_terms - 2)]),
         "smallest": 2.0 ** (1 - form.bias),
         "root_half": math.sqrt(0.5),
         "log2e": float(1 / _LN2),
@@ -145,14 +154,27 @@ def _constants(dtype: str) -> dict[str, object]:
     }
 
 
+def _exp_remainder_polynomial(terms: int) -> list[float]:
+    """(e^r - 1 - r) / r^2, for r within half of log(2) from 0."""
+
+    def remainder(r: Decimal) -> Decimal:
+        return sum((r**n / math.factorial(n + 2) for n in range(1, 30)), Decimal("0.5"))
+
+    return _interpolated(remainder, -math.log(2) / 2, math.log(2) / 2, terms)
+
+
 def _scaled_erfc_polynomial(terms: int, end: int) -> list[float]:
-    """Interpolates e^(x^2) erfc(x) on [1, end] at Chebyshev points of u = (x - 2) / (x + 2)."""
-    low, high = -1 / 3, (end - 2) / (end + 2)
+    """e^(x^2) erfc(x) on [1, end], in u = (x - 2) / (x + 2)."""
+    return _interpolated(lambda u: _scaled_erfc(2 * (1 + u) / (1 - u)), -1 / 3, (end - 2) / (end + 2), terms)
+
+
+def _interpolated(function: Callable[[Decimal], Decimal], low: float, high: float, terms: int) -> list[float]:
+    """The polynomial through the function's values at Chebyshev points, from the constant up."""
     with localcontext() as context:
         context.prec = 80
         angles = (math.pi * (n + 0.5) / terms for n in range(terms))
         points = [Decimal((low + high) / 2 + (high - low) / 2 * math.cos(angle)) for angle in angles]
-        differences = [_scaled_erfc(2 * (1 + u) / (1 - u)) for u in points]
+        differences = [function(u) for u in points]
         for order in range(1, terms):
             for n in range(terms - 1, order - 1, -1):
                 differences[n] = (differences[n] - differences[n - 1]) / (points[n] - points[n - order])

@@ -18,7 +18,7 @@ static void ls_free(void *memory) { free(memory); }"""
 class CpuLauncher(Launcher):
     def __init__(self, name: str, program: Program, target: Target) -> None:
         super().__init__(name, program, target)
-        self.writer = c_writer(program, target)
+        self.writer = c_writer(self.program, target)
         self.names, self.indices = self.writer.names, self.writer.indices
         loops = (each for root in self.writer.program.roots for each in statements(root.body) if isinstance(each, For))
         self.is_parallel = any(loop.kind == PARALLEL for loop in loops)

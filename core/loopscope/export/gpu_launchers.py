@@ -22,7 +22,7 @@ class _HostHelpers(Helpers):
 class _GpuLauncher(Launcher):
     def __init__(self, name: str, program: Program, target: Target) -> None:
         super().__init__(name, program, target)
-        self.writer = gpu_writer(program, target, prefix=f"ls_{name}_kernel_")
+        self.writer = gpu_writer(self.program, target, prefix=f"ls_{name}_kernel_")
         self.names, self.helpers = self.writer.names, _HostHelpers() if target.kind == "cuda" else Helpers()
         self.indices = CIndexPrinter(self.helpers, self.names)
         self.slots, self.slot_bytes = assign_slots(self.writer)

@@ -12,6 +12,8 @@ from ..codegen.names import comment
 from ..codegen.types import CType, literal
 from ..ir.nest import Buffer, Program
 from ..ir.printing import show
+from ..lower.precomputing import per_call
+from ..runtime.kernel import Constants
 from ..runtime.targets import Target
 
 
@@ -28,7 +30,7 @@ class Launcher:
     indices: CIndexPrinter
 
     def __init__(self, name: str, program: Program, target: Target) -> None:
-        self.name, self.program, self.target = name, program, target
+        self.name, self.program, self.target = name, per_call(program), target
         self.sizes = program.definition.sizes
 
     def files(self, story: str) -> dict[str, str]:
@@ -73,11 +75,10 @@ class Launcher:
 
     def tables(self, qualifiers: str = "static const") -> list[str]:
         """The constants, each as `ls_table_<name>`."""
-        pairs = zip(self.program.constants, self.program.definition.constants, strict=True)
-        return [self._table(qualifiers, buffer, tensor.data) for buffer, tensor in pairs]
+        pairs = zip(self.program.constants, Constants.of(self.program).arrays(self.program.definition), strict=True)
+        return [self._table(qualifiers, buffer, data) for buffer, data in pairs]
 
-    def _table(self, qualifiers: str, buffer: Buffer, data: np.ndarray | None) -> str:
-        assert data is not None
+    def _table(self, qualifiers: str, buffer: Buffer, data: np.ndarray) -> str:
         values = [literal(value, buffer.dtype) for value in data.reshape(-1).tolist()] or ["0"]
         rows = [", ".join(values[start : start + 8]) + "," for start in range(0, len(values), 8)]
         head = f"{qualifiers} {CType(buffer.dtype).name} ls_table_{self.names[buffer]}[]"

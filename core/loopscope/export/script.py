@@ -6,19 +6,19 @@ import math
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
-from .. import ops
 from ..documents import Arrays
-from ..errors import LoopscopeError
 from ..ir import dtypes
 from ..ir.definition import Definition, fresh_name
-from ..ir.expr import index_expr
+from ..ir.expr import Expr
 from ..ir.index import Clamp, Index, Opaque, Var
-from ..ir.nodes import Cast, Const, Load, Node, Op, Reduce, Select, walk
+from ..ir.nodes import Cast, Const, Load, Node, Op, Reduce, walk
+from ..ir.operators import called_again, is_whole_call, parts_of
 from ..ir.printing import ATOM, UNARY, Text, ValuePrinter, call
-from ..ir.rewrite import Substitution
+from ..ir.reads import to_index
 from ..ir.tensor import Tensor
 from ..schedule.step import Step, literal
 
@@ -30,8 +30,13 @@ def python_script(definition: Definition, steps: Sequence[Step]) -> str:
     writer = _ScriptWriter(definition)
     lines = [f"{writer.variable(size)} = ls.var({literal(size.name)})" for size in definition.sizes]
     computed = set(definition.computed)
+    calls = {tensor: call for tensor in definition.computed if (call := writer.operator_call(tensor))}
+    covered = {part for tensor in calls for part in parts_of(tensor)}
     for tensor in definition.tensors:
-        lines += writer.computed(tensor) if tensor in computed else [writer.given(tensor)]
+        if tensor in calls and tensor not in covered:
+            lines.append(calls[tensor])
+        elif tensor not in covered:
+            lines += writer.computed(tensor) if tensor in computed else [writer.given(tensor)]
     outputs, inputs = (", ".join(writer.names[t] for t in group) for group in (definition.outputs, definition.inputs))
     outputs = outputs if len(definition.outputs) == 1 else f"[{outputs}]"
     lines += ["", f"schedule = ls.Schedule({outputs}, inputs=[{inputs}])"]
@@ -83,8 +88,6 @@ class _ScriptWriter(ValuePrinter):
 
     def computed(self, tensor: Tensor) -> list[str]:
         assert tensor.body is not None
-        if operator_call := self._operator_call(tensor):
-            return [operator_call]
         taken, lines = set(self.taken), []
         reduced = dict.fromkeys(axis for node in walk(tensor.body) if isinstance(node, Reduce) for axis in node.axes)
         for axis in (*tensor.axes, *reduced):
@@ -108,14 +111,30 @@ class _ScriptWriter(ValuePrinter):
         loops = [f"loops={literal([axis.name for axis in tensor.axes])}"] * renamed
         return [*lines, self._binding(tensor, "ls.compute", self._shape(tensor), formula, *loops)]
 
-    def _operator_call(self, tensor: Tensor) -> str | None:
-        tag = tensor.tag
-        if not tag or not all(each in self.names for each in tag.inputs) or not _made_by_its_tag(tensor):
+    def operator_call(self, tensor: Tensor) -> str | None:
+        """The library call that makes the same stages under the same names, if there is one."""
+        names = self.definition.names
+        again = called_again(tensor, names[tensor]) if is_whole_call(self.definition, tensor) else None
+        if not (again and (tag := again.tag) and tag.made_by and tag.made_by.is_built_in):
+            return None
+        if [part.label for part in parts_of(again)] != [names[part] for part in parts_of(tensor)]:
             return None
         self.modules.add("ops")
-        arguments = [self.names[each] for each in tag.inputs] + [self._shape(tensor)] * (tag.operator == "reshape")
-        arguments += [f"{key}={literal(value)}" for key, value in tag.attributes.items()]
+        arguments, by_keyword = [], False
+        given = tag.made_by.arguments(tag, tag.inputs, tag.attributes)
+        for key, parameter in tag.made_by.__signature__.parameters.items():
+            by_keyword = by_keyword or parameter.default is not parameter.empty
+            if key != "name" and repr(given[key]) != repr(parameter.default):
+                arguments.append(f"{key}=" * by_keyword + self._argument(given[key]))
         return self._binding(tensor, f"ops.{tag.operator}", *arguments)
+
+    def _argument(self, value: Any) -> str:
+        if isinstance(value, Tensor | Expr):
+            return self.names[value] if isinstance(value, Tensor) else self.index(to_index(value.node)).text
+        if isinstance(value, list | tuple):
+            items = ", ".join(map(self._argument, value))
+            return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+        return f'float("{value}")' if isinstance(value, float) and not math.isfinite(value) else literal(value)
 
     def variable(self, var: Var) -> str:
         return self.names[var]
@@ -164,27 +183,3 @@ class _ScriptWriter(ValuePrinter):
 
     def reduce(self, node: Reduce) -> Text:
         return Text(f"ls.{super().reduce(node).text}")
-
-
-def _made_by_its_tag(tensor: Tensor) -> bool:
-    """A tag that came from a file is only a claim, so the call is tried before it is written."""
-    tag = tensor.tag
-    if tag is None or tag.operator not in ops.__all__:
-        return False
-    shape = [[index_expr(extent) for extent in tensor.extents]] * (tag.operator == "reshape")
-    try:
-        again = getattr(ops, tag.operator)(*tag.inputs, *shape, **tag.attributes)
-    except (LoopscopeError, TypeError):
-        return False
-    return "name" not in tag.attributes and again.extents == tensor.extents and _outline(again) == _outline(tensor)
-
-
-def _outline(tensor: Tensor) -> list[object]:
-    """The formula, with axes known by name alone."""
-    assert tensor.body is not None
-    nodes = list(walk(tensor.body))
-    axes = [*tensor.axes, *(axis for node in nodes if isinstance(node, Reduce) for axis in node.axes)]
-    named = Substitution({axis: Var(axis.name, axis.extent, "outline").index for axis in axes})
-    printer = ValuePrinter()
-    leaves = [named.node(node) for node in nodes if not isinstance(node, Op | Cast | Select | Reduce)]
-    return [[axis.name for axis in axes], leaves, printer.statement(tensor.body, lambda: "t")]

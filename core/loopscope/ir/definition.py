@@ -25,7 +25,8 @@ def fresh_name(wanted: str, taken: Container[str]) -> str:
 
 
 class Definition:
-    def __init__(self, outputs: Any, inputs: Any = None) -> None:
+    def __init__(self, outputs: Any, inputs: Any = None, names: Mapping[Tensor, str] | None = None) -> None:
+        """`names` take the place of the tensors' own, as when a part of a larger definition keeps its names."""
         self.outputs = _tensors(outputs, "outputs")
         given = None if inputs is None else _tensors(inputs, "inputs")
         if not self.outputs:
@@ -33,7 +34,7 @@ class Definition:
         for output in self.outputs:
             if output.body is None or output in (given or ()):
                 raise DefinitionError(f"the output {output.label} is not computed; copy it with ops.identity")
-        self.computed = _producers_first(self.outputs, set(given or ()))
+        self.computed = producers_first(self.outputs, set(given or ()))
         computed = set(self.computed)
         leaves = dict.fromkeys(s for tensor in self.computed for s in tensor.sources if s not in computed)
         self.inputs = tuple(leaf for leaf in leaves if leaf.data is None) if given is None else given
@@ -41,27 +42,36 @@ class Definition:
         if missing := [leaf.label for leaf in self.constants if leaf.data is None]:
             raise DefinitionError(f"inputs= lacks {listing(missing)}, which the computation reads; add it")
         self.tensors = (*self.inputs, *self.constants, *self.computed)
-        self.names = self._name_tensors()
+        self.names = self._name_tensors(names)
         self.requirements = tuple(dict.fromkeys(each for tensor in self.tensors for each in tensor.requirements))
 
-    def _name_tensors(self) -> dict[Tensor, str]:
-        given = [tensor.name for tensor in self.inputs if tensor.name]
+    def _name_tensors(self, chosen: Mapping[Tensor, str] | None) -> dict[Tensor, str]:
+        asked = {t: t.name if chosen is None else chosen.get(t) for t in (*self.inputs, *self.outputs, *self.tensors)}
+        given = [name for tensor in self.inputs if (name := asked[tensor])]
         if twice := [name for name in dict.fromkeys(given) if given.count(name) > 1]:
             raise DefinitionError(f"two different inputs are called {twice[0]}; give each a name of its own")
         # A name that was asked for goes to the first tensor that asked, with inputs and outputs ahead.
         owners: dict[str, Tensor] = {}
-        for tensor in (*self.inputs, *self.outputs, *self.tensors):
-            if tensor.name:
-                owners.setdefault(tensor.name, tensor)
+        for tensor, name in asked.items():
+            if name:
+                owners.setdefault(name, tensor)
         names = {tensor: name for name, tensor in owners.items()}
         next_number: dict[str, int] = {}
-        for tensor in self.tensors:
+
+        def claim(tensor: Tensor) -> str:
+            label = tensor.label
+            if tensor.owner in asked and tensor not in names:
+                label = f"{claim(tensor.owner)}_{tensor.role}"
             while tensor not in names:
-                number = next_number.get(tensor.label, 0)
-                next_number[tensor.label] = number + 1
-                name = f"{tensor.label[: limits.NAME_LENGTH - 10]}_{number}" if number else tensor.label
+                number = next_number.get(label, 0)
+                next_number[label] = number + 1
+                name = f"{label[: limits.NAME_LENGTH - 10]}_{number}" if number else label[: limits.NAME_LENGTH]
                 if owners.setdefault(name, tensor) is tensor:
                     names[tensor] = name
+            return names[tensor]
+
+        for tensor in sorted(self.tensors, key=lambda each: each.owner is not None):
+            claim(tensor)
         return names
 
     @cached_property
@@ -138,7 +148,7 @@ def _tensors(value: Any, role: str) -> tuple[Tensor, ...]:
     return tensors
 
 
-def _producers_first(outputs: tuple[Tensor, ...], inputs: set[Tensor]) -> tuple[Tensor, ...]:
+def producers_first(outputs: tuple[Tensor, ...], inputs: set[Tensor]) -> tuple[Tensor, ...]:
     order: list[Tensor] = []
     seen = set(inputs)
     stack = [(output, False) for output in reversed(outputs)]

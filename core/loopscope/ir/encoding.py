@@ -1,7 +1,12 @@
 """A definition as plain data. Decoding checks everything that defining does, so a file can do no more than a user."""
 
+import hashlib
+import json
+import math
 from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from ..documents import Arrays
 from ..errors import DefinitionError
@@ -39,12 +44,26 @@ def encode_definition(definition: Definition, arrays: Arrays) -> dict[str, Any]:
             entry |= encoder.formula(tensor)
             if (tag := tensor.tag) and all(each in names for each in tag.inputs):
                 inputs = [names[each] for each in tag.inputs]
-                entry["tag"] = {"operator": tag.operator, "inputs": inputs, "attributes": dict(tag.attributes)}
+                entry["tag"] = {"operator": tag.operator, "inputs": inputs, "attributes": encoder.attributes(tag)}
+                entry["tag"] |= {"lists": dict(tag.lists)} if tag.lists else {}
         elif tensor.data is not None and tensor in definition.constants:
             entry["data"] = arrays.encode(tensor.data)
         tensors.append(entry)
     inputs, outputs = ([names[tensor] for tensor in group] for group in (definition.inputs, definition.outputs))
     return {"inputs": inputs, "outputs": outputs, "tensors": tensors}
+
+
+class _Outlines(Arrays):
+    def encode(self, array: np.ndarray) -> dict[str, Any]:
+        return {}
+
+
+def structure_of(definition: Definition, with_data: bool = False) -> str:
+    """A digest that two definitions share if they differ only in their tensors' names and their constants' values."""
+    numbered = {tensor: f"t{number}" for number, tensor in enumerate(definition.tensors)}
+    arrays = Arrays() if with_data else _Outlines()
+    content = encode_definition(Definition(definition.outputs, definition.inputs, numbered), arrays)
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode() + arrays.binary).hexdigest()[:32]
 
 
 class _Encoder:
@@ -65,6 +84,16 @@ class _Encoder:
             "reduce_axes": [[axis.name, self.index(axis.extent)] for axis in reduced],
             "values": [self._node(node) for node in self.numbers],
         }
+
+    def attributes(self, tag: Tag) -> dict[str, Any]:
+        return {key: self._attribute(value) for key, value in tag.attributes.items()}
+
+    def _attribute(self, value: Any) -> Any:
+        if isinstance(value, Expr):
+            return {"size": self.index(reads.to_index(value.node))}
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"float": repr(value)}
+        return [self._attribute(each) for each in value] if isinstance(value, tuple) else value
 
     def index(self, index: Index) -> Any:
         if index.constant is not None:
@@ -106,7 +135,8 @@ def decode_definition(content: Mapping[str, Any], arrays: Arrays) -> Definition:
     for entry in content["tensors"]:
         _expect(entry["name"] not in tensors, "a second tensor is called", entry["name"])
         tensors[checked_name(entry["name"])] = _Decoder(tensors).tensor(entry, arrays)
-    return Definition(*([tensors[name] for name in content[group]] for group in ("outputs", "inputs")))
+    outputs, inputs = ([tensors[name] for name in content[group]] for group in ("outputs", "inputs"))
+    return Definition(outputs, inputs)
 
 
 def _expect(condition: object, fault: str, found: Any) -> None:
@@ -143,8 +173,15 @@ class _Decoder:
     def _tag(self, entry: Mapping[str, Any] | None) -> Tag | None:
         if entry is None:
             return None
-        attributes = {key: tuple(v) if isinstance(v, list) else v for key, v in entry["attributes"].items()}
-        return Tag(checked_name(entry["operator"]), tuple(self.tensors[name] for name in entry["inputs"]), attributes)
+        attributes = {key: self._attribute(value) for key, value in entry["attributes"].items()}
+        inputs = tuple(self.tensors[name] for name in entry["inputs"])
+        lists = {key: int(count) for key, count in entry.get("lists", {}).items()}
+        return Tag(checked_name(entry["operator"]), inputs, attributes, lists)
+
+    def _attribute(self, entry: Any) -> Any:
+        if isinstance(entry, dict):
+            return index_expr(self._extent(entry["size"])) if "size" in entry else float(entry["float"])
+        return tuple(map(self._attribute, entry)) if isinstance(entry, list) else entry
 
     def _extent(self, entry: Any) -> Index:
         return as_extent(index_expr(self._index(entry)))

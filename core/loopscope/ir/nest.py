@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -118,6 +118,14 @@ Block = tuple[Statement, ...]
 
 
 @dataclass(frozen=True)
+class Twin:
+    """A root runs the code of an earlier `stage`, with its own `buffers` in place of that one's."""
+
+    stage: str
+    buffers: Mapping[Buffer, Buffer]
+
+
+@dataclass(frozen=True)
 class Root:
     """A stage that is computed whole, with everything that is attached inside it."""
 
@@ -125,6 +133,8 @@ class Root:
     buffer: Buffer
     body: Block
     is_copy: bool = False
+    once: bool = False  # it runs when the kernel is built
+    twin: Twin | None = None
 
 
 @dataclass(frozen=True)
@@ -134,9 +144,7 @@ class Program:
     constants: tuple[Buffer, ...]
     outputs: tuple[Buffer, ...]
     roots: tuple[Root, ...]
-
-    def transformed(self, transform: Callable[[Block], Block]) -> Program:
-        return replace(self, roots=tuple(replace(root, body=transform(root.body)) for root in self.roots))
+    setup: Program | None = None  # its outputs are the last of the constants
 
 
 def statements(block: Block) -> Iterator[Statement]:
@@ -147,6 +155,16 @@ def statements(block: Block) -> Iterator[Statement]:
             yield from statements(statement.body)
         if isinstance(statement, If):
             yield from statements(statement.otherwise)
+
+
+def variables_of(statement: Statement) -> frozenset[Var]:
+    """The variables that the statement itself mentions, apart from what is inside it."""
+    if isinstance(statement, Store):
+        return statement.variables
+    if isinstance(statement, For):
+        return statement.start.variables | statement.stop.variables
+    indices = statement.conditions if isinstance(statement, If) else ()
+    return frozenset().union(*(index.variables for index in indices))
 
 
 def is_bound(program: Program) -> bool:

@@ -47,6 +47,10 @@ def print_program(program: Program) -> LoopNest:
         printer.lines.append(Line(1, f"{constant.name} = constant({printer.allocation(constant)})", "allocate"))
     for root in program.roots:
         scratch = () if root.buffer in program.outputs else (Allocate(root.buffer, root.stage),)
+        if root.once:
+            printer.lines.append(
+                Line(1, f"# {root.stage} is made once, when the kernel is built", "allocate", root.stage)
+            )
         printer.block(scratch + root.body, 1)
     return LoopNest(tuple(printer.lines))
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -18,14 +19,21 @@ from .index import Index, Var, product, size_var
 from .nodes import Load, Node, Reduce, loads, walk
 from .printing import show, show_shape
 
+if TYPE_CHECKING:
+    from .operators import Operator
+
+next_serial = itertools.count().__next__  # tells the tensors that a call made from those that were there before
+
 
 @dataclass(frozen=True)
 class Tag:
-    """The operator call that made a tensor."""
+    """The operator call that made a tensor. `lists` has the length of each argument that is a list of inputs."""
 
     operator: str
     inputs: tuple[Tensor, ...]
     attributes: Mapping[str, Any]
+    lists: Mapping[str, int] = field(default_factory=dict)
+    made_by: Operator | None = None  # None for a tag that was read from a file
 
 
 class Tensor:
@@ -44,6 +52,8 @@ class Tensor:
     ) -> None:
         self.extents, self.dtype, self.name = extents, dtype, None if name is None else checked_name(name)
         self.axes, self.body, self.data, self.tag = axes, body, data, tag
+        self.serial, self.role = next_serial(), ""
+        self.owner: Tensor | None = None  # an operator's inner stage is named after its result, and its own `role`
         if len(extents) > limits.RANK:
             raise DefinitionError(f"{self.label} has {len(extents)} axes; the limit is {limits.RANK}")
         if product(e for e in extents if e.constant).range[0] > limits.ELEMENTS:
@@ -55,6 +65,8 @@ class Tensor:
     @property
     def label(self) -> str:
         """The name, or what it will be derived from."""
+        if self.owner:
+            return f"{self.owner.label}_{self.role}"
         kind = "compute" if self.body is not None else "constant" if self.data is not None else "input"
         return self.name or (self.tag.operator if self.tag else kind)
 
@@ -188,11 +200,7 @@ def compute(
 
 
 def define(
-    extents: tuple[Index, ...],
-    formula: Callable[..., Any],
-    name: str | None,
-    loops: Sequence[str] | None = None,
-    tag: Tag | None = None,
+    extents: tuple[Index, ...], formula: Callable[..., Any], name: str | None, loops: Sequence[str] | None = None
 ) -> Tensor:
     names = _parameter_names(formula, extents)
     if loops is not None:
@@ -201,7 +209,7 @@ def define(
         names = [checked_name(each) for each in loops]
     axes = tuple(Var(each, extent, object()) for each, extent in zip(names, extents, strict=True))
     value = as_expr(formula(*(index_expr(axis.index) for axis in axes)))
-    return Tensor(extents, value.dtype, name, axes=axes, body=converted(value, value.dtype), tag=tag)
+    return Tensor(extents, value.dtype, name, axes=axes, body=converted(value, value.dtype))
 
 
 def _parameter_names(formula: Callable[..., Any], extents: tuple[Index, ...]) -> list[str]:

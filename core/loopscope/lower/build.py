@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 from ..ir import dtypes, ranges
 from ..ir.definition import fresh_name
-from ..ir.index import ONE, ZERO, Index
+from ..ir.index import ONE, ZERO
 from ..ir.nest import WIDENED, Allocate, Block, Buffer, For, Program, Root, Store, guarded
 from ..ir.nodes import Load, Node, const, loads
 from ..ir.ranges import Facts
 from ..ir.rewrite import LoadReplacement, Substitution
-from ..schedule.placed import Indices, Placed, fixed_loops
+from ..schedule.placed import Guard, Indices, Placed, fixed_loops
 from ..schedule.plan import Plan
 from ..schedule.stages import TOTAL, Site
+from .precomputing import mark_constant_roots
 
 
 def build_nest(plan: Plan, with_points: bool = False) -> Program:
@@ -22,15 +23,18 @@ def build_nest(plan: Plan, with_points: bool = False) -> Program:
         tuple(Buffer(definition.names[tensor], tensor.dtype, tensor.extents) for tensor in group)
         for group in (definition.inputs, definition.constants)
     )
-    context = _Context(plan, {buffer.name: buffer for buffer in inputs + constants}, {}, with_points)
+    context = _Context(plan, {buffer.name: buffer for buffer in inputs + constants}, {}, {}, with_points)
     for stage in plan.stages.values():
         if not stage.inlined:
             context.attached.setdefault(stage.at, []).append(plan.placed[stage.name])
+        if stage.store:
+            context.stored.setdefault(stage.store, []).append(plan.placed[stage.name])
     roots = tuple(
         Root(p.stage.name, p.buffer, _StageNest(context, p, ()).block(), bool(p.stage.copy))
         for p in context.attached[None]
     )
-    return Program(definition, inputs, constants, tuple(plan.placed[name].buffer for name in plan.outputs), roots)
+    outputs = tuple(plan.placed[name].buffer for name in plan.outputs)
+    return mark_constant_roots(Program(definition, inputs, constants, outputs, roots))
 
 
 def _known_to(producer: Placed, facts: Facts) -> Facts:
@@ -43,6 +47,7 @@ class _Context(NamedTuple):
     plan: Plan
     given: dict[str, Buffer]
     attached: dict[Site | None, list[Placed]]
+    stored: dict[Site, list[Placed]]  # those whose storage is further out
     with_points: bool
 
 
@@ -56,11 +61,6 @@ class _Element(NamedTuple):
     @property
     def load(self) -> Load:
         return Load(self.buffer, self.indices, self.buffer.dtype)
-
-
-class _Guard(NamedTuple):
-    condition: Index
-    kind: str  # "tail" of a split, "region" of an attached stage, or "term" of a reduction
 
 
 class _StageNest:
@@ -86,17 +86,11 @@ class _StageNest:
         buffer = Buffer(name, self.placed.value.dtype, tuple(var.extent for var in inside))
         return _Element(buffer, tuple(var.index for var in inside), depth)
 
-    def _place_guards(self) -> dict[int, list[_Guard]]:
+    def _place_guards(self) -> dict[int, list[Guard]]:
         """Each guard at the outermost depth where it is known, and weaker forms that skip wholly idle tiles."""
         placed = self.placed
-        wanted = [_Guard(condition, "tail") for condition in reversed(placed.graph.tail_guards(reduces=False))]
-        wanted += [_Guard(condition, "region") for condition in placed.region_guards]
-        terms = [*reversed(placed.graph.tail_guards(reduces=True)), *placed.in_loops.indices(self.stage.conditions)]
-        wanted += [_Guard(condition, "term") for condition in terms]
-        if len(placed.taps) == 1:
-            wanted += [_Guard(condition, "region") for condition in placed.in_loops.indices(placed.taps[0].guards)]
-        guards: dict[int, list[_Guard]] = {}
-        for guard in wanted:
+        guards: dict[int, list[Guard]] = {}
+        for guard in placed.guards:
             depths = [depth + 1 for depth, loop in enumerate(self.loops) if loop.var in guard.condition.loops]
             least = placed.reduce_depth + 1 if guard.kind == "term" else 0  # a term's guard must not skip the init
             guards.setdefault(max([least, *depths]), []).append(guard)
@@ -138,12 +132,11 @@ class _StageNest:
     def _body(self, depth: int, facts: Facts) -> Block:
         """All that happens inside the stage's first `depth` loops."""
         placed, stage, total, inner = self.placed, self.stage, self.total, self.inner
-        block: Block = ()
-        for producer in self.context.attached.get(Site(stage.name, stage.loops[depth - 1].name), ()) if depth else ():
-            block += (
-                Allocate(producer.buffer, producer.stage.name),
-                *_StageNest(self.context, producer, _known_to(producer, facts)).block(),
-            )
+        site = Site(stage.name, stage.loops[depth - 1].name if depth else None)
+        block: Block = tuple(Allocate(each.buffer, each.stage.name) for each in self.context.stored.get(site, ()))
+        for producer in self.context.attached.get(site, ()):
+            block += () if producer.stage.store else (Allocate(producer.buffer, producer.stage.name),)
+            block += _StageNest(self.context, producer, _known_to(producer, facts)).block()
         for tile in dict.fromkeys((total, inner)):
             if tile.depth == depth:
                 owner = tile.buffer.name if tile is inner and stage.write_cache else stage.name

@@ -51,7 +51,9 @@ def buffers_used(block: Block) -> list[Buffer]:
 
 def plan_memory(program: Program) -> MemoryPlan:
     plan, slots = MemoryPlan(), list[_Slot]()
-    last_use = {buffer: number for number, root in enumerate(program.roots) for buffer in buffers_used(root.body)}
+    used = {root.stage: buffers_used(root.body) for root in program.roots}
+    used |= {r.stage: [r.twin.buffers.get(b, b) for b in used[r.twin.stage]] for r in program.roots if r.twin}
+    last_use = {buffer: number for number, root in enumerate(program.roots) for buffer in used[root.stage]}
     for number, root in enumerate(program.roots):
         on_heap, stack = [] if root.buffer in program.outputs else [root.buffer], 0
         inner = list(allocations(root.body))

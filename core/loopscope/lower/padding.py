@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from ..ir import algebra, ranges
-from ..ir.index import Index
+from ..ir.index import ONE, Index, Var
 from ..ir.nest import UNROLLED, VECTORIZED, Allocate, Block, For, If, Statement, Store, statements
 from ..ir.nodes import Load, Node
 from ..ir.ranges import Facts
-from ..ir.rewrite import LoadReplacement
+from ..ir.rewrite import LoadReplacement, Substitution
 from .vectors import is_long
 
 
@@ -16,27 +16,28 @@ class _MayBeEmpty(Exception):
 
 
 def pad_edge_tiles(block: Block, vector_bytes: int) -> Block:
-    def visit(block: Block, loop: For | None, facts: Facts, idle: bool) -> Block:
-        """`idle` is whether a guard around the block was dropped."""
+    def visit(block: Block, loop: For | None, facts: Facts, dropped: tuple[tuple[Var, Index], ...]) -> Block:
+        """`dropped` are the guards around the block that are gone, each with its loop."""
         result: list[Statement] = []
         for statement in block:
             if isinstance(statement, For):
-                body = visit(statement.body, statement, (*facts, statement.stop - 1), idle)
+                body = visit(statement.body, statement, (*facts, statement.stop - 1), dropped)
                 statement = replace(statement, body=body)
             elif isinstance(statement, If):
                 if loop is not None and _can_drop(statement, loop, vector_bytes):
                     try:
-                        result += visit(statement.body, loop, facts, True)
+                        gone = tuple((loop.var, condition) for condition in statement.conditions)
+                        result += visit(statement.body, loop, facts, dropped + gone)
                         continue
                     except _MayBeEmpty:
                         pass
-                statement = replace(statement, body=visit(statement.body, loop, facts + statement.conditions, idle))
-            elif isinstance(statement, Store) and idle:
-                statement = replace(statement, value=_clamp_reads(statement.value, facts))
+                statement = replace(statement, body=visit(statement.body, loop, facts + statement.conditions, dropped))
+            elif isinstance(statement, Store) and dropped:
+                statement = replace(statement, value=_clamp_reads(statement.value, facts, dropped))
             result.append(statement)
         return tuple(result)
 
-    return visit(block, None, (), False)
+    return visit(block, None, (), ())
 
 
 def _can_drop(guard: If, loop: For, vector_bytes: int) -> bool:
@@ -44,11 +45,21 @@ def _can_drop(guard: If, loop: For, vector_bytes: int) -> bool:
         guard.paddable
         and loop.stage == guard.stage
         and (loop.kind == UNROLLED or (loop.kind == VECTORIZED and not is_long(loop, vector_bytes)))
-        and not any(isinstance(statement, Allocate) for statement in statements(guard.body))
+        and not any(isinstance(each, Allocate) or each.stage != guard.stage for each in statements(guard.body))
     )
 
 
-def _clamp_reads(value: Node, facts: Facts) -> Node:
+def _at_last_iteration(indices: tuple[Index, ...], dropped: tuple[tuple[Var, Index], ...]) -> tuple[Index, ...]:
+    """An idle iteration reads what the last real one does. That takes one clamp, which no inner loop changes."""
+    for var, condition in reversed(dropped):
+        if condition.slope(var) == -ONE:
+            limit = Index({m: k for m, k in condition.terms.items() if not any(atom.index.loops for atom in m)})
+            position = limit - condition
+            indices = Substitution({var: algebra.minimum(position, limit) - position + var.index}).indices(indices)
+    return indices
+
+
+def _clamp_reads(value: Node, facts: Facts, dropped: tuple[tuple[Var, Index], ...]) -> Node:
     def proves(claim: Index) -> bool:
         return ranges.proves(claim, tuple(fact for fact in facts if fact.variables & claim.variables))
 
@@ -60,6 +71,9 @@ def _clamp_reads(value: Node, facts: Facts) -> Node:
         return index if above else algebra.maximum(index, 0)
 
     def replace_load(load: Load) -> Node:
-        return Load(load.source, tuple(map(clamped, load.indices, load.source.shape)), load.dtype)
+        if all(proves(i) and proves(n - 1 - i) for i, n in zip(load.indices, load.source.shape, strict=True)):
+            return load
+        indices = _at_last_iteration(load.indices, dropped)
+        return Load(load.source, tuple(map(clamped, indices, load.source.shape)), load.dtype)
 
     return LoadReplacement(replace_load).node(value)

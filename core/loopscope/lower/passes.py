@@ -1,8 +1,10 @@
 """The passes that turn the nest that users see into the one that a CPU runs, in order."""
 
+from dataclasses import replace
 from functools import partial
 
 from ..ir.nest import COOPERATIVE, GPU_AXES, Block, Program, Store, as_serial, map_inner
+from ..progress import tracked
 from . import padding, powers, tails, unrolling, vectors
 
 
@@ -13,6 +15,11 @@ def _without_threads(block: Block) -> Block:
 
 
 def lower_for_cpu(program: Program, vector_bytes: int) -> Program:
+    roots = tracked(program.roots, len(program.roots), "Lowering")
+    return replace(program, roots=tuple(replace(root, body=_lowered(root.body, vector_bytes)) for root in roots))
+
+
+def _lowered(body: Block, vector_bytes: int) -> Block:
     for each in (
         partial(as_serial, kinds=(*GPU_AXES, COOPERATIVE)),
         _without_threads,
@@ -25,5 +32,5 @@ def lower_for_cpu(program: Program, vector_bytes: int) -> Program:
         unrolling.unroll,
         partial(vectors.fit_to_registers, vector_bytes=vector_bytes),
     ):
-        program = program.transformed(each)
-    return program
+        body = each(body)
+    return body

@@ -1,61 +1,219 @@
-"""Operators that work element by element, with NumPy's broadcasting."""
+"""Arithmetic and comparisons, element by element, with NumPy's broadcasting and promotion.
 
+They need no implementations of their own: they are fused into their neighbours, or else the general rules apply.
+"""
+
+from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from ..checking.arithmetic import FUNCTIONS
 from ..errors import DefinitionError
-from ..ir.expr import Expr, binary, maximum
-from ..ir.tensor import Tag, Tensor
-from .registry import broadcast, broadcast_indices, check_tensors, checked_axis, in_numpy, tagged
+from ..ir import dtypes, expr
+from ..ir.expr import Expr
+from ..ir.operators import operator
+from ..ir.tensor import Tensor
+from .common import broadcast, check_floats, checked_axis, described, element_of, stage, stretched
 
 
-def _pairwise(operator: str, operation: str, a: Tensor, b: Tensor, name: str | None) -> Tensor:
-    check_tensors(operator, a, b)
-
-    def element(*indices: Expr) -> Expr:
-        return binary(operation, *(each[broadcast_indices(each.extents, indices)] for each in (a, b)))
-
-    return tagged(Tag(operator, (a, b), {}), broadcast(operator, a.extents, b.extents), element, name)
+def mapped(formula: Callable[..., Any], *tensors: Tensor) -> Tensor:
+    extents = reduce(broadcast, (tensor.extents for tensor in tensors))
+    if all(tensor.extents == extents for tensor in tensors):
+        return stage(extents, lambda *i: formula(*(tensor[i] for tensor in tensors)))
+    return stage(extents, lambda *i: formula(*(stretched(tensor, i) for tensor in tensors)))
 
 
-@in_numpy(np.add)
-def add(a: Tensor, b: Tensor, name: str | None = None) -> Tensor:
+def on_floats(formula: Callable[[Expr], Any], x: Tensor) -> Tensor:
+    check_floats(x)
+    return mapped(formula, x)
+
+
+@operator(np.add)
+def add(a: Tensor, b: Tensor) -> Tensor:
     """`a + b`."""
-    return _pairwise("add", "add", a, b, name)
+    return mapped(lambda a, b: a + b, a, b)
 
 
-@in_numpy(np.subtract)
-def subtract(a: Tensor, b: Tensor, name: str | None = None) -> Tensor:
+@operator(np.subtract)
+def subtract(a: Tensor, b: Tensor) -> Tensor:
     """`a - b`."""
-    return _pairwise("subtract", "sub", a, b, name)
+    return mapped(lambda a, b: a - b, a, b)
 
 
-@in_numpy(np.multiply)
-def multiply(a: Tensor, b: Tensor, name: str | None = None) -> Tensor:
+@operator(np.multiply)
+def multiply(a: Tensor, b: Tensor) -> Tensor:
     """`a * b`."""
-    return _pairwise("multiply", "mul", a, b, name)
+    return mapped(lambda a, b: a * b, a, b)
 
 
-@in_numpy(lambda x, out: np.maximum(x, 0, out=out))
-def relu(x: Tensor, name: str | None = None) -> Tensor:
-    """`max(x, 0)`."""
-    check_tensors("relu", x)
-    return tagged(Tag("relu", (x,), {}), x.extents, lambda *i: maximum(x[i], 0), name)
+@operator(np.true_divide)
+def divide(a: Tensor, b: Tensor) -> Tensor:
+    """`a / b`. As in NumPy, integers give floats."""
+    return mapped(lambda a, b: a / b, a, b)
 
 
-def _numpy_bias_add(x: np.ndarray, bias: np.ndarray, axis: int, out: np.ndarray) -> Any:
-    return np.add(x, bias.reshape(bias.shape + (1,) * (x.ndim - 1 - axis)), out=out)
+@operator(lambda a, b: (a - np.fmod(a, b)) // b)
+def quotient(a: Tensor, b: Tensor) -> Tensor:
+    """The quotient of integers, rounded toward zero as in C and ONNX. Dividing by 0 gives 0."""
+    if a.dtype not in dtypes.INTEGERS or b.dtype not in dtypes.INTEGERS:
+        raise DefinitionError(f"it takes integers, not {a.dtype} and {b.dtype}; use ops.divide")
+    return mapped(lambda a, b: expr.where(((a < 0) ^ (b < 0)) & (a % b != 0), a // b + 1, a // b), a, b)
 
 
-@in_numpy(_numpy_bias_add)
-def bias_add(x: Tensor, bias: Tensor, name: str | None = None, *, axis: int | None = None) -> Tensor:
+@operator(lambda a, b: FUNCTIONS["power"](*(each.astype(np.result_type(a, b)) for each in (a, b))))
+def power(a: Tensor, b: Tensor) -> Tensor:
+    """`a ** b`."""
+    if b.data is not None and b.data.size == 1 and b.dtype in dtypes.FLOATS and b.ndim <= a.ndim:
+        exponent = b.data.flat[0]  # written in, so that a square is a product and a half is a root
+        return mapped(lambda a: a**exponent, a)
+    return mapped(expr.power, a, b)
+
+
+@operator(np.maximum)
+def maximum(a: Tensor, b: Tensor) -> Tensor:
+    """The larger of the two, or NaN if either is."""
+    return mapped(expr.maximum, a, b)
+
+
+@operator(np.minimum)
+def minimum(a: Tensor, b: Tensor) -> Tensor:
+    """The smaller of the two, or NaN if either is."""
+    return mapped(expr.minimum, a, b)
+
+
+@operator(np.equal)
+def equal(a: Tensor, b: Tensor) -> Tensor:
+    """`a == b`."""
+    return mapped(lambda a, b: a == b, a, b)
+
+
+@operator(np.less)
+def less(a: Tensor, b: Tensor) -> Tensor:
+    """`a < b`."""
+    return mapped(lambda a, b: a < b, a, b)
+
+
+@operator(np.less_equal)
+def less_equal(a: Tensor, b: Tensor) -> Tensor:
+    """`a <= b`."""
+    return mapped(lambda a, b: a <= b, a, b)
+
+
+@operator(np.logical_and)
+def logical_and(a: Tensor, b: Tensor) -> Tensor:
+    """Whether both are non-zero."""
+    return mapped(lambda a, b: a.astype("bool") & b.astype("bool"), a, b)
+
+
+@operator(np.logical_or)
+def logical_or(a: Tensor, b: Tensor) -> Tensor:
+    """Whether either is non-zero."""
+    return mapped(lambda a, b: a.astype("bool") | b.astype("bool"), a, b)
+
+
+@operator(np.logical_not)
+def logical_not(x: Tensor) -> Tensor:
+    """Whether it is zero."""
+    return mapped(lambda x: ~x.astype("bool"), x)
+
+
+@operator(lambda condition, a, b: np.where(condition, a, b))
+def where(condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """`a` where the condition holds, else `b`."""
+    return mapped(expr.where, condition, a, b)
+
+
+@operator(np.negative)
+def negative(x: Tensor) -> Tensor:
+    """`-x`."""
+    return mapped(lambda x: -x, x)
+
+
+@operator(np.abs)
+def abs(x: Tensor) -> Tensor:
+    """The absolute value."""
+    return mapped(expr.abs, x)
+
+
+@operator(np.sign)
+def sign(x: Tensor) -> Tensor:
+    """-1, 0 or 1; NaN stays."""
+    return mapped(lambda x: expr.where(x > 0, 1, x if x.dtype == "uint8" else expr.where(x < 0, -1, x)), x)
+
+
+@operator(np.floor)
+def floor(x: Tensor) -> Tensor:
+    """Rounds down."""
+    return on_floats(expr.floor, x)
+
+
+@operator(np.ceil)
+def ceil(x: Tensor) -> Tensor:
+    """Rounds up."""
+    return on_floats(lambda x: -expr.floor(-x), x)
+
+
+@operator(np.rint)
+def round(x: Tensor) -> Tensor:
+    """Rounds to the nearest whole number, and halves to the even one."""
+    return on_floats(expr.round, x)
+
+
+@operator(np.exp)
+def exp(x: Tensor) -> Tensor:
+    """e to the power of `x`."""
+    return on_floats(expr.exp, x)
+
+
+@operator(np.log)
+def log(x: Tensor) -> Tensor:
+    """The natural logarithm."""
+    return on_floats(expr.log, x)
+
+
+@operator(np.sqrt)
+def sqrt(x: Tensor) -> Tensor:
+    """The square root."""
+    return on_floats(expr.sqrt, x)
+
+
+@operator(lambda x: FUNCTIONS["erf"](x))
+def erf(x: Tensor) -> Tensor:
+    """The error function."""
+    return on_floats(expr.erf, x)
+
+
+@operator(lambda x, dtype: x.astype(dtype))
+def cast(x: Tensor, dtype: Any) -> Tensor:
+    """Converts as NumPy does: floats are truncated, and integers wrap."""
+    return mapped(lambda x: x.astype(dtype), x)
+
+
+@operator(lambda x, low, high: x if low is None and high is None else np.clip(x, low, high))
+def clip(x: Tensor, low: float | None = None, high: float | None = None) -> Tensor:
+    """`min(max(x, low), high)`. A bound may be None."""
+
+    def clipped(value: Expr) -> Expr:
+        value = value if low is None else expr.maximum(value, element_of(x, "low", low))
+        return value if high is None else expr.minimum(value, element_of(x, "high", high))
+
+    return mapped(clipped, x)
+
+
+def _numpy_bias_add(x: np.ndarray, bias: np.ndarray, axis: int | None, out: np.ndarray | None = None) -> Any:
+    along = min(1, x.ndim - 1) if axis is None else axis % x.ndim
+    return np.add(x, bias.reshape(bias.shape + (1,) * (x.ndim - 1 - along)), out=out)
+
+
+@operator(_numpy_bias_add)
+def bias_add(x: Tensor, bias: Tensor, *, axis: int | None = None) -> Tensor:
     """Adds a vector along the channel axis: the columns of a matrix, the C of NCHW, unless `axis` says otherwise."""
-    check_tensors("bias_add", x, bias)
-    along = checked_axis("bias_add", min(1, x.ndim - 1) if axis is None else axis, x)
+    along = checked_axis(min(1, x.ndim - 1) if axis is None else axis, x)
     if bias.extents != (x.extents[along],):
         raise DefinitionError(
-            f"ops.bias_add needs a bias of shape {x.shape[along : along + 1]}, for axis {along} of {x.label}, "
-            f"but {bias.label} has shape {bias.shape}; choose another axis with axis="
+            f"axis {along} of {described(x)} needs a bias of shape {x.shape[along : along + 1]}, "
+            f"not {described(bias)}; choose another axis with axis="
         )
-    return tagged(Tag("bias_add", (x, bias), {"axis": along}), x.extents, lambda *i: x[i] + bias[i[along]], name)
+    return stage(x.extents, lambda *i: x[i] + bias[i[along]])

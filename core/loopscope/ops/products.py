@@ -1,26 +1,35 @@
 """Matrix products."""
 
+from typing import Any
+
 import numpy as np
 
 from ..errors import DefinitionError
 from ..ir import expr
-from ..ir.expr import Expr, index_expr
-from ..ir.tensor import Tag, Tensor, reduce_axis
-from .registry import broadcast, broadcast_indices, check_tensors, in_numpy, tagged
+from ..ir.expr import Expr
+from ..ir.operators import operator
+from ..ir.tensor import Tensor, reduce_axis
+from ..rules import gpu, products
+from ..rules.call import Call
+from ..scheduling import Schedule
+from .common import broadcast, broadcast_indices, described, stage
 
 
-@in_numpy(np.matmul)
-def matmul(a: Tensor, b: Tensor, name: str | None = None) -> Tensor:
-    """`a @ b`, as in NumPy, with the loops `i`, `j` and `k`. Leading axes broadcast, as the loops `b0`, `b1`, ..."""
-    check_tensors("matmul", a, b)
+def _loops(batch: int, rows: int, columns: int) -> list[str]:
+    return [f"b{axis}" for axis in range(batch)] + ["i"] * rows + ["j"] * columns
+
+
+@operator(np.matmul)
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """`a @ b`, as in NumPy, with the loops `i`, `j` and `k`. Leading axes are batches: `b0`, `b1`, ..."""
     if not a.ndim or not b.ndim or a.extents[-1] != b.extents[-min(b.ndim, 2)]:
         raise DefinitionError(
-            f"ops.matmul cannot multiply {a.label} of shape {a.shape} by {b.label} of shape {b.shape}; "
+            f"cannot multiply {described(a)} by {described(b)}; "
             "the first must have as many columns as the second has rows"
         )
-    batch = broadcast("matmul", a.extents[:-2], b.extents[:-2])
+    batch = broadcast(a.extents[:-2], b.extents[:-2])
     rows, columns = a.extents[-2:-1], b.extents[-1:] if b.ndim > 1 else ()
-    k = reduce_axis(index_expr(a.extents[-1]), "k")
+    k = reduce_axis(a.shape[-1], "k")
 
     def element(*indices: Expr) -> Expr:
         outer, inner = indices[: len(batch)], indices[len(batch) :]
@@ -28,5 +37,38 @@ def matmul(a: Tensor, b: Tensor, name: str | None = None) -> Tensor:
         right = b[(*broadcast_indices(b.extents[:-2], outer), k, *inner[len(rows) :])]
         return expr.sum(left * right, axis=k)
 
-    loops = [f"b{axis}" for axis in range(len(batch))] + ["i"] * len(rows) + ["j"] * len(columns)
-    return tagged(Tag("matmul", (a, b), {}), batch + rows + columns, element, name, loops)
+    return stage(batch + rows + columns, element, loops=_loops(len(batch), len(rows), len(columns)))
+
+
+def _numpy_dense(x: np.ndarray, w: np.ndarray, bias: np.ndarray | None) -> Any:
+    return x @ w.T if bias is None else x @ w.T + bias
+
+
+@operator(_numpy_dense)
+def dense(x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`x @ w.T + bias`: a layer whose weights have a row for each output. Its loops are those of `matmul`."""
+    if not x.ndim or w.ndim != 2 or x.extents[-1] != w.extents[1]:
+        raise DefinitionError(f"the weights {described(w)} must be a matrix with as many columns as {described(x)}")
+    if bias is not None and bias.extents != w.extents[:1]:
+        raise DefinitionError(f"the bias {described(bias)} needs one element for each row of {described(w)}")
+    k = reduce_axis(x.shape[-1], "k")
+
+    def element(*i: Expr) -> Expr:
+        total = expr.sum(x[(*i[:-1], k)] * w[i[-1], k], axis=k)
+        return total if bias is None else total + bias[i[-1]]
+
+    return stage((*x.extents[:-1], w.extents[0]), element, loops=_loops(x.ndim - 2, min(x.ndim - 1, 1), 1))
+
+
+@dense.implementation("cpu", priority=10, when=products.applies)
+@matmul.implementation("cpu", priority=10, when=products.applies)
+def packed_panels(s: Schedule, call: Call) -> Schedule:
+    """A tile of sums stays in registers, fed from a panel of columns that is packed in the order of its use."""
+    return products.register_tiles(s, call)
+
+
+@dense.implementation("gpu", priority=10, when=gpu.has_shared_tiles)
+@matmul.implementation("gpu", priority=10, when=gpu.has_shared_tiles)
+def shared_panels(s: Schedule, call: Call) -> Schedule:
+    """A block copies panels of both operands into shared memory, and each thread sums a small tile from them."""
+    return gpu.shared_tiles(s, call)

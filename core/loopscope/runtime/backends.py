@@ -3,7 +3,7 @@
 from ..ir.nest import Program
 from .gpu.building import GpuBuilt, gpu_writer
 from .gpu.running import GpuKernel
-from .kernel import CpuKernel, Kernel, build, c_writer
+from .kernel import CpuKernel, Kernel, c_writer
 from .targets import Target
 
 
@@ -13,5 +13,5 @@ def source(program: Program, target: Target) -> str:
 
 def kernel(program: Program, target: Target) -> Kernel:
     if target.kind == "cpu":
-        return CpuKernel(program.definition, build(c_writer(program, target)), target)
-    return GpuKernel(program.definition, GpuBuilt(gpu_writer(program, target), target))
+        return CpuKernel(c_writer(program, target), target)
+    return GpuKernel(GpuBuilt(gpu_writer(program, target), target))

@@ -16,6 +16,7 @@ from importlib import resources
 from pathlib import Path
 
 from ..errors import BuildError
+from ..progress import progress
 from . import cache as disk_cache
 from . import machine
 from .deadline import POLL_SECONDS, Deadline
@@ -86,13 +87,14 @@ def _run(command: Sequence[str], folder: Path | None, deadline: Deadline) -> tup
         )
     except OSError as error:
         return 127, f"cannot run {command[0]}: {error.strerror}"
-    with process:
+    with process, progress("Compiling") as report:
         try:
             while True:
                 with suppress(subprocess.TimeoutExpired):
                     output = process.communicate(timeout=POLL_SECONDS)[0]
                     return process.returncode, output.decode(errors="replace")
                 deadline.check()
+                report(0)
         finally:
             if process.poll() is None:
                 _kill_tree(process.pid)

@@ -22,6 +22,7 @@ from ..ir.encoding import decode_definition
 from .gpu import cublas
 from .gpu.building import RunPlan
 from .gpu.running import load, resident
+from .kernel import Constants
 from .native import KernelFiles, Library, aligned_copy, aligned_empty
 from .timing import Runner, Timing, run_for, timed, timing_of
 from .worker import messages, send
@@ -61,22 +62,24 @@ class Jobs:
     def _outputs(self, trial: Trial) -> list[np.ndarray]:
         return [unwritten(shape, t.dtype) for t, shape in zip(trial.definition.outputs, trial.shapes, strict=True)]
 
-    def _runner(self, trial: Trial, library: Library, files: KernelFiles, outputs: list[np.ndarray]) -> Runner:
+    def _runner(
+        self, trial: Trial, library: Library, files: KernelFiles, constants: Constants, outputs: list[np.ndarray]
+    ) -> Runner:
         workspace = unwritten([files.workspace_bytes], np.uint8)
-        constants = [tensor.data for tensor in trial.definition.constants if tensor.data is not None]
-        buffers, sizes = [*trial.inputs, *constants, *outputs], [trial.sizes[var] for var in trial.definition.sizes]
+        buffers = [*trial.inputs, *constants.arrays(trial.definition), *outputs]
+        sizes = [trial.sizes[var] for var in trial.definition.sizes]
         return lambda times: library.run(buffers, sizes, files.threads, workspace, times)
 
-    def kernel(self, key: str, files: KernelFiles, repeats: int | None) -> tuple[Timing, Verdict]:
+    def kernel(self, key: str, files: KernelFiles, constants: Constants, repeats: int | None) -> tuple[Timing, Verdict]:
         trial = self._trials[key]
         outputs = self._outputs(trial)
-        run = self._runner(trial, Library(files.library, files.host_library), files, outputs)
+        run = self._runner(trial, Library(files.library, files.host_library), files, constants, outputs)
         return _checked_timing(trial, run, outputs, repeats, files.threads)
 
-    def gpu_kernel(self, key: str, plan: RunPlan, repeats: int | None) -> tuple[Timing, Verdict]:
+    def gpu_kernel(self, key: str, plan: RunPlan, constants: Constants, repeats: int | None) -> tuple[Timing, Verdict]:
         trial = self._trials[key]
         outputs = self._outputs(trial)
-        given = [*trial.inputs, *(tensor.data for tensor in trial.definition.constants if tensor.data is not None)]
+        given = [*trial.inputs, *constants.arrays(trial.definition)]
         with resident(load(plan.kind, plan.number, plan.binary), plan) as device:
 
             def transfer(times: int) -> None:
@@ -103,11 +106,15 @@ class Jobs:
             trial, product.run, outputs, repeats, None, lambda: np.copyto(outputs[0], product.result())
         )
 
-    def profile(self, key: str, files: KernelFiles) -> tuple[Counter[int], float, Verdict]:
+    def profile(self, key: str, files: KernelFiles, constants: Constants) -> tuple[Counter[int], float, Verdict]:
         """How often the kernel's `ls_stage` was seen at each value, and the seconds that a run takes."""
         trial, library = self._trials[key], Library(files.library, files.host_library)
         outputs = self._outputs(trial)
-        run, stage, seen = self._runner(trial, library, files, outputs), library.integer("ls_stage"), Counter[int]()
+        run, stage, seen = (
+            self._runner(trial, library, files, constants, outputs),
+            library.integer("ls_stage"),
+            Counter[int](),
+        )
         with ThreadPoolExecutor(1) as pool:
             running = pool.submit(run_for, run, _PROFILE_SECONDS)
             while not running.done():

@@ -14,15 +14,17 @@ from ..ir.index import Index
 from ..ir.nest import Program
 from ..lower.memory import THREADS
 from ..lower.passes import lower_for_cpu
+from ..lower.precomputing import per_call
+from ..lower.twins import share_twins
 from . import arguments
 from .compiler import toolchain
 from .deadline import Deadline
-from .native import Library, aligned_empty
+from .native import KernelFiles, Library, aligned_empty
 from .targets import Target
 
 
-def c_writer(program: Program, target: Target) -> KernelWriter:
-    return KernelWriter(lower_for_cpu(program, target.vector_bytes), toolchain().has_fma)
+def c_writer(program: Program, target: Target, writer: type[KernelWriter] = KernelWriter) -> KernelWriter:
+    return writer(lower_for_cpu(share_twins(per_call(program)), target.vector_bytes), toolchain().has_fma)
 
 
 class Built(NamedTuple):
@@ -39,16 +41,47 @@ def build(writer: KernelWriter, deadline: Deadline | None = None) -> Built:
     return Built(tools.compiler.build(writer.text(), deadline), tools.host_library, writer.memory.total)
 
 
+class Constants(NamedTuple):
+    """How any process gets a kernel's constants: some are the definition's, and the rest are `made` by `setup`."""
+
+    given: tuple[str, ...]
+    made: tuple[tuple[tuple[int, ...], str], ...] = ()  # shapes and dtypes
+    setup: KernelFiles | None = None
+
+    @classmethod
+    def of(cls, program: Program, deadline: Deadline | None = None) -> "Constants":
+        """The setup runs on the CPU, whatever the target."""
+        setup = program.setup
+        given = tuple(each.name for each in program.constants if not setup or each not in setup.outputs)
+        if setup is None:
+            return cls(given)
+        built = build(c_writer(setup, Target("cpu", 1)), deadline)
+        files = KernelFiles(str(built.library), str(built.host_library), 1, built.workspace_bytes({}, 1))
+        return cls(given, tuple((concrete(each.shape, {}), each.dtype) for each in setup.outputs), files)
+
+    def arrays(self, definition: Definition) -> list[np.ndarray]:
+        data = {definition.names[tensor]: tensor.data for tensor in definition.constants if tensor.data is not None}
+        made = [aligned_empty(shape, dtype) for shape, dtype in self.made]
+        if self.setup:
+            for array in made:
+                array.fill(0)  # the slots that pad a pack, so that an export is the same each time
+            workspace = aligned_empty((self.setup.workspace_bytes,), np.uint8)
+            library = Library(self.setup.library, self.setup.host_library)
+            library.run([*data.values(), *made], [0] * len(definition.sizes), 1, workspace)
+        return [*(data[name] for name in self.given), *made]
+
+
 class Kernel:
     """Call it with an array for each input, by position or by name. It returns the output, or a tuple of them.
 
     `out=` gives arrays to write into. `sizes=` gives the sizes that no array's shape determines.
     """
 
-    def __init__(self, definition: Definition, target: Target) -> None:
-        self._definition, self.target = definition, target
+    def __init__(self, program: Program, target: Target) -> None:
+        definition = self._definition = program.definition
+        self.target = target
         self._inputs = {definition.names[tensor]: tensor for tensor in definition.inputs}
-        self._constants = [tensor.data for tensor in definition.constants if tensor.data is not None]
+        self._constants = Constants.of(program).arrays(definition)
         self._last_call: tuple[Any, Sizes, int] | None = None
 
     def __repr__(self) -> str:
@@ -122,8 +155,9 @@ class Kernel:
 
 
 class CpuKernel(Kernel):
-    def __init__(self, definition: Definition, built: Built, target: Target) -> None:
-        super().__init__(definition, target)
+    def __init__(self, writer: KernelWriter, target: Target) -> None:
+        super().__init__(writer.program, target)
+        built = build(writer)
         self._built, self._library = built, Library(built.library, built.host_library)
         self._spare_workspaces: list[np.ndarray] = []  # fresh pages cost more than many kernels do
 

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from ..units import format_seconds
 from . import arguments, kernel
 from .deadline import DEFAULT_TIMEOUT, Deadline, Stopped
 from .gpu import cublas
-from .gpu.building import GpuBuilt, gpu_writer
+from .gpu.building import GpuBuilt, RunPlan, gpu_writer
 from .native import KernelFiles
 from .targets import Target
 from .timing import Timing, timed, timing_of
@@ -189,6 +189,23 @@ def kernel_files(problem: Problem, built: kernel.Built, threads: int) -> KernelF
     return KernelFiles(str(built.library), str(built.host_library), threads, workspace)
 
 
+class Prepared(NamedTuple):
+    """A compiled kernel, as the worker's job of this `kind` takes it."""
+
+    kind: str
+    code: KernelFiles | RunPlan
+    constants: kernel.Constants
+
+
+def prepared(problem: Problem, plan: Plan, target: Target, deadline: Deadline) -> Prepared:
+    if target.kind == "cpu":
+        writer = kernel.c_writer(build_nest(plan), target)
+        files = kernel_files(problem, kernel.build(writer, deadline), target.threads)
+        return Prepared("kernel", files, kernel.Constants.of(writer.program, deadline))
+    built = GpuBuilt(gpu_writer(build_nest(plan), target), target)
+    return Prepared("gpu_kernel", built.plan(problem.sizes), kernel.Constants.of(built.writer.program, deadline))
+
+
 def measure(
     problem: Problem,
     plan: Plan,
@@ -204,12 +221,8 @@ def measure(
     problem = problem if target.kind == "cpu" else problem.on_gpu
 
     def run(worker: Worker, deadline: Deadline, problem: Problem, plan: Plan, repeats: int | None) -> Measurement:
-        if target.kind == "cpu":
-            built = kernel.build(kernel.c_writer(build_nest(plan), target), deadline)
-            job: tuple[str, object] = ("kernel", kernel_files(problem, built, target.threads))
-        else:
-            job = ("gpu_kernel", GpuBuilt(gpu_writer(build_nest(plan), target), target).plan(problem.sizes))
-        timing, verdict = worker.call(deadline, job[0], problem.send_to(worker, deadline), job[1], repeats)
+        job = prepared(problem, plan, target, deadline)
+        timing, verdict = worker.call(deadline, job.kind, problem.send_to(worker, deadline), *job[1:], repeats)
         return _result(timing, verdict, target)
 
     def work(worker: Worker, deadline: Deadline) -> Measurement:

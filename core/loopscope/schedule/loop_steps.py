@@ -24,15 +24,14 @@ def _related(stage: Stage, relation: Relation, loops: list[Loop]) -> Stage:
 
 def _with_attachments(plan: Plan, stage: Stage) -> Plan:
     """What was attached at a loop that is now split or fused moves to the innermost loop made from it."""
-    moved = []
-    for attached in plan.attached_to(stage.name):
-        assert attached.at is not None
-        loop = attached.at.loop
+
+    def followed(site: Site) -> Site:
+        loop = site.loop
         for relation in stage.relations[len(plan.stages[stage.name].relations) :]:
             loop = relation.new[-1] if loop in relation.old else loop
-        if loop != attached.at.loop:
-            moved.append(replace(attached, at=Site(stage.name, loop)))
-    return plan.changed(stage, *moved)
+        return Site(stage.name, loop)
+
+    return plan.changed(stage, *plan.moved_from(stage.name, followed))
 
 
 def _split(stage: Stage, name: str, factor: int | None, parts: int | None, into: tuple[str, ...] | None) -> Stage:

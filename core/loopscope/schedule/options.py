@@ -9,7 +9,7 @@ from ..ir.nest import GPU_AXES
 from .loop_steps import Bind, Fuse, Parallel, Reorder, Split, Tile, Unroll, Vectorize
 from .placed import PlacedLoop
 from .plan import Plan
-from .stage_steps import CacheRead, CacheWrite, ComputeAt, ComputeRoot, Inline, Pack, Rfactor
+from .stage_steps import Absorb, CacheRead, CacheWrite, ComputeAt, ComputeRoot, Inline, Pack, Rfactor, StoreAt
 from .step import Step, applied, position
 
 _NEAREST = 8  # stages offered for compute_at, so that a menu stays short in a long chain
@@ -69,7 +69,18 @@ def stage_steps(plan: Plan, name: str) -> Iterator[Step]:
         if stage.at != (loop.stage, loop.var.name):
             yield ComputeAt(name, loop.stage, loop.var.name)
     if not stage.inlined:
+        yield from _storage_steps(plan, name)
+        sums = [source for source in plan.sources(name) if source in plan.stages and plan.stages[source].reducer]
+        yield from (Absorb(name, source) for source in sums if plan.stages[source].shape == stage.shape)
         yield from _buffering(plan, name, None)
+
+
+def _storage_steps(plan: Plan, name: str) -> Iterator[Step]:
+    stage = plan.stages[name]
+    if stage.at and not stage.is_pack:
+        outer = [loop.var.name for loop in plan.placed[name].path[:-1] if loop.stage == stage.at.stage]
+        sites = [(stage.at.stage, loop) for loop in (*outer[::-1], None)]
+        yield from (StoreAt(name, *site) for site in sites if site != stage.store)
 
 
 def _loops_around_readers(plan: Plan, name: str) -> list[PlacedLoop]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from ..ir import ranges
+from ..ir import algebra, ranges
 from ..ir.index import Index, Var, as_index
 from ..ir.nest import THREAD_AXES, VECTORIZED, Buffer
 from ..ir.nodes import Node, loads
@@ -42,6 +42,20 @@ class Tap(NamedTuple):
     guards: Indices
 
 
+class Window(NamedTuple):
+    """The box moves by `step` along `axis` with each iteration of `loop`, and its buffer is folded along that axis."""
+
+    axis: int
+    loop: Var
+    step: int
+    stored: tuple[Span, ...]
+
+
+class Guard(NamedTuple):
+    condition: Index
+    kind: str  # "tail" of a split, "region" of an attached stage, "window" of a sliding one, or "term" of a reduction
+
+
 class Read(NamedTuple):
     indices: Indices
     depth: int  # how many loops enclose it
@@ -58,6 +72,7 @@ class Placed:
     region: tuple[Span, ...]
     taps: tuple[Tap, ...] = ()
     packed_loops: tuple[Var, ...] = ()  # the reader's loop behind each axis of a pack
+    window: Window | None = None
 
     @cached_property
     def graph(self) -> LoopGraph:
@@ -127,13 +142,26 @@ class Placed:
 
     @cached_property
     def region_guards(self) -> list[Index]:
-        """What keeps the box inside the tensor, and inside what is read."""
+        """What keeps the box inside the tensor and inside what is read, and a window to what is new in it."""
         guards: list[Index] = []
-        for axis, span in zip(self.stage.axes, self.region, strict=True):
+        for number, (axis, span) in enumerate(zip(self.stage.axes, self.region, strict=True)):
             root = self.graph.roots[axis]
             at, in_loops = span.origin + root.index, Substitution({root: self.graph.values[root]})
-            claims = (at, axis.extent - 1 - at, at - span.low, span.high - at)
+            claims = [at, axis.extent - 1 - at, at - span.low, span.high - at]
+            if (window := self.window) and window.axis == number:
+                claims.append(root.index - (span.extent - window.step) * algebra.minimum(window.loop.index, 1))
             guards += [in_loops.index(claim) for claim in claims if not ranges.proves(claim)]
+        return guards
+
+    @cached_property
+    def guards(self) -> list[Guard]:
+        graph = self.graph
+        guards = [Guard(condition, "tail") for condition in reversed(graph.tail_guards(reduces=False))]
+        guards += [Guard(condition, "window" if self.window else "region") for condition in self.region_guards]
+        terms = [*reversed(graph.tail_guards(reduces=True)), *self.in_loops.indices(self.stage.conditions)]
+        guards += [Guard(condition, "term") for condition in terms]
+        if len(self.taps) == 1:
+            guards += [Guard(condition, "region") for condition in self.in_loops.indices(self.taps[0].guards)]
         return guards
 
     def _stored(self, items: Indices) -> Indices:
@@ -142,7 +170,7 @@ class Placed:
 
     @cached_property
     def buffer(self) -> Buffer:
-        shape = self._stored(tuple(span.extent for span in self.region))
+        shape = self._stored(tuple(span.extent for span in (self.window.stored if self.window else self.region)))
         if shape and self.stage.copy:
             shape = (*shape[:-1], shape[-1] + self.stage.copy.pad)
         taps = (as_index(len(self.taps)),) if len(self.taps) > 1 else ()
@@ -150,6 +178,10 @@ class Placed:
 
     def locate(self, indices: Indices) -> Indices:
         """Where the element that a reader asks for is in `buffer`."""
+        if window := self.window:
+            places = [index - span.origin for index, span in zip(indices, window.stored, strict=True)]
+            places[window.axis] = algebra.mod(indices[window.axis], window.stored[window.axis].extent)
+            return self._stored(tuple(places))
         if not self.taps:
             return self._stored(tuple(index - span.origin for index, span in zip(indices, self.region, strict=True)))
         tap = [each.read for each in self.taps].index(indices)

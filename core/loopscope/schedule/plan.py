@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -11,11 +11,11 @@ from ..errors import ScheduleError, brief, listing
 from ..ir.definition import Definition
 from ..ir.index import Index
 from ..ir.nodes import Node
-from . import copies, legality, regions
+from . import copies, legality, regions, sliding
 from .initial import initial_stages
 from .inlining import Inliner, sources_read
 from .placed import Placed, PlacedLoop, fixed_loops
-from .stages import TOTAL, Loop, Stage
+from .stages import TOTAL, Loop, Site, Stage
 
 
 class Plan:
@@ -38,11 +38,13 @@ class Plan:
             value = inliner.expand(stage, stage.value).node
             finish = inliner.expand(stage, stage.finish).node if stage.finish else None
             path = self._path(stage)
-            origin = (stage, value, finish, path, readers if stage.at or stage.copy else ())
+            host = self.placed[stage.at.stage] if stage.at and stage.store else None
+            origin = (stage, value, finish, path, readers if stage.at or stage.copy else (), host)
             if previous and previous._origins.get(stage.name) == origin:
                 placed = previous.placed[stage.name]
             else:
                 placed = _place(stage, value, finish, path, readers)
+                placed = sliding.with_window(placed, host) if stage.store else placed
             self.placed[stage.name], self._origins[stage.name] = placed, origin
             for source in _sources(placed):
                 self.readers.setdefault(source, []).append(placed)
@@ -125,6 +127,14 @@ class Plan:
         """What a stage that is not inlined reads."""
         return _sources(self.placed[name])
 
+    def moved_from(self, name: str, move: Callable[[Site], Site]) -> list[Stage]:
+        """The stages that change if each site in the loops of `name` moves."""
+        moved = []
+        for stage in self.stages.values():
+            at, store = (move(site) if site and site.stage == name else site for site in (stage.at, stage.store))
+            moved += [replace(stage, at=at, store=store)] if (at, store) != (stage.at, stage.store) else []
+        return moved
+
     def attached_to(self, name: str) -> Iterable[Stage]:
         return (stage for stage in self.stages.values() if stage.at and stage.at.stage == name)
 
@@ -138,6 +148,11 @@ def _sources(placed: Placed) -> list[str]:
 def _place(
     stage: Stage, value: Node, finish: Node | None, path: tuple[PlacedLoop, ...], readers: list[Placed]
 ) -> Placed:
+    if TOTAL in sources_read(value):
+        raise ScheduleError(
+            f"{stage.name} would need a reduction that another stage has absorbed, and that is never stored; "
+            "undo the absorb step first"
+        )
     if path:
         legality.check_enclosure(stage.name, path, readers)
     if stage.is_pack:

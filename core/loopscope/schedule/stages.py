@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..ir.index import Index, Var
+from ..ir.index import ONE, ZERO, Index, Var
 from ..ir.nest import SERIAL, THREAD_AXES
 from ..ir.nodes import Node
 
@@ -30,10 +30,10 @@ class Relation(NamedTuple):
 
 
 class Site(NamedTuple):
-    """The top of a loop's body."""
+    """The top of a loop's body. Storage may have no `loop`, and is then outside all the stage's loops."""
 
     stage: str
-    loop: str
+    loop: str | None
 
 
 class WriteCache(NamedTuple):
@@ -70,6 +70,7 @@ class Stage:
     finish: Node | None = None  # the element in terms of TOTAL, if it is not just that
     relations: tuple[Relation, ...] = ()
     at: Site | None = None
+    store: Site | None = None  # where its buffer lives, if that is further out
     inlined: bool = False
     redirects: tuple[tuple[str, str], ...] = ()  # (source, the copy to read instead)
     write_cache: WriteCache | None = None
@@ -96,3 +97,9 @@ class Stage:
 
 def axis_var(stage: str, name: str, extent: Index) -> Var:
     return Var(name, extent, ("axis", stage))
+
+
+def is_in_place(indices: tuple[Index, ...], axes: tuple[Var, ...]) -> bool:
+    """Whether a read is of the reader's own element."""
+    pairs = zip(indices, axes, strict=False)
+    return len(indices) == len(axes) and all(i == axis.index or (i == ZERO and axis.extent == ONE) for i, axis in pairs)

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from ...errors import BuildError
-from ...ir.nest import PARALLEL, Allocate, Block, Buffer, Program, Root, as_serial, is_bound, statements
+from ...ir.nest import PARALLEL, Allocate, Block, Buffer, Program, Root, Twin, as_serial, is_bound, statements
 from ...ir.printing import show_shape
+from ...progress import tracked
 from .. import padding, powers, unrolling
 from .. import vectors as cpu_vectors
 from ..memory import buffers_used
@@ -19,6 +20,7 @@ class Launch:
     shape: Shape
     body: Block
     written: Buffer
+    twin: Twin | None = None  # the rest is then that of the launch whose kernel it uses
 
     @cached_property
     def scratch(self) -> dict[Buffer, str]:
@@ -31,7 +33,8 @@ class Launch:
 
     @cached_property
     def arguments(self) -> list[Buffer]:
-        return [buffer for buffer in buffers_used(self.body) if buffer not in self.scratch]
+        own = self.twin.buffers if self.twin else {}
+        return [own.get(buffer, buffer) for buffer in buffers_used(self.body) if buffer not in self.scratch]
 
 
 def with_barriers(program: Program) -> Program:
@@ -45,8 +48,13 @@ def with_barriers(program: Program) -> Program:
 
 
 def lower_for_gpu(program: Program) -> list[Launch]:
-    launches = (_launch(threads.bind_copy(root)) for root in program.roots)
-    return [launch for launch in launches if launch.arguments]
+    launches: dict[str, Launch] = {}
+    for root in tracked(program.roots, len(program.roots), "Lowering"):
+        first = launches[root.twin.stage] if root.twin else None
+        launches[root.stage] = (
+            replace(first, stage=root.stage, twin=root.twin) if first else _launch(threads.bind_copy(root))
+        )
+    return [launch for launch in launches.values() if launch.arguments]
 
 
 def _launch(root: Root) -> Launch:

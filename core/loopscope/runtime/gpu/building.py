@@ -13,6 +13,8 @@ from ...ir.index import Index
 from ...ir.nest import BLOCK_AXES, THREAD_AXES, Buffer, Program, stores
 from ...ir.nodes import walk
 from ...lower.gpu.passes import Launch
+from ...lower.precomputing import per_call
+from ...lower.twins import share_twins
 from ...units import format_bytes
 from ..targets import Target
 from . import nvrtc
@@ -24,7 +26,7 @@ _PRIVATE_BYTES_OF_A_BLOCK = 2 << 20  # OpenCL on a CPU keeps them on one stack
 
 def gpu_writer(program: Program, target: Target, writer: type[GpuWriter] = GpuWriter, prefix: str = "ls_") -> GpuWriter:
     """It needs no device, so the code can be read and exported anywhere."""
-    written = writer(program, target.kind, prefix)
+    written = writer(share_twins(per_call(program)), target.kind, prefix)
     for launch in written.launches:
         _check_block(launch, target.gpu.limits)
         _check_memory(launch, target.gpu.limits)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ir.definition import Definition, Sizes
+from ...ir.definition import Sizes
 from ..kernel import Kernel
 from .building import GpuBuilt, RunPlan
 from .devices import DeviceError, Driver, backend
@@ -60,8 +60,8 @@ def resident(driver: Driver, plan: RunPlan) -> Iterator[Resident]:
 class GpuKernel(Kernel):
     """Each call copies the inputs to the device and the outputs back."""
 
-    def __init__(self, definition: Definition, built: GpuBuilt) -> None:
-        super().__init__(definition, built.target)
+    def __init__(self, built: GpuBuilt) -> None:
+        super().__init__(built.writer.program, built.target)
         self._built, self._turn = built, threading.Lock()
         self._driver = load(built.target.kind, built.target.number, built.binary)
 

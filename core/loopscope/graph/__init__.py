@@ -1,0 +1,1 @@
+"""From a whole graph to fusion groups, an implementation for each, and one schedule."""

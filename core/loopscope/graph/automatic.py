@@ -1,0 +1,153 @@
+"""`auto_schedule` and `explain`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..errors import ScheduleError, brief, listing
+from ..ir.operators import Implementation
+from ..ir.tensor import Tensor
+from ..runtime import targets
+from ..runtime.targets import Target
+from ..schedule.plan import Plan
+from ..scheduling import Schedule
+from .fusion import Group, find_groups, typical_sizes
+from .strategies import Strategy
+from .transfer import Recipe, assembled
+
+if TYPE_CHECKING:
+    import pandas
+
+Source = Tensor | Sequence[Tensor] | Schedule
+
+
+class Reason(NamedTuple):
+    """A row of `explain`."""
+
+    operator: str
+    implementation: str
+    chosen: bool
+    reason: str
+    tensor: str
+    group: str
+    priority: float | None = None
+    file: str | None = None
+    line: int | None = None
+
+
+def without_steps(source: Source) -> Schedule:
+    if not isinstance(source, Schedule):
+        return Schedule(source)
+    return Schedule._of(Plan(source._plan.definition)) if source.steps else source
+
+
+class Graph:
+    """A computation cut into groups, with a strategy for each."""
+
+    def __init__(
+        self,
+        source: Source,
+        target: str | Target,
+        sizes: Mapping[str, Any] | None = None,
+        force: Mapping[str, str] | None = None,
+        fuse: bool = True,
+    ) -> None:
+        self.start, self.target = without_steps(source), targets.target(target)
+        self.sizes = typical_sizes(self.start._plan.definition, sizes)
+        self.groups = find_groups(self.start._plan, self.sizes, fuse)
+        self._strategies: dict[Group, Strategy] = {}
+        if not isinstance(force, Mapping | None) or not all(isinstance(each, str) for each in (force or {}).values()):
+            raise ScheduleError(
+                f'force= takes a dict such as {{"conv2d": "channel_vectors"}}, not {brief(repr(force))}'
+            )
+        self.force = dict(force or {})
+        leaders = [self.strategy(group).leader for group in self.groups] if self.force else []
+        names = self.start._plan.definition.names
+        known = dict.fromkeys(n for t in leaders for n in (t.tag.operator if t.tag else "compute", names[t]))
+        if unknown := [key for key in self.force if key not in known]:
+            raise ScheduleError(
+                f"force= names {brief(unknown[0])}, which leads no group: it is not there, or is fused into another "
+                f"operator.\nName one of {listing(known)}, or pass fuse=False."
+            )
+
+    def strategy(self, group: Group) -> Strategy:
+        if group not in self._strategies:
+            self._strategies[group] = Strategy(group.definition, self.target, group.sizes(self.sizes))
+        return self._strategies[group]
+
+    def distinct(self) -> list[list[Group]]:
+        """The groups that take the same steps, together."""
+        alike: dict[tuple[Any, ...], list[Group]] = {}
+        for group in self.groups:
+            forced = self.force and self.strategy(group).forced(self.force)
+            makers = tuple(tensor.tag and tensor.tag.made_by for tensor in group.calls)
+            alike.setdefault((len(self.groups) > 1 and group.key, forced or None, makers), []).append(group)
+        return list(alike.values())
+
+    def by_rules(self, group: Group) -> Schedule:
+        strategy = self.strategy(group)
+        return strategy.schedule(strategy.choice(self.force))
+
+    def assembled(self, schedules: Mapping[Group, Schedule]) -> Schedule:
+        """The whole, from a schedule for the first of each set of like groups. The rules supply what is missing."""
+        recipes: dict[Group, Recipe] = {}
+        for alike in self.distinct():
+            recipes |= dict.fromkeys(alike, Recipe(schedules.get(alike[0]) or self.by_rules(alike[0])))
+        return assembled(self.start, [(group.definition, recipes[group]) for group in self.groups])
+
+    def reasons(self, group: Group) -> Iterator[Reason]:
+        strategy, names = self.strategy(group), group.whole.names
+        chosen, leader = strategy.choice(self.force), names[strategy.leader]
+        for tensor, operator in zip(group.calls, group.operators, strict=True):
+            if tensor is not strategy.leader:
+                yield Reason(operator, "fused", True, f"it is scheduled with {leader}", names[tensor], group.name)
+                continue
+            for each, refusal in strategy.candidates:
+                reason = refusal or _reason(each, chosen, strategy.forced(self.force) is not None)
+                yield Reason(
+                    operator, each.name, each is chosen, reason, leader, group.name, each.priority, *each.place
+                )
+
+
+def _reason(implementation: Implementation, chosen: Implementation, forced: bool) -> str:
+    if implementation is chosen:
+        return "it was forced" if forced else "it has the highest priority of those that apply"
+    if forced:
+        return f"{chosen.name} was forced"
+    if chosen.priority == implementation.priority:
+        return f"{chosen.name} has the same priority, and was added later"
+    return f"{chosen.name} has a higher priority, {chosen.priority:g}"
+
+
+def auto_schedule(
+    outputs: Source,
+    target: str | Target = "cpu",
+    *,
+    sizes: Mapping[str, int] | None = None,
+    force: Mapping[str, str] | None = None,
+    fuse: bool = True,
+) -> Schedule:
+    """A schedule by rules, with no measuring: operators are fused into groups, and each takes its implementation.
+
+    `force` names an implementation for an operator or a tensor, as in `{"conv2d": "channel_vectors"}`. `sizes` are
+    typical values of symbolic sizes; the schedule is right for all. With `fuse=False`, each call is scheduled alone.
+    Of a schedule, only the computation and the order of its inputs are used.
+    """
+    return Graph(outputs, target, sizes, force, fuse).assembled({})
+
+
+def explain(
+    outputs: Source,
+    target: str | Target = "cpu",
+    *,
+    sizes: Mapping[str, int] | None = None,
+    force: Mapping[str, str] | None = None,
+    fuse: bool = True,
+) -> pandas.DataFrame:
+    """What `auto_schedule` chooses for each operator, why not the others, and the file and line of each."""
+    import pandas
+
+    graph = Graph(outputs, target, sizes, force, fuse)
+    rows = [reason for group in graph.groups for reason in graph.reasons(group)]
+    return pandas.DataFrame(rows, columns=list(Reason._fields)).astype({"line": "Int64"})

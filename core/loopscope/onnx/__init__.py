@@ -1,0 +1,18 @@
+"""ONNX models as Loopscope computations. `load` gives the outputs, and `backend` is ONNX's standard interface."""
+
+from importlib.util import find_spec
+
+from ..errors import LoopscopeError
+
+
+class _NotInstalled(LoopscopeError, ImportError):
+    pass
+
+
+if find_spec("onnx") is None:
+    raise _NotInstalled('reading ONNX needs the onnx package; in a clone of Loopscope, run `pip install ".[onnx]"`')
+
+from . import backend  # noqa: E402
+from .importing import load, supported_operators  # noqa: E402
+
+__all__ = ["backend", "load", "supported_operators"]

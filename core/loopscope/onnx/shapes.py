@@ -1,0 +1,161 @@
+"""Converters for constants, and for operators that move elements or work on shapes."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..errors import DefinitionError
+from ..ir import algebra, expr
+from ..ir.expr import Expr, index_expr
+from ..ir.index import Index, product
+from ..ir.tensor import Tensor, as_extent, as_extents, compute, constant
+from ..ops.common import broadcast, checked_axes, checked_axis, described
+from .nodes import CONVERTERS, Converter, Node, converts
+
+_SIMPLE: dict[str, Converter] = {
+    "Concat": lambda node: ops.concat(node.alike(), node.attribute("axis")),
+    "Flatten": lambda node: ops.flatten(node[0], node.attribute("axis")),
+    "Identity": lambda node: node[0],
+    "Size": lambda node: ops.reshape(_of_sizes([product(node[0].extents)]), ()),
+    "Squeeze": lambda node: ops.squeeze(node[0], node.values(1, "axes")),
+    "Tile": lambda node: ops.tile(node[0], node.required(1, "repeats")),
+    "Transpose": lambda node: ops.transpose(node[0], node.attribute("perm")),
+    "Unsqueeze": lambda node: ops.unsqueeze(node[0], node.required(1, "axes")),
+}
+CONVERTERS.update(_SIMPLE)
+_CONSTANTS = {
+    "value": None,
+    "value_float": "float32",
+    "value_floats": "float32",
+    "value_int": "int64",
+    "value_ints": "int64",
+}
+
+
+@converts("Constant")
+def _constant(node: Node) -> Tensor:
+    given = [name for name in _CONSTANTS if name in node.unread]
+    if len(given) != 1:
+        raise DefinitionError("it must hold one dense tensor or numbers; sparse tensors and texts are not supported")
+    return constant(np.asarray(node.attribute(given[0]), _CONSTANTS[given[0]]))
+
+
+@converts("ConstantOfShape")
+def _constant_of_shape(node: Node) -> Tensor:
+    value = node.attribute("value", np.zeros(1, "float32"))
+    if value.size != 1:
+        raise DefinitionError(f"its value must be one number, not {value.size}")
+    return ops.broadcast_to(constant(value.reshape(())), node.required(0, "shape"))
+
+
+def _of_sizes(extents: Sequence[Index]) -> Tensor:
+    if all(each.constant is not None for each in extents):
+        return constant(np.array([each.constant for each in extents], "int64"))
+
+    def element(i: Expr) -> Expr:
+        value = index_expr(extents[-1], weak=False)
+        for place, extent in enumerate(extents[:-1]):
+            value = expr.where(i == place, index_expr(extent, weak=False), value)
+        return value
+
+    return compute((len(extents),), element)
+
+
+@converts("Shape")
+def _shape(node: Node) -> Tensor:
+    return _of_sizes(node[0].extents[node.attribute("start", 0) : node.attribute("end")])
+
+
+@converts("Range")
+def _range(node: Node) -> Tensor:
+    node.without_effect("stash_type")  # it concerns 16-bit floats
+    dtype = node.alike()[0].dtype
+    start, limit, delta = (node.single(place, name) for place, name in enumerate(("start", "limit", "delta")))
+    if (
+        isinstance(delta, Expr)
+        or not delta
+        or not all(isinstance(e, Expr) or math.isfinite(e) for e in (start, limit, delta))
+    ):
+        raise DefinitionError(f"it cannot go from {start} to {limit} in steps of {delta}")
+    if isinstance(delta, float):
+        count = max(math.ceil(float(np.array(limit - start, dtype) / np.array(delta, dtype))), 0)
+    else:
+        count = expr.maximum(-((start - limit) // delta), 0)  # type: ignore[assignment]
+    steps = compute((count,), lambda i: (i.astype(dtype) * delta + start).astype(dtype))
+    if isinstance(start, Expr) or not isinstance(steps.shape[0], int) or steps.shape[0] > 1 << 20:
+        return steps
+    return constant(np.arange(steps.shape[0], dtype=dtype) * delta + start)
+
+
+@converts("Reshape")
+def _reshape(node: Node) -> Tensor:
+    x, shape, keeps_zero = node[0], node.required(1, "shape"), node.attribute("allowzero", 0)
+    copied = [axis for axis, each in enumerate(shape) if not keeps_zero and isinstance(each, int) and each == 0]
+    if copied and copied[-1] >= x.ndim:
+        raise DefinitionError(f"the shape {tuple(shape)} copies an axis that {described(x)} lacks")
+    return ops.reshape(x, [x.shape[axis] if axis in copied else each for axis, each in enumerate(shape)])
+
+
+@converts("Expand")
+def _expand(node: Node) -> Tensor:
+    extents = broadcast(node[0].extents, as_extents(node.required(1, "shape")))
+    return ops.broadcast_to(node[0], [index_expr(each) for each in extents])
+
+
+@converts("Gather")
+def _gather(node: Node) -> Tensor:
+    x, indices = node[0], node[1]
+    length = x.extents[checked_axis(node.attribute("axis"), x)].constant
+    if indices.data is not None and length is not None and ((indices.data < -length) | (indices.data >= length)).any():
+        raise DefinitionError(f"an index lies outside {described(x)}")
+    return ops.gather(x, indices, node.attribute("axis"))
+
+
+@converts("Slice")
+def _slice(node: Node) -> Tensor:
+    bounds = node.required(1, "starts"), node.required(2, "ends")
+    return ops.slice(node[0], *bounds, node.values(3, "axes"), node.values(4, "steps"))
+
+
+@converts("Split")
+def _split(node: Node) -> list[Tensor]:
+    x, count = node[0], len(node.outputs)
+    axis = checked_axis(node.attribute("axis"), x)
+    length, lengths, uneven = x.extents[axis], node.values(1, "split"), node.attribute("num_outputs")
+    if lengths:
+        parts = list(as_extents(lengths))
+    else:
+        each = algebra.ceil_div(length, max(count, 1))
+        parts = [each] * (count - 1) + [as_extent(index_expr(length - each * (count - 1))) if uneven else each]
+    ends = list(itertools.accumulate(parts))
+    if len(parts) != count or uneven not in (None, count) or ends[-1] != length:
+        raise DefinitionError(f"axis {axis} of {described(x)} does not split into its {count} outputs")
+    return [ops.slice(x, [index_expr(end - n)], [index_expr(end)], [axis]) for n, end in zip(parts, ends, strict=True)]
+
+
+@converts("Pad")
+def _pad(node: Node) -> Tensor:
+    x, pads, mode = node[0], node.required(1, "pads"), node.attribute("mode")
+    value: Any = node.single(2, "value", 0)  # the standard uses it in the mode "constant" alone
+    given = node.values(3, "axes")
+    axes = list(range(x.ndim)) if given is None else checked_axes(tuple(given), x)
+    if len(pads) != 2 * len(axes) or not all(isinstance(each, int) for each in pads):
+        raise DefinitionError(f"it needs two fixed numbers for each of {len(axes)} axes, not {tuple(pads)}")
+    by_axis = dict(zip(axes, zip(pads[: len(axes)], pads[len(axes) :], strict=True), strict=True))
+    widths = [by_axis.get(axis, (0, 0)) for axis in range(x.ndim)]
+    added = [(max(before, 0), max(after, 0)) for before, after in widths]
+    if min(pads, default=0) >= 0:
+        return ops.pad(x, added, value if mode == "constant" else 0, mode)
+    if any(isinstance(n, int) and n + sum(pair) < 0 for n, pair in zip(x.shape, widths, strict=True)):
+        raise DefinitionError(f"the widths {tuple(pads)} cut more than there is of {described(x)}")
+    # A negative width cuts. It may cut into a constant border, while other borders repeat what is left.
+    cuts = [max(-before, 0) for before, _ in widths], [min(after, 0) or 2**62 for _, after in widths]
+    return (
+        ops.slice(ops.pad(x, added, value), *cuts)
+        if mode == "constant"
+        else ops.pad(ops.slice(x, *cuts), added, 0, mode)
+    )

@@ -1,0 +1,114 @@
+"""What the operators share: loop names, broadcasting, and the checks on attributes."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..errors import DefinitionError, brief
+from ..ir import dtypes
+from ..ir.expr import Expr, log, where
+from ..ir.index import ONE, Index
+from ..ir.printing import show_shape
+from ..ir.tensor import Tensor, define
+
+
+def stage(
+    extents: Sequence[Index], formula: Callable[..., Any], role: str | None = None, loops: Sequence[str] = ()
+) -> Tensor:
+    """`role` ends the name of an inner stage."""
+    return define(tuple(extents), formula, role, loops or loop_names(len(extents)))
+
+
+def loop_names(rank: int) -> list[str]:
+    return ["i", "j"][:rank] if rank <= 2 else [f"i{axis}" for axis in range(rank)]
+
+
+def described(tensor: Tensor) -> str:
+    return f"{tensor.label} of shape {show_shape(tensor.extents)}"
+
+
+def broadcast(first: Sequence[Index], second: Sequence[Index]) -> tuple[Index, ...]:
+    """NumPy's rule. A symbolic extent matches only itself or 1."""
+    rank = max(len(first), len(second))
+    pairs = list(zip(*([ONE] * (rank - len(shape)) + list(shape) for shape in (first, second)), strict=True))
+    if any(a != b and ONE not in (a, b) for a, b in pairs):
+        raise DefinitionError(
+            f"cannot broadcast {show_shape(first)} with {show_shape(second)}; "
+            "counted from the last axis, extents must be equal or 1"
+        )
+    return tuple(b if a == ONE else a for a, b in pairs)
+
+
+def broadcast_indices(extents: Sequence[Index], indices: Sequence[Expr]) -> tuple[Expr | int, ...]:
+    last = indices[len(indices) - len(extents) :]
+    return tuple(0 if extent == ONE else index for extent, index in zip(extents, last, strict=True))
+
+
+def stretched(tensor: Tensor, indices: Sequence[Expr]) -> Expr:
+    """The element that broadcasting gives."""
+    return tensor[broadcast_indices(tensor.extents, indices)]
+
+
+def check_stretches(role: str, tensor: Tensor, extents: Sequence[Index]) -> None:
+    fits = all(a in (b, ONE) for a, b in zip(tensor.extents[::-1], extents[::-1], strict=False))
+    if not fits or tensor.ndim > len(extents):
+        raise DefinitionError(f"{role} {described(tensor)} does not broadcast to {show_shape(extents)}")
+
+
+def check_floats(*tensors: Tensor | None) -> None:
+    for tensor in tensors:
+        if tensor is not None and tensor.dtype not in dtypes.FLOATS:
+            raise DefinitionError(f'{tensor.label} is {tensor.dtype}, not a float; use ops.cast(x, "float32")')
+
+
+def is_whole(value: Any) -> bool:
+    return isinstance(value, int) and not isinstance(value, bool)
+
+
+def checked_axis(axis: Any, tensor: Tensor, rank: int | None = None) -> int:
+    rank = tensor.ndim if rank is None else rank
+    if not is_whole(axis) or not -rank <= axis < rank:
+        raise DefinitionError(f"{described(tensor)} has no axis {brief(repr(axis))}")
+    return int(axis % rank)
+
+
+def checked_axes(axes: Any, tensor: Tensor, rank: int | None = None) -> list[int]:
+    found = [checked_axis(each, tensor, rank) for each in (axes if isinstance(axes, tuple) else (axes,))]
+    if len(set(found)) < len(found):
+        raise DefinitionError(f"{axes} names an axis of {described(tensor)} twice")
+    return found
+
+
+def check_numbers(**attributes: Any) -> None:
+    for key, value in attributes.items():
+        if isinstance(value, bool) or not isinstance(value, int | float) or math.isnan(value):
+            raise DefinitionError(f"{key} must be a number, not {brief(repr(value))}")
+
+
+def check_flags(**attributes: Any) -> None:
+    for key, value in attributes.items():
+        if isinstance(value, Expr | float) or value not in (0, 1):
+            raise DefinitionError(f"{key} must be True or False, not {brief(repr(value))}")
+
+
+def check_choice(key: str, value: Any, *choices: str) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise DefinitionError(f"{key} must be {' or '.join(map(repr, choices))}, not {brief(repr(value))}")
+
+
+def element_of(tensor: Tensor, key: str, value: Any) -> Any:
+    """A number as the tensor's dtype holds it. An integer dtype must hold it exactly."""
+    if not isinstance(value, int | float):
+        raise DefinitionError(f"{key} must be a number, not {brief(repr(value))}")
+    if tensor.dtype in dtypes.FLOATS:
+        return float(value)
+    low, high = dtypes.RANGES[tensor.dtype]
+    if not low <= value <= high or value != int(value):
+        raise DefinitionError(f"{key} is {value}, which the {tensor.dtype} of {tensor.label} cannot hold")
+    return bool(value) if tensor.dtype == "bool" else int(value)
+
+
+def log1p(x: Expr) -> Expr:
+    """`log(1 + x)`, with the error of rounding that sum divided out again, so that a small `x` is not lost."""
+    rounded = 1 + x
+    return where(rounded == 1, x, log(rounded) * (x / (rounded - 1)))

@@ -1,0 +1,107 @@
+"""Convolution: plain, grouped and depthwise."""
+
+from typing import Any
+
+import numpy as np
+
+from ..errors import DefinitionError
+from ..ir import algebra, expr
+from ..ir.expr import Expr, index_expr
+from ..ir.index import as_index
+from ..ir.operators import operator
+from ..ir.tensor import Tensor, reduce_axis
+from ..rules import cpu, gpu, products
+from ..rules.call import Call
+from ..scheduling import Schedule
+from .common import described, is_whole, stage
+from .windows import Window, check_images, numpy_windows, slides
+
+
+def _numpy_conv(x: np.ndarray, w: np.ndarray, stride: Any, padding: Any, dilation: Any, groups: int) -> Any:
+    patches = numpy_windows(x, slides(x.shape[2:], w.shape[2:], stride, padding, dilation, False), 0, 0)
+    patches = patches.reshape(len(x), groups, w.shape[1], *patches.shape[2:])
+    places, taps = "zyx"[: x.ndim - 2], "ijk"[: x.ndim - 2]
+    filters = w.reshape(groups, len(w) // groups, *w.shape[1:])
+    sums = np.einsum(f"ngc{places}{taps},goc{taps}->ngo{places}", patches, filters, optimize=True)
+    return sums.reshape(len(x), len(w), *sums.shape[3:])
+
+
+def _convolved(x: Tensor, w: Tensor, stride: Any, padding: Any, dilation: Any, groups: int) -> Tensor:
+    if not is_whole(groups) or groups < 1:
+        raise DefinitionError(f"groups must be a whole number from 1 up, not {groups!r}")
+    if w.ndim != x.ndim or w.extents[1] * groups != x.extents[1]:
+        raise DefinitionError(
+            f"the weights {described(w)} do not fit {described(x)}: they need as many axes, and their second "
+            f"extent times groups ({groups}) must be the input's channels"
+        )
+    in_group = algebra.exact_div(w.extents[0], as_index(groups))
+    if in_group is None:
+        raise DefinitionError(
+            f"the filters of {described(w)} do not divide into {groups} groups, as {described(x)} does"
+        )
+    window = Window(x, slides(x.extents[2:], w.shape[2:], stride, padding, dilation, False), False)
+    rc = reduce_axis(w.shape[1], "rc")
+
+    def element(n: Expr, c: Expr, *place: Expr) -> Expr:
+        first = c // index_expr(in_group) * w.shape[1] if groups > 1 and in_group.range[1] else 0
+        return expr.sum(window.read(n, first + rc, place) * w[(c, rc, *window.taps)], axis=[rc, *window.taps])
+
+    return stage([x.extents[0], w.extents[0], *window.extents], element, loops=window.loops)
+
+
+@operator(_numpy_conv)
+def conv2d(x: Tensor, w: Tensor, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1) -> Tensor:
+    """Of NCHW images with OIHW filters, by the loops `n`, `c`, `y`, `x`, `rc`, `ry` and `rx`.
+
+    `padding` is an int, a pair, or (top, left, bottom, right). With as many groups as channels, it is depthwise.
+    """
+    check_images(x, 2)
+    return _convolved(x, w, stride, padding, dilation, groups)
+
+
+@operator(_numpy_conv)
+def conv(x: Tensor, w: Tensor, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1) -> Tensor:
+    """Like `conv2d`, over one, two or three axes."""
+    check_images(x, None)
+    return _convolved(x, w, stride, padding, dilation, groups)
+
+
+def _pixels_are_cheaper(call: Call) -> bool | str:
+    if (refusal := products.applies(call)) is not True:
+        return refusal
+    pixels, channels = (products.estimated_cycles(call, along) for along in ("x", "c"))
+    return (
+        pixels <= channels or f"vectors along the channels take {1 - channels / pixels:.0%} fewer cycles, by estimate"
+    )
+
+
+@conv.implementation("cpu", priority=12, when=_pixels_are_cheaper)
+@conv2d.implementation("cpu", priority=12, when=_pixels_are_cheaper)
+def pixel_vectors(s: Schedule, call: Call) -> Schedule:
+    """A product of the filters with panels of patches. Results are stored as whole vectors, which suits short sums."""
+    return products.register_tiles(s, call, along="x")
+
+
+@conv.implementation("cpu", priority=11, when=products.applies)
+@conv2d.implementation("cpu", priority=11, when=products.applies)
+def channel_vectors(s: Schedule, call: Call) -> Schedule:
+    """A few pixels by a few vectors of channels. The input is read where it lies, and each result is stored singly."""
+    return products.register_tiles(s, call, along="c")
+
+
+def _is_depthwise(call: Call) -> bool | str:
+    return products.applies(call) is not True or "each input is used by several filters, which register tiles exploit"
+
+
+@conv.implementation("cpu", priority=10, when=_is_depthwise)
+@conv2d.implementation("cpu", priority=10, when=_is_depthwise)
+def depthwise(s: Schedule, call: Call) -> Schedule:
+    """One channel at a time, padded while it is in cache."""
+    return cpu.blocks(s, call)
+
+
+@conv.implementation("gpu", priority=10, when=gpu.has_shared_tiles)
+@conv2d.implementation("gpu", priority=10, when=gpu.has_shared_tiles)
+def shared_patches(s: Schedule, call: Call) -> Schedule:
+    """A product of filters with patches, which are gathered into shared memory and never stored whole."""
+    return gpu.shared_tiles(s, call)

@@ -1,0 +1,123 @@
+"""Softmax, and batch and layer normalization."""
+
+from typing import Any
+
+import numpy as np
+
+from ..errors import DefinitionError
+from ..ir import expr
+from ..ir.expr import Expr, index_expr
+from ..ir.index import product
+from ..ir.operators import operator
+from ..ir.tensor import Tensor
+from ..rules import cpu, gpu
+from ..rules.call import Call
+from ..scheduling import Schedule
+from .common import check_floats, check_numbers, check_stretches, checked_axis, described, log1p, stage, stretched
+from .reductions import reduced, without
+
+
+def _numpy_log_softmax(x: np.ndarray, axis: int) -> Any:
+    shifted = x - x.max(axis, keepdims=True, initial=-np.inf)
+    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+
+
+def _numpy_softmax(x: np.ndarray, axis: int) -> Any:
+    exps = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
+    return exps / exps.sum(axis, keepdims=True)
+
+
+@operator(_numpy_softmax)
+def softmax(x: Tensor, axis: int = -1) -> Tensor:
+    """`exp(x)`, scaled so that it sums to 1 along an axis. Its inner stages are `max`, `exp` and `sum`."""
+    check_floats(x)
+    along = [checked_axis(axis, x)]
+    top = reduced(x, along, lambda i, k: expr.max(x[i], axis=k), role="max")
+    exps = stage(x.extents, lambda *i: expr.exp(x[i] - top[without(i, along)]), "exp")
+    total = reduced(x, along, lambda i, k: expr.sum(exps[i], axis=k), role="sum")
+    return stage(x.extents, lambda *i: exps[i] * (1 / total[without(i, along)]))
+
+
+@operator(_numpy_log_softmax)
+def log_softmax(x: Tensor, axis: int = -1) -> Tensor:
+    """The logarithm of `softmax`, with no underflow."""
+    check_floats(x)
+    along = [checked_axis(axis, x)]
+    top = reduced(x, along, lambda i, k: expr.max(x[i], axis=k), role="max")
+
+    def shifted(i: Any) -> Expr:
+        return x[i] - top[without(i, along)]
+
+    # The largest element's 1 is kept out of the sum, where it would swallow the small terms.
+    ties = reduced(x, along, lambda i, k: expr.sum(shifted(i) == 0, axis=k, dtype=x.dtype) - 1, role="ties")
+
+    def log_total(i: Any, k: Any) -> Expr:
+        return log1p(expr.sum(expr.where(shifted(i) == 0, 0, expr.exp(shifted(i))), axis=k) + ties[without(i, along)])
+
+    total = reduced(x, along, log_total, role="sum")
+    return stage(x.extents, lambda *i: shifted(i) - total[without(i, along)])
+
+
+def _numpy_layer_norm(x: np.ndarray, scale: np.ndarray, bias: np.ndarray | None, axis: int, epsilon: float) -> Any:
+    axes = tuple(range(axis % x.ndim, x.ndim))
+    result = (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + epsilon) * scale
+    return result if bias is None else result + bias
+
+
+@operator(_numpy_layer_norm)
+def layer_norm(x: Tensor, scale: Tensor, bias: Tensor | None = None, axis: int = -1, epsilon: float = 1e-5) -> Tensor:
+    """Brings the axes from `axis` on to mean 0 and variance 1, then scales and shifts."""
+    check_floats(x, scale, bias)
+    check_numbers(epsilon=epsilon)
+    along = range(checked_axis(axis, x), x.ndim)
+    check_stretches("the scale", scale, x.extents)
+    check_stretches("the bias", bias or scale, x.extents)
+    count = index_expr(product(x.extents[along.start :]))
+    mean = reduced(x, along, lambda i, k: expr.sum(x[i], axis=k) / count, role="mean")
+
+    def centred(i: Any) -> Expr:
+        return x[i] - mean[without(i, along)]
+
+    def inverse_deviation(i: Any, k: Any) -> Expr:
+        return 1 / expr.sqrt(expr.sum(centred(i) * centred(i), axis=k) / count + epsilon)
+
+    factor = reduced(x, along, inverse_deviation, role="factor")
+
+    def element(*i: Expr) -> Expr:
+        scaled = centred(i) * factor[without(i, along)] * stretched(scale, i)
+        return scaled if bias is None else scaled + stretched(bias, i)
+
+    return stage(x.extents, element)
+
+
+@layer_norm.implementation("cpu", priority=10)
+@log_softmax.implementation("cpu", priority=10)
+@softmax.implementation("cpu", priority=10)
+def row_by_row(s: Schedule, call: Call) -> Schedule:
+    """All stages take their turn on a row while it is in cache, so memory is read once and written once."""
+    return cpu.blocks(s, call)
+
+
+@layer_norm.implementation("gpu", priority=10, when=gpu.has_long_rows)
+@log_softmax.implementation("gpu", priority=10, when=gpu.has_long_rows)
+@softmax.implementation("gpu", priority=10, when=gpu.has_long_rows)
+def block_for_each_row(s: Schedule, call: Call) -> Schedule:
+    """One launch, in which the threads of a block reduce a row together."""
+    return gpu.row_blocks(s, call)
+
+
+def _numpy_batch_norm(x: np.ndarray, scale: Any, bias: Any, mean: Any, variance: Any, epsilon: float) -> Any:
+    along = (slice(None), *[None] * (x.ndim - 2))
+    return (x - mean[along]) / np.sqrt(variance[along] + epsilon) * scale[along] + bias[along]
+
+
+@operator(_numpy_batch_norm)
+def batch_norm(x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, epsilon: float = 1e-5) -> Tensor:
+    """Normalizes each channel by a given mean and variance, as at inference. It is elementwise, so it is fused."""
+    check_floats(x, scale, bias, mean, variance)
+    check_numbers(epsilon=epsilon)
+    for role, each in (("scale", scale), ("bias", bias), ("mean", mean), ("variance", variance)):
+        if x.ndim < 2 or each.extents != x.extents[1:2]:
+            raise DefinitionError(f"the {role} {described(each)} needs one element for each channel of {described(x)}")
+    factor = stage(scale.extents, lambda c: scale[c] / expr.sqrt(variance[c] + epsilon), "factor", ["c"])
+    return stage(x.extents, lambda *i: (x[i] - mean[i[1]]) * factor[i[1]] + bias[i[1]])

@@ -1,0 +1,104 @@
+"""Reductions over some axes of a tensor. The general rules schedule them, by the direction in which they run."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import DefinitionError
+from ..ir import dtypes, expr
+from ..ir.expr import Expr, index_expr
+from ..ir.index import ONE, ZERO, product
+from ..ir.operators import operator
+from ..ir.tensor import Tensor, reduce_axis
+from .common import check_flags, check_floats, checked_axes, checked_axis, described, loop_names, stage
+
+Axes = int | Sequence[int] | None
+
+
+def reduced(
+    x: Tensor, axes: Sequence[int], formula: Callable[..., Any], keepdims: bool = False, role: str | None = None
+) -> Tensor:
+    """`formula` is given the indices of an element of `x`, and the reduce axes among them."""
+    over = {a: reduce_axis(x.shape[a], "k" if len(axes) == 1 else f"k{n}") for n, a in enumerate(sorted(axes))}
+    kept = [axis for axis in range(x.ndim) if keepdims or axis not in over]
+
+    def element(*i: Expr) -> Any:
+        return formula([over[a] if a in over else i[kept.index(a)] for a in range(x.ndim)], list(over.values()))
+
+    names = loop_names(x.ndim if role else len(kept))
+    loops = [names[axis] for axis in kept] if role else names
+    return stage([ONE if axis in over else x.extents[axis] for axis in kept], element, role, loops)
+
+
+def without(indices: Sequence[Expr], axes: Sequence[int]) -> list[Expr]:
+    """The indices into a reduction over these axes."""
+    return [index for axis, index in enumerate(indices) if axis not in axes]
+
+
+def _axes(x: Tensor, axis: Axes, keepdims: bool) -> list[int]:
+    check_flags(keepdims=keepdims)
+    return list(range(x.ndim)) if axis is None else checked_axes(axis, x)
+
+
+@operator(lambda x, axis, keepdims: np.sum(x, axis, x.dtype, keepdims=bool(keepdims)))
+def sum(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """The sum over these axes, or all of them, in the dtype of `x`."""
+    return reduced(x, _axes(x, axis, keepdims), lambda i, k: expr.sum(x[i], axis=k), keepdims)
+
+
+@operator(lambda x, axis, keepdims: np.mean(x, axis, keepdims=bool(keepdims)))
+def mean(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """The mean over these axes, or all of them."""
+    check_floats(x)
+    axes = _axes(x, axis, keepdims)
+    count = index_expr(product(x.extents[each] for each in axes))
+    return reduced(x, axes, lambda i, k: expr.sum(x[i], axis=k) / count, keepdims)
+
+
+@operator(lambda x, axis, keepdims: x.max(axis, None, bool(keepdims), dtypes.reducer_identity("max", x.dtype.name)))
+def max(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """The largest element along these axes, or all of them. Of no elements, it is the dtype's lowest value."""
+    return reduced(x, _axes(x, axis, keepdims), lambda i, k: expr.max(x[i], axis=k), keepdims)
+
+
+@operator(lambda x, axis, keepdims: x.min(axis, None, bool(keepdims), dtypes.reducer_identity("min", x.dtype.name)))
+def min(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """The smallest element along these axes, or all of them. Of no elements, it is the dtype's highest value."""
+    return reduced(x, _axes(x, axis, keepdims), lambda i, k: expr.min(x[i], axis=k), keepdims)
+
+
+def _place_of(reducer: Callable[..., Expr], x: Tensor, axis: int, keepdims: bool, last: bool) -> Tensor:
+    check_flags(keepdims=keepdims, last=last)
+    along = checked_axis(axis, x)
+    if x.extents[along] == ZERO:
+        raise DefinitionError(f"axis {along} of {described(x)} is empty, so no element is first")
+    best = reduced(x, [along], lambda i, k: reducer(x[i], axis=k), role=reducer.__name__)
+
+    def place(i: Sequence[Expr], k: Any) -> Expr:
+        found = (x[i] == best[without(i, [along])]) | (x[i] != x[i])
+        if last:
+            return expr.max(expr.where(found, i[along], -1), axis=k)
+        return expr.min(expr.where(found, i[along], x.shape[along]), axis=k)
+
+    return reduced(x, [along], place, keepdims)
+
+
+def _numpy_place(function: Callable[..., Any]) -> Callable[..., Any]:
+    def reference(x: np.ndarray, axis: int, keepdims: bool, last: bool) -> Any:
+        place = function(np.flip(x, axis) if last else x, axis, keepdims=bool(keepdims))
+        return x.shape[axis] - 1 - place if last else place
+
+    return reference
+
+
+@operator(_numpy_place(np.argmax))
+def argmax(x: Tensor, axis: int = -1, keepdims: bool = False, last: bool = False) -> Tensor:
+    """Where the largest element, or a NaN, is along an axis: the first such place, or the `last`."""
+    return _place_of(expr.max, x, axis, keepdims, last)
+
+
+@operator(_numpy_place(np.argmin))
+def argmin(x: Tensor, axis: int = -1, keepdims: bool = False, last: bool = False) -> Tensor:
+    """Where the smallest element, or a NaN, is along an axis: the first such place, or the `last`."""
+    return _place_of(expr.min, x, axis, keepdims, last)

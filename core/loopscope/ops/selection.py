@@ -1,0 +1,158 @@
+"""Operators that take a part of a tensor, or put tensors and borders together."""
+
+import builtins
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import DefinitionError, brief
+from ..ir import algebra, dtypes, expr
+from ..ir.expr import Expr, index_expr
+from ..ir.index import ZERO, Index, as_index, total
+from ..ir.operators import operator
+from ..ir.reads import to_index
+from ..ir.tensor import Tensor
+from .common import check_choice, checked_axes, checked_axis, described, element_of, is_whole, stage
+
+_ENDLESS = 2**31 - 1  # ONNX's way to say "to the end" is a bound of at least this size
+
+
+def padded(
+    x: Tensor, widths: Sequence[tuple[Any, Any]], value: Any, role: str | None = None, loops: Sequence[str] = ()
+) -> Tensor:
+    """`x` inside a border of `value`. Widths are ints or indices."""
+    borders = [(as_index(before), as_index(after)) for before, after in widths]
+
+    def element(*indices: Expr) -> Expr:
+        inside, tests = [i - index_expr(before) for i, (before, _) in zip(indices, borders, strict=True)], []
+        for i, length, (before, after) in zip(inside, x.shape, borders, strict=True):
+            tests += [i >= 0] * (before != ZERO) + [i < length] * (after != ZERO)
+        for other in tests[1:]:
+            tests[0] &= other
+        return expr.where(tests[0], x[inside], value) if tests else x[inside]
+
+    return stage(
+        [n + before + after for n, (before, after) in zip(x.extents, borders, strict=True)], element, role, loops
+    )
+
+
+def _numpy_pad(x: np.ndarray, widths: Any, value: float, mode: Any) -> Any:
+    return np.pad(x, widths, mode, **({"constant_values": value} if mode == "constant" else {})) if x.ndim else x
+
+
+@operator(_numpy_pad)
+def pad(x: Tensor, widths: Sequence[tuple[int, int]], value: float = 0, mode: str = "constant") -> Tensor:
+    """Adds `(before, after)` elements to each axis: `value`, or with mode "edge", "reflect" or "wrap", those of `x`."""
+    check_choice("mode", mode, "constant", "edge", "reflect", "wrap")
+    pairs = isinstance(widths, tuple) and all(isinstance(each, tuple) and len(each) == 2 for each in widths)
+    if not pairs or len(widths) != x.ndim or not all(is_whole(n) and n >= 0 for each in widths for n in each):
+        raise DefinitionError(
+            f"{described(x)} needs a pair (before, after) of 0 or more for each axis, not {brief(widths)}"
+        )
+    fill = element_of(x, "value", value)
+    if mode == "constant":
+        return padded(x, widths, fill)
+    if fill or any(n == ZERO and any(pair) for n, pair in zip(x.extents, widths, strict=True)):
+        raise DefinitionError(f'mode "{mode}" takes its border from {described(x)}, so it needs elements and no value')
+
+    def inside(i: Expr, n: Any) -> Expr:
+        if mode == "wrap":
+            return i % n  # type: ignore[no-any-return]
+        if mode == "reflect" and not (is_whole(n) and n == 1):
+            i = expr.minimum(i % (2 * n - 2), 2 * n - 2 - i % (2 * n - 2))
+        return expr.minimum(expr.maximum(i, 0), n - 1)
+
+    def element(*indices: Expr) -> Expr:
+        places = zip(indices, x.shape, widths, strict=True)
+        return x[[inside(i - pair[0], n) if any(pair) else i for i, n, pair in places]]
+
+    return stage([n + sum(pair) for n, pair in zip(x.extents, widths, strict=True)], element)
+
+
+def _numpy_slice(x: np.ndarray, starts: Any, stops: Any, axes: Any, steps: Any) -> Any:
+    key = [builtins.slice(None)] * x.ndim
+    for axis, start, stop, step in zip(axes or range(x.ndim), starts, stops, steps or [1] * x.ndim, strict=False):
+        key[axis] = builtins.slice(max(start, -x.shape[axis]), stop, step)
+    return x[tuple(key)]
+
+
+def _position(bound: Any, low: int, high: Index, length: Index) -> Index:
+    """A bound that counts from the end if it is negative, kept between `low` and `high`."""
+    if is_whole(bound) and abs(bound) >= _ENDLESS and (length.constant or 0) < _ENDLESS:
+        return high if bound > 0 else algebra.minimum(high, low)
+    place = to_index(bound.node) if isinstance(bound, Expr) else length + bound if bound < 0 else as_index(bound)
+    return algebra.minimum(algebra.maximum(place, low), high)
+
+
+@operator(_numpy_slice)
+def slice(
+    x: Tensor,
+    starts: Sequence[int],
+    stops: Sequence[int],
+    axes: Sequence[int] | None = None,
+    steps: Sequence[int] | None = None,
+) -> Tensor:
+    """`x[start:stop:step]` along each of `axes`, or else along the first axes."""
+    count = len(starts) if isinstance(starts, tuple) else -1
+    axes, steps = tuple(range(count)) if axes is None else axes, (1,) * count if steps is None else steps
+    if any(not isinstance(each, tuple) or len(each) != count for each in (starts, stops, axes, steps)):
+        raise DefinitionError("starts, stops, axes and steps must be lists of one length, as in [0, 2], [4, 6]")
+    if not all(is_whole(n) or isinstance(n, Expr) for n in (*starts, *stops)) or not all(
+        is_whole(n) and n for n in steps
+    ):
+        raise DefinitionError(f"it takes whole numbers, and no step of 0, not {brief((starts, stops, steps))}")
+    extents, origins, strides = list(x.extents), [ZERO] * x.ndim, [1] * x.ndim
+    for axis, start, stop, step in zip(checked_axes(axes, x), starts, stops, steps, strict=True):
+        length = x.extents[axis]
+        last = length if step > 0 else length - 1
+        origin, end = _position(start, 0, last, length), _position(stop, 0 if step > 0 else -1, last, length)
+        extents[axis] = algebra.maximum(algebra.ceil_div((end - origin) * (1 if step > 0 else -1), abs(step)), 0)
+        origins[axis], strides[axis] = origin, step if extents[axis].range[1] > 1 else 0
+    return stage(extents, lambda *i: x[[index_expr(o) + k * s for o, k, s in zip(origins, i, strides, strict=True)]])
+
+
+@operator(lambda tensors, axis: np.concatenate(tensors, axis))
+def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
+    """Joins tensors along an axis."""
+    first = tensors[0]
+    along = checked_axis(axis, first)
+    for other in tensors:
+        rest = [each.extents[:along] + each.extents[along + 1 :] for each in (first, other)]
+        if other.ndim != first.ndim or rest[0] != rest[1]:
+            raise DefinitionError(f"{described(first)} and {described(other)} may differ only along axis {along}")
+        if other.dtype != first.dtype:
+            raise DefinitionError(f"{first.label} is {first.dtype} and {other.label} is {other.dtype}; use ops.cast")
+
+    def element(*i: Expr) -> Expr:
+        def among(parts: Sequence[Tensor], place: Expr) -> Expr:
+            if len(parts) == 1:
+                return parts[0][(*i[:along], place, *i[along + 1 :])]
+            half = len(parts) // 2
+            cut = index_expr(total(each.extents[along] for each in parts[:half]))
+            return expr.where(place < cut, among(parts[:half], place), among(parts[half:], place - cut))
+
+        return among([each for each in tensors if each.extents[along] != ZERO] or [first], i[along])
+
+    length = total(each.extents[along] for each in tensors)
+    return stage((*first.extents[:along], length, *first.extents[along + 1 :]), element)
+
+
+def _numpy_gather(x: np.ndarray, indices: np.ndarray, axis: int) -> Any:
+    return np.take(x, np.where(indices < 0, indices.astype("int64") + x.shape[axis], indices), axis, mode="clip")
+
+
+@operator(_numpy_gather)
+def gather(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+    """The slices of `x` at these indices. Negative ones count from the end, and those beyond an end are clamped."""
+    along = checked_axis(axis, x)
+    if indices.dtype not in dtypes.INTEGERS:
+        raise DefinitionError(f'the indices {indices.label} are {indices.dtype}; use ops.cast(indices, "int32")')
+    length, end = x.shape[along], along + indices.ndim
+
+    def element(*i: Expr) -> Expr:
+        place = indices[i[along:end]].astype("int64")
+        place = expr.minimum(expr.maximum(expr.where(place < 0, place + length, place), 0), length - 1)
+        return x[(*i[:along], place, *i[end:])]
+
+    return stage((*x.extents[:along], *indices.extents, *x.extents[along + 1 :]), element)

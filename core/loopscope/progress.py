@@ -1,0 +1,49 @@
+"""A progress bar for work that turns out to be long."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+_PATIENCE = 1.5  # seconds before a bar appears
+_COUNTED = "{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}<{remaining}]"
+
+
+def bar(label: str, total: float | None, **options: Any) -> Any:
+    from tqdm import tqdm
+
+    return tqdm(desc=label, total=total, file=sys.stderr, leave=False, miniters=0, **options)
+
+
+def is_watched() -> bool:
+    """Work on another thread, such as the explorer's, reports in its own way."""
+    return threading.current_thread() is threading.main_thread() and sys.stderr is not None
+
+
+@contextmanager
+def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call with how much is done. With no `total`, the bar shows only the time."""
+    start, shown = time.monotonic(), list[Any]()
+
+    def report(done: int) -> None:
+        if not shown and done != total and time.monotonic() - start > _PATIENCE and is_watched():
+            shown.append(bar(label, total, initial=done, bar_format=_COUNTED if total else "{desc}: {elapsed}"))
+        for each in shown:
+            each.n = done
+            each.update(0)
+
+    try:
+        yield report
+    finally:
+        for each in shown:
+            each.close()
+
+
+def tracked(items: Iterable[Item], total: int, label: str) -> Iterator[Item]:
+    with progress(label, total) as report:
+        for done, item in enumerate(items, 1):
+            yield item
+            report(done)

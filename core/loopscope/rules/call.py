@@ -1,0 +1,58 @@
+"""What an implementation is told about the operator call that it schedules."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+from ..errors import ScheduleError, listing
+from ..ir import algebra
+from ..ir.definition import Sizes
+from ..ir.index import Index
+from ..runtime.targets import Target
+from ..scheduling import Schedule
+from .knobs import Knobs
+from .placement import Placement
+
+Option = TypeVar("Option")
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """`stage` has the operator's loops. If elementwise work was fused after the operator, it bears that work's name.
+
+    `inputs` are the names of the operator's inputs, and `shape` and `dtype` are those of its result.
+    """
+
+    stage: str
+    inputs: tuple[str, ...]
+    input_shapes: tuple[tuple[Any, ...], ...]
+    attributes: Mapping[str, Any]
+    shape: tuple[Any, ...]
+    dtype: str
+    target: Target
+    knobs: Knobs = field(repr=False)
+    _parts: Mapping[str, str] = field(repr=False)
+    _start: Schedule = field(repr=False)
+    _placement: Placement = field(repr=False)
+    _sizes: Sizes = field(repr=False)
+
+    def part(self, role: str) -> str:
+        """The name of one of the operator's inner stages, such as "pad" or "max"."""
+        if role not in self._parts:
+            raise ScheduleError(f"{self.stage} has no inner stage {role!r}; it has {listing(self._parts)}")
+        return self._parts[role]
+
+    def has_part(self, role: str) -> bool:
+        return role in self._parts
+
+    @cached_property
+    def _settled(self) -> Schedule:
+        """With the operator's inner stages inlined too, where the rules would."""
+        return self._placement.settled(self._start)
+
+    def _typical(self, extent: Index) -> int:
+        return max(int(algebra.evaluate(extent, self._sizes)), 1)
+
+    def _choose(self, stage: str, knob: str, options: list[Option]) -> Option:
+        return self.knobs.choice(f"{stage}: {knob}", options)
