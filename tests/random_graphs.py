@@ -101,7 +101,9 @@ class RandomGraph:
     def make_reduced(self, x):
         if self.random.random() < 0.2:
             return self.pick(ops.global_avg_pool, ops.global_max_pool)(x)
-        return self.pick(ops.sum, ops.mean, ops.max, ops.min)(x, self.pick(None, self.axis(x), self.axis(x)), self.pick(0, 1))
+        return self.pick(ops.sum, ops.mean, ops.max, ops.min)(
+            x, self.pick(None, self.axis(x), self.axis(x)), self.pick(0, 1)
+        )
 
     def make_moved(self, x):
         axis = self.axis(x)

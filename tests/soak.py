@@ -5,7 +5,6 @@ Every fifth schedule also runs under AddressSanitizer. With `opencl`, the schedu
 and knobs. It prints the share of schedules that have each kind of step.
 """
 
-from random_graphs import check_rules
 import sys
 import tempfile
 import traceback
@@ -16,6 +15,7 @@ from pathlib import Path
 
 from gpu_cases import random_case
 from loopscope.schedule.step import STEP_TYPES
+from random_graphs import check_rules
 from random_programs import kind_of
 from test_random_schedules import check_kept, check_sanitized, check_values
 

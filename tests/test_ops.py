@@ -1,4 +1,6 @@
-"""Operators equal NumPy's, and so do their baselines."""
+"""Every operator equals its NumPy reference, by every implementation, and misuse is explained."""
+
+import inspect
 
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from helpers import assert_equal, run, signed
 from loopscope import ops
 from loopscope.runtime.measuring import Problem, measure_baseline
 
-CASES = [
+EXACT = [
     (ops.identity, lambda a: a, [(2, 3)]),
     (lambda x: ops.reshape(x, (4, -1)), lambda a: a.reshape(4, -1), [(2, 3, 4)]),
     (lambda x: ops.reshape(x, (3, 0)), lambda a: a.reshape(3, 0), [(0, 5)]),
@@ -25,16 +27,108 @@ CASES = [
     (ops.matmul, np.matmul, [(5, 1, 2, 3), (6, 3, 4)]),
     (ops.matmul, np.matmul, [(3,), (2, 3, 4)]),
     (ops.matmul, np.matmul, [(3,), (3,)]),
+    (lambda x: ops.slice(x, [-1, 1], [-99, 99], [1, 0], [-2, 1]), lambda a: a[1:, ::-2], [(3, 7)]),
+    (lambda *x: ops.concat(x, -1), lambda *a: np.hstack(a), [(2, 3), (2, 0), (2, 1), (2, 4)]),
+    (lambda x: ops.pad(x, [(5, 4)], mode="reflect"), lambda a: np.pad(a, (5, 4), "reflect"), [(3,)]),
+    (lambda x: ops.pad(x, [(1, 0)], -np.inf), lambda a: np.pad(a, (1, 0), constant_values=-np.inf), [(3,)]),
 ]
 
 
-@pytest.mark.parametrize(("operator", "in_numpy", "shapes"), CASES)
-def test_operators(operator, in_numpy, shapes):
+@pytest.mark.parametrize(("operator", "in_numpy", "shapes"), EXACT)
+def test_operators(operator, in_numpy, shapes, tmp_path):
     inputs, arrays = [ls.placeholder(shape) for shape in shapes], [signed(*s, seed=n) for n, s in enumerate(shapes)]
     s = ls.Schedule(operator(*inputs), inputs=inputs)
     assert_equal(run(s, *arrays), in_numpy(*arrays))
     assert measure_baseline(Problem.of(s._plan.definition, None, None), ls.target(threads=1), repeats=1).correct
-    assert " = ops." in s.to_python()
+    s.save(tmp_path / "s.json")
+    assert " = ops." in s.to_python() == ls.load(tmp_path / "s.json").to_python()
+
+
+def tensor(*shape, dtype="float32"):
+    return ls.placeholder(shape, dtype)
+
+
+def arguments(name):
+    n, image, rows = ls.var("n"), tensor(2, 6, 9, 11), tensor(5, 70)
+    channels = [tensor(6) for _ in range(3)] + [ls.constant(np.linspace(0.5, 2, 6, dtype="float32"))]
+    special = {
+        "avg_pool": (tensor(1, 2, 5, 6, 7), 2, 1, 1),
+        "avg_pool2d": (image, (3, 2), 2, (1, 0, 1, 1), True, True),
+        "batch_norm": (image, *channels),
+        "bias_add": (image, tensor(6)),
+        "broadcast_to": (tensor(3, 1), (n, 3, 4)),
+        "cast": (tensor(9, dtype="int8"), np.float64),
+        "clip": (rows, -0.5, 0.25),
+        "concat": ([image, tensor(2, 1, 9, 11)], 1),
+        "conv": (tensor(2, 4, 30), tensor(4, 1, 3), 2, 1, 1, 4),
+        "conv2d": (image, tensor(20, 3, 3, 2), (1, 2), (1, 0, 2, 1), (2, 1), 2),
+        "dense": (tensor(n, 20), ls.constant(signed(33, 20)), tensor(33)),
+        "gather": (rows, tensor(2, 3, dtype="int32"), 1),
+        "layer_norm": (rows, tensor(70), tensor(70)),
+        "lrn": (image, 4, 2.0),
+        "matmul": (tensor(3, 13, 20), tensor(3, 20, 35)),
+        "max_pool": (tensor(2, 3, 20, dtype="int8"), 3, 2, 1, True),
+        "max_pool2d": (image, 3, 2, 1),
+        "pad": (rows, [(1, 2), (3, 0)], 0, "wrap"),
+        "quotient": (tensor(40, dtype="int32"), ls.constant(np.int32(-7))),
+        "reshape": (tensor(n, 6), (n, 2, 3)),
+        "slice": (tensor(n, 9), [1, 2], [2**31, -1], None, [1, 3]),
+        "squeeze": (tensor(3, 1, 4, 1),),
+        "tile": (tensor(2, 3), (2, 3)),
+        "unsqueeze": (rows, (0, -1)),
+        "where": (tensor(5, 1, dtype="bool"), rows, tensor(70)),
+    }
+    special |= dict.fromkeys(("sum", "mean", "max", "min"), (rows, 1))
+    special |= {each: (tensor(40, dtype="bool"),) * (2 - ("not" in each)) for each in ops.__all__ if "logical" in each}
+    required = [p for p in inspect.signature(getattr(ops, name)).parameters.values() if p.default is p.empty]
+    return special.get(name) or (image, tensor(9, 11))[: len(required)]
+
+
+@pytest.mark.parametrize("name", ops.__all__)
+def test_each_operator_equals_its_reference_by_each_implementation(name):
+    result = getattr(ops, name)(*arguments(name))
+    table = ls.check_operator(result, ls.target("cpu", threads=2))
+    assert table["applies"].any()
+    assert "__kernel" in ls.auto_schedule(result, "opencl").source("opencl")
+    assert f" = ops.{name}(" in ls.Schedule(result).to_python()
+
+
+def test_go_to_definition_lands_on_the_definition_and_its_implementations():
+    file = inspect.getsourcefile(inspect.unwrap(ops.conv2d))
+    assert file.endswith("convolution.py") and "def conv2d" in inspect.getsource(ops.conv2d)
+    assert {each.place[0] for each in ops.conv2d.implementations} == {file}
+
+
+def by_both(result, *arrays):
+    """With no steps, and by the rules."""
+    return [run(s, *arrays) for s in (ls.Schedule(result), ls.auto_schedule(result))]
+
+
+@pytest.mark.parametrize(("counting", "expected"), [(True, [1, 3, 2]), (False, [1.5, 3, 4])])
+def test_an_average_pool_in_ceil_mode(counting, expected):
+    pooled = ops.avg_pool2d(tensor(1, 1, 1, 4), (1, 3), (1, 2), (0, 1), ceil_mode=True, count_include_pad=counting)
+    for result in by_both(pooled, np.float32([[[[1, 2, 3, 4]]]])):
+        assert result.ravel().tolist() == expected
+
+
+@pytest.mark.parametrize(("size", "expected"), [(2, [1 / 6, 1 / 7, 3 / 10]), (3, [1 / 6, 2 / 15, 3 / 14])])
+def test_lrn_windows_of_even_and_odd_size(size, expected):
+    normalized = ops.lrn(tensor(1, 3, 1, 1), size, alpha=size, beta=1, bias=1)
+    for result in by_both(normalized, np.float32([1, 2, 3]).reshape(1, 3, 1, 1)):
+        assert_equal(result.ravel(), np.float32(expected))
+
+
+def test_padding_never_wins_a_max_pool():
+    for result in by_both(ops.max_pool2d(tensor(1, 1, 2, 2), 3, 1, 1), np.full((1, 1, 2, 2), -5, "float32")):
+        assert (result == -5).all()
+
+
+def test_inner_stages_take_the_name_of_their_call():
+    x = tensor(3, 4)
+    assert ls.Schedule(ops.softmax(ops.softmax(x))).stages[3:] == [
+        "softmax", "softmax_1_max", "softmax_1_exp", "softmax_1_sum", "softmax_1",
+    ]  # fmt: skip
+    assert ls.Schedule(ops.conv2d(tensor(1, 2, 5, 5), tensor(3, 2, 3, 3), padding=1, name="C")).stages == ["C_pad", "C"]
 
 
 @pytest.mark.parametrize(
@@ -44,10 +138,31 @@ def test_operators(operator, in_numpy, shapes):
         (lambda x: ops.reshape(x, (4, -1)), "6 elements"),
         (lambda x: ops.reshape(x, (-1, -1)), "only one extent"),
         (lambda x: ops.transpose(x, (0, 0)), "each axis"),
-        (lambda x: ops.add(x, ops.transpose(x)), "cannot broadcast"),
+        (lambda x: ops.add(x, ops.transpose(x)), r"ops.add: cannot broadcast \(2, 3\) with \(3, 2\)"),
         (lambda x: ops.add(x, 1), "takes tensors"),
         (lambda x: ops.matmul(x, x), "as many columns"),
         (lambda x: ops.bias_add(x, x), r"bias of shape \(3,\)"),
+        (lambda x: ops.conv2d(x, x), "4 axes"),
+        (lambda x: ops.conv2d(tensor(1, 3, 8, 8), tensor(4, 2, 3, 3)), r"\(4, 2, 3, 3\).*\(1, 3, 8, 8\)"),
+        (lambda x: ops.conv2d(tensor(1, 4, 8, 8), tensor(3, 2, 3, 3), groups=2), "do not divide"),
+        (lambda x: ops.conv2d(tensor(1, 1, 2, 8), tensor(1, 1, 3, 3)), "does not fit"),
+        (lambda x: ops.conv2d(tensor(1, 1, 8, 8), tensor(1, 1, 3, 3), stride=0), "stride must be"),
+        (lambda x: ops.conv2d(tensor(1, 1, 8, 8), tensor(1, 1, 3, 3), padding=(1, 1, 1)), "padding must be"),
+        (lambda x: ops.conv2d(tensor(1, 1, 8, 8), tensor(1, 1, 3, 3), strides=2), "it takes x, w, stride"),
+        (lambda x: ops.max_pool2d(tensor(1, 1, 8, 8), 2, 2, 2), "smaller than the window"),
+        (lambda x: ops.avg_pool2d(tensor(1, 1, 8, 8), 2, 2, ceil_mode="yes"), "True or False"),
+        (lambda x: ops.softmax(x, axis=2), "no axis 2"),
+        (lambda x: ops.softmax(tensor(3, dtype="int32")), "ops.cast"),
+        (lambda x: ops.sum(x, (0, -2)), "twice"),
+        (lambda x: ops.concat([x, tensor(3, 3)], 1), r"\(2, 3\).*\(3, 3\)"),
+        (lambda x: ops.concat(x), "a list of tensors"),
+        (lambda x: ops.clip(tensor(3, dtype="int8"), 0.5), "cannot hold"),
+        (lambda x: ops.clip(x, x), "is an attribute"),
+        (lambda x: ops.pad(x, [(1, 1)]), "for each axis"),
+        (lambda x: ops.pad(x, [(1, 1)] * 2, 3, "edge"), "no value"),
+        (lambda x: ops.squeeze(x, 0), "is not 1"),
+        (lambda x: ops.lrn(x, 2.5), "whole number"),
+        (lambda x: ops.gelu(x, "fast"), "'none' or 'tanh'"),
     ],
 )
 def test_misuse_is_explained(call, message):

@@ -4,6 +4,7 @@ const TABS = {
   timings: ["Timings", timingsTab],
   history: ["History", historyTab],
   sweep: ["Sweep", sweepTab],
+  groups: ["Groups", groupsTab],
   breakdown: ["Breakdown", breakdownTab],
   traversal: ["Traversal", traversalTab],
   cache: ["Cache", cacheTab],

@@ -37,17 +37,19 @@ function toolbarPanel(data, ui) {
   return [
     h("div", { class: "ls-row", "data-state": data.state },
       button("☰", () => ui.act("switch", { session: null }), { title: "Gallery", "aria-label": "Gallery" }),
+      data.whole && button("↩", () => ui.act("leave_group"), { title: `Back to ${data.whole}`, "aria-label": "Back to the whole" }),
       h("b", { class: "ls-title", title: data.title }, data.title),
       choice("Target", target, targets, (place) => ui.act("use_target", data.targets[place].choice), { class: "ls-target", title: data.targets[target]?.label }),
       travel("↶ Undo", "undo", data.undo),
       travel("↷ Redo", "redo", data.redo),
+      button("Auto-schedule", () => ui.act("auto_schedule"), { title: "Schedule by rules, as a new branch of the history", disabled: Boolean(data.errand) }),
       exportMenu(ui),
       h("span", { class: "ls-status", role: "status" },
-        timingOf(data.timing) ?? h("span", { class: "ls-about" }, data.busy ? "measuring…" : "not measured"),
+        timingOf(data.timing) ?? h("span", { class: "ls-about" }, data.errand ? `${data.errand}…` : data.busy ? "measuring…" : "not measured"),
         data.transfers && h("small", null, data.transfers),
         data.ratio && h("span", { class: "ls-ratio" }, data.ratio)),
       data.busy
-        ? button([h("i", { class: "ls-spinner" }), "Stop"], () => ui.act("stop"), { class: "ls-run", title: `Measuring ${data.busy}` })
+        ? button([h("i", { class: "ls-spinner" }), "Stop"], () => ui.act("stop"), { class: "ls-run", title: data.errand ?? `Measuring ${data.busy}` })
         : button("Measure", () => ui.act("measure"), { class: "ls-run", title: "Measure this schedule again" })),
     noticeOf(data.notice),
     noticeOf(advice && { text: advice }),

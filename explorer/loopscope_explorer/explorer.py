@@ -123,7 +123,7 @@ def explore(
     data: Mapping[str, Any] | None = None,
     timeout: float = DEFAULT_TIMEOUT,
 ) -> Explorer:
-    """Opens the explorer on a tensor, a schedule or a saved file, or with no argument on a gallery.
+    """Opens the explorer on a tensor, a schedule, a saved file or an ONNX model, or with no argument on a gallery.
 
     `baseline` is a function of the input arrays that returns the outputs, or False for none. By default it is
     NumPy, where NumPy has a natural way. `timeout` limits each measurement, in seconds.
@@ -135,6 +135,7 @@ def explore(
     )
     if isinstance(source, str | os.PathLike):
         bench.open(load_session(source, bench.target, sizes, data, baseline))
+        bench.options["tab"] = "groups" if bench.session.is_model else "timings"
     elif source is not None:
         schedule = source if isinstance(source, ls.Schedule) else ls.Schedule(source)
         bench.open(Session(schedule, bench.target, sizes, data, baseline))

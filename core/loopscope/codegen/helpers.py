@@ -63,7 +63,7 @@ _VECTOR_FLOAT = {
 }
 # They give b if either is NaN, which is what one x86 instruction does.
 _ONE_SIDED = {"larger": (">", "max"), "smaller": ("<", "min")}
-_ARITY = {"fma": 3, "accumulate": 3, "sqrt": 1, "exp": 1, "log": 1, "tanh": 1, "erf": 1}
+_ARITY = {"fma": 3, "accumulate": 3, "sqrt": 1, "exp": 1, "log": 1, "tanh": 1, "erf": 1, "inverse_three_quarters": 1}
 
 
 class Helpers:
@@ -115,7 +115,9 @@ class Helpers:
             return f"{signature} {{ return {self.function(name, wide)}({splats})[0]; }}"
         if name == "splat":
             return f"(T x) {{ return (V){{{', '.join('x' * ctype.lanes)}}}; }}"
-        if ctype.is_float and (routine := math_routines.template(name, ctype.dtype) or _VECTOR_FLOAT.get(name)):
+        # Its instructions take no vector of two, which goes lane by lane so that every width gives the same bits.
+        fits = name != "inverse_three_quarters" or ctype.lanes > 2
+        if fits and ctype.is_float and (routine := math_routines.template(name, ctype.dtype, ctype.lanes) or _VECTOR_FLOAT.get(name)):
             return re.sub(r"#\((.*?)\)", lambda m: f"@splat({literal(float(m[1]), ctype.dtype)})", routine)
         if name in _ONE_SIDED:
             (comparison, word), width = _ONE_SIDED[name], ctype.lanes * ctype.element_bytes

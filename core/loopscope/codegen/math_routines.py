@@ -98,6 +98,23 @@ _TEMPLATES = {
     result = @select((M)(a < #(0)) & (M)(size < #(inf)) & ~whole, #(nan), result);
     return @select((M)(b == #(0)) | (M)(a == #(1)), #(1), result);
 }""",
+    "inverse_three_quarters": """(V a) { /* a^(-3/4) */
+    M done = {0};
+    V result = a;
+#if defined(__FMA__) && defined(__AVX__) && !defined(__AVX512F__) && $narrow
+    V r, y; /* y estimates a^(-1/4). e is its error, which is NaN or 1 for every special value */
+    __asm__("vrsqrtps %1, %0" : "=x"(r) : "x"(a));
+    __asm__("vrsqrtps %1, %0" : "=x"(y) : "x"(a * r));
+    V cube = y * y * y, e = @fma(-(a * y), cube, #(1));
+    result = @fma(cube * e, @fma(e, #(0.65625), #(0.75)), cube);
+    done = (M)(e < #(0.01));
+    int lanes;
+    __asm__("vmovmskps %1, %0" : "=r"(lanes) : "x"(done));
+    if (__builtin_expect(lanes == (1 << sizeof a / 4) - 1, 1)) return result;
+#endif
+    V root = @sqrt(@select((M)(a == #(-inf)), #(inf), a + #(0)));
+    return @select(done, result, #(1) / (root * @sqrt(root)));
+}""",
     "tanh": """(V a) { /* t / (t + 2) for t = e^2x - 1 */
     M n;
     V x = @abs(a), p = @expm1_reduced(@select((M)(x > #(20)), #(40), x + x), #(-0.0), &n);
@@ -116,8 +133,8 @@ _TEMPLATES = {
 }
 
 
-def template(name: str, dtype: str) -> str | None:
-    return Template(_TEMPLATES[name]).substitute(_constants(dtype)) if name in _TEMPLATES else None
+def template(name: str, dtype: str, lanes: int) -> str | None:
+    return Template(_TEMPLATES[name]).substitute(_constants(dtype), narrow=int(lanes <= 8)) if name in _TEMPLATES else None
 
 
 def _horner(result: str, variable: str, coefficients: Sequence[float]) -> str:

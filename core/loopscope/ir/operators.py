@@ -23,6 +23,14 @@ TARGETS = {"cpu": ("cpu",), "gpu": ("cuda", "opencl"), "cuda": ("cuda",), "openc
 _OPERATORS: dict[str, Operator] = {}
 
 
+_changes: list[str] = []
+
+
+def revision() -> int:
+    """It grows whenever an implementation is added or removed, so that a view can tell that it is out of date."""
+    return len(_changes)
+
+
 def _is_ours(function: Callable[..., Any]) -> bool:
     return str(getattr(function, "__module__", "")).startswith("loopscope.")
 
@@ -150,6 +158,7 @@ class Operator:
         def register(schedule: Function) -> Function:
             label = checked_name(name or getattr(schedule, "__name__", "").strip("_") or "mine")
             self._implementations[label, target] = Implementation(label, target, priority, schedule, when)
+            _changes.append(label)
             return schedule
 
         return register
@@ -161,6 +170,7 @@ class Operator:
             raise DefinitionError(f"{self.name} has no implementation {brief(repr(name))}; it has {known}")
         for key in found:
             del self._implementations[key]
+            _changes.append(name)
 
 
 def operator(reference: Callable[..., Any]) -> Callable[[Callable[..., Tensor]], Operator]:

@@ -23,7 +23,7 @@ def _lowered(body: Block, vector_bytes: int) -> Block:
     for each in (
         partial(as_serial, kinds=(*GPU_AXES, COOPERATIVE)),
         _without_threads,
-        powers.expand_constant_powers,
+        partial(powers.expand_constant_powers, on_cpu=True),
         partial(padding.pad_edge_tiles, vector_bytes=vector_bytes),
         partial(vectors.cut_long_vectors, vector_bytes=vector_bytes),
         vectors.sink_vector_loops,

@@ -11,11 +11,15 @@ from ..ir.rewrite import Rewriter
 _LARGEST = 4  # beyond this, the products' rounding errors pass the stated bound
 
 
-def expand_constant_powers(block: Block) -> Block:
-    return rewrite(block, _Powers())
+def expand_constant_powers(block: Block, on_cpu: bool = False) -> Block:
+    return rewrite(block, _Powers(on_cpu))
 
 
 class _Powers(Rewriter):
+    def __init__(self, on_cpu: bool) -> None:
+        super().__init__()
+        self.on_cpu = on_cpu
+
     def visit(self, node: Node) -> Node:
         node = super().visit(node)
         if not (isinstance(node, Op) and node.name == "power" and isinstance(node.operands[1], Const)):
@@ -23,6 +27,8 @@ class _Powers(Rewriter):
         base, exponent, dtype = node.operands[0], node.operands[1].value, node.dtype
         if not abs(exponent) <= _LARGEST or exponent * 4 % 1 or (exponent < 0 and dtype not in dtypes.FLOATS):
             return node
+        if self.on_cpu and exponent == -0.75 and dtype == "float32":
+            return Op("inverse_three_quarters", base)  # two roots and a division would all queue for the divider
         whole, quarters = divmod(int(abs(exponent) * 4), 4)
         if quarters:
             # pow treats -inf like inf, and -0 like 0. sqrt does neither.

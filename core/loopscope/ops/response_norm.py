@@ -39,7 +39,8 @@ def lrn(x: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: flo
 
     def element(n: Expr, c: Expr, *place: Expr) -> Expr:
         near = wide[(n, c + r, *place)]
-        return x[(n, c, *place)] / (bias + alpha / size * expr.sum(near * near, axis=r)) ** beta
+        base = bias + alpha / size * expr.sum(near * near, axis=r)
+        return x[(n, c, *place)] * base**-beta if beta % 1 else x[(n, c, *place)] / base**beta
 
     return stage(x.extents, element, loops=loops)
 
@@ -52,7 +53,7 @@ def _has_images(call: Call) -> bool | str:
 def plane_vectors(s: Schedule, call: Call) -> Schedule:
     """Vectors run along a whole plane, so that only its last one is partial. Each sum stays in a register."""
     out, knobs = call.stage, call.knobs
-    width = call.target.lanes(call.dtype) * knobs.choice("vectors", [2, 1, 4])
+    width = call.target.lanes(call.dtype) * knobs.choice("vectors", [4, 1, 2, 8])
     s = s.inline(call.part("pad")).fuse(out, "y", "x", into="p").split(out, "p", width, into=("po", "lane"))
     s = s.reorder(out, *knobs.order("walk", ["c", "po"]), "r", "lane")
     s = s.cache_write(out, at=s.loops(out)[2]).unroll(out, "r").vectorize(out, "lane")

@@ -187,7 +187,7 @@ def _sums_along_rows(reading: Reading, data: Sequence[str]) -> bool:
 def _by_partial_sums(s: Schedule, reading: Reading, data: list[str], outer: Sequence[str], call: Call) -> Schedule:
     name, run = reading.name, reading.run(reading.sums, reading.reads)
     length = reading.length(*run)
-    s, along = fused(s, name, run)
+    s, along = fused(ordered(s, name, reading.sums), name, run)
     if not reading.data and length > 4 * _CHUNK and not reading.placed.path:
         s, chunks, _ = split(s, name, along, _CHUNK)
         s, partial = _factored(s, name, chunks, None)

@@ -117,11 +117,9 @@ class Placement:
         kind = self.kinds[name] = chained or ("root" if alone else self._best_kind(stage, uses, *roots))
         root = self.roots[name] = name if kind == "root" or not roots else roots.pop()
         self._counts[root, kind] = self._counts.get((root, kind), 0) + 1
-        if kind in ("root", "ahead"):
-            self.roots[name] = name if kind == "root" else root
-            moving = [(n, axis) for n, axis in enumerate(stage.axes) if axis.extent != ONE and kind == "root"]
-            self._aligned[name] = {axis: Shared(n, False) for n, axis in moving}
-            self.shared[name] = {n: False for n, _ in moving}
+        moving = {axis: Shared(n, False) for n, axis in enumerate(stage.axes) if axis.extent != ONE}
+        self.shared[name] = dict(moving.values())
+        self._aligned.setdefault(name, moving if kind == "root" else {})
         if kind not in ("inlined", "absorbed"):
             uses = {_Use(name, tuple(axis.index for axis in stage.axes), self._typical(stage.shape))}
         terms = self._typical(tuple(axis.extent for axis in stage.reduce_axes))

@@ -36,7 +36,7 @@ def checked_input(name: str, tensor: Tensor, value: Any) -> np.ndarray:
 def check_output(name: str, tensor: Tensor, value: Any) -> None:
     if not isinstance(value, np.ndarray):
         raise ArgumentError(f"out= must give a NumPy array for {name}, not {type(value).__name__}")
-    if value.dtype.name != tensor.dtype:
+    if value.dtype != tensor.dtype and value.dtype.name != tensor.dtype:
         raise ArgumentError(f"the out= array for {name} must be {tensor.dtype}, but is {value.dtype}")
     if not value.flags.writeable or any(
         n > 1 and not step for n, step in zip(value.shape, value.strides, strict=True) if value.size

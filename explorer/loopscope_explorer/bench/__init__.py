@@ -8,11 +8,12 @@ from threadpoolctl import threadpool_info
 import loopscope as ls
 from loopscope.runtime.compiler import toolchain
 
-from . import analyses, compiler, gpu, kernels, page
+from . import analyses, automatic, compiler, gpu, kernels, page
 from .figures import Figure
 
 SUITES = {
     "kernels": kernels.figures,
+    "auto": automatic.figures,
     "compiler": compiler.figures,
     "analyses": analyses.figures,
     "page": page.figures,

@@ -1,9 +1,13 @@
 """One line of the benchmark's report."""
 
 import statistics
+import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
+
+import psutil
 
 from loopscope.units import format_seconds
 
@@ -37,3 +41,24 @@ def latency(work: str, samples: list[float], goal: float) -> Figure:
         format_seconds(goal),
         median <= goal,
     )
+
+
+class PeakMemory:
+    """The most that this process and its children held together while it was open, looked at every 50 ms."""
+
+    def __enter__(self) -> "PeakMemory":
+        self.bytes, self._done = 0, threading.Event()
+        self._thread = threading.Thread(target=self._watch, daemon=True)
+        self._thread.start()
+        return self
+
+    def _watch(self) -> None:
+        process = psutil.Process()
+        while not self._done.wait(0.05):
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                self.bytes = max(self.bytes, sum(each.memory_info().rss for each in family))
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+        self._thread.join()

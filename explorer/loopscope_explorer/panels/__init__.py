@@ -5,10 +5,30 @@ from typing import Any
 
 from ..state.session import describe
 from ..state.workbench import Pending, Workbench
-from . import breakdown, cache, code, dag, gallery, history, launch, roofline, steps, sweep, timings, toolbar, traversal
+from . import (
+    breakdown,
+    cache,
+    code,
+    dag,
+    gallery,
+    groups,
+    history,
+    launch,
+    roofline,
+    steps,
+    sweep,
+    timings,
+    toolbar,
+    traversal,
+)
 
 Panel = Callable[[Workbench], dict[str, Any]]
-_EVERYWHERE: dict[str, Panel] = {"timings": timings.view, "history": history.view, "sweep": sweep.view}
+_EVERYWHERE: dict[str, Panel] = {
+    "timings": timings.view,
+    "history": history.view,
+    "sweep": sweep.view,
+    "groups": groups.view,
+}
 _CPU_TABS = _EVERYWHERE | {
     "breakdown": breakdown.view,
     "traversal": traversal.view,

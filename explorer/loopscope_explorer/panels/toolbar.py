@@ -82,7 +82,10 @@ def view(bench: Workbench) -> dict[str, Any]:
         "redo": state.redo and str(state.redo.step),
         "timing": summary(m),
         "ratio": m and baseline and _against(m, baseline, session.baseline_on(device)),
-        "busy": not session.paused and (job.label if job else "this schedule" if m is None else None),
+        "whole": session.whole and session.whole.title,
+        "errand": session.errand and session.errand.label,
+        "busy": (job and (session.errand or not session.paused) and job.label)
+        or (m is None and not (session.paused or session.is_model) and "this schedule"),
         "baseline_trouble": f"The baseline is not shown: {baseline.message}"
         if baseline and not baseline.correct
         else None,

@@ -10,6 +10,7 @@ from loopscope.errors import brief
 from loopscope.schedule.step import Step, step_from_dict
 
 from ..gallery import EXAMPLES
+from . import groups
 from .history import factors_of, with_factor
 from .session import Notice, Session, describe
 from .sweeps import Sweep
@@ -115,6 +116,7 @@ def use_target(bench: Workbench, kind: str = "cpu", threads: int | None = None, 
 
 @_action()
 def stop(bench: Workbench) -> None:
+    bench.session.errand = None
     bench.session.paused = True
     for each in bench.session.sweeps:
         each.stopped = True
@@ -153,6 +155,23 @@ def adopt(bench: Workbench, point: Sequence[int]) -> None:
     steps = latest.steps_at(tuple(point))
     session.history.root.schedule._replay(steps)
     session.go(session.history.follow(session.history.root, steps))
+
+
+@_action()
+def auto_schedule(bench: Workbench, with_parts: bool = False) -> None:
+    groups.schedule_whole(bench.session, with_parts)
+
+
+@_action("groups")
+def open_group(bench: Workbench, name: str, implementation: str | None = None) -> None:
+    bench.open(groups.opened(bench.session, name, implementation))
+    bench.options["tab"] = "timings"
+
+
+@_action()
+def leave_group(bench: Workbench) -> None:
+    bench.open(bench.session.whole or bench.session)
+    bench.options["tab"] = "groups"
 
 
 @_action()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import NamedTuple
 
 from loopscope import Measurement, Schedule, ScheduleError
@@ -48,12 +49,12 @@ class History:
         self.root = self.current = State(0, start)
         self.states = [self.root]
 
-    def child(self, parent: State, step: Step) -> State:
-        """The state after a step. One that was reached before is used again, with its timings."""
+    def child(self, parent: State, step: Step, ready: Schedule | None = None) -> State:
+        """The state after a step, whose schedule may be `ready`. One reached before is used again, with its timings."""
         for known in parent.children:
             if known.step == step and repr(known.step) == repr(step):  # 2.0 equals 2, but is no factor
                 return known
-        state = State(len(self.states), parent.schedule.apply(step), parent)
+        state = State(len(self.states), ready or parent.schedule.apply(step), parent)
         self.states.append(state)
         parent.children.append(state)
         parent.redo = parent.redo or state
@@ -63,6 +64,17 @@ class History:
         for step in steps:
             start = self.child(start, step)
         return start
+
+    def graft(self, line: Iterable[Schedule]) -> State:
+        """Like `follow` from the root, for steps that `stepwise` has already applied."""
+        state = self.root
+        for schedule in line:
+            state = self.child(state, schedule.steps[-1], schedule)
+        return state
+
+    def stepwise(self, steps: Iterable[Step]) -> list[Schedule]:
+        """The schedule after each step. It changes nothing, so it may run on another thread."""
+        return list(accumulate(steps, Schedule.apply, initial=self.root.schedule))[1:]
 
     def go(self, state: State) -> None:
         self.current = state

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from loopscope import BuildError, Measurement, Schedule, ScheduleError, Target
-from loopscope.runtime.measuring import measure, measure_baseline
+from loopscope.runtime.measuring import Problem, measure, measure_baseline
 
 from .background import Job
 from .history import State
@@ -22,8 +22,10 @@ def next_measurement(session: Session, timeout: float) -> Job | None:
     if session.paused:
         return None
     device = session.target.device
-    if device not in session.current.timings or session.current in session.again:
+    if session.current in session.again or not (device in session.current.timings or session.is_model):
         return _of_state(session, session.current, timeout)
+    if session.is_model:
+        return None
     if session.baseline and (device not in session.baselines or None in session.again):
         return _of_baseline(session, timeout)
     for sweep in session.sweeps[-1:]:
@@ -59,10 +61,8 @@ def _retry(session: Session, state: State | None, job: Job) -> Job:
     return replace(job, work=work, keep=keep)
 
 
-def _timed(
-    session: Session, target: Target, timeout: float, schedule: Schedule, cancel: threading.Event
-) -> Measurement:
-    return measure(session.problem, schedule._plan, schedule.steps, target, timeout=timeout, cancel=cancel)
+def timed(problem: Problem, target: Target, timeout: float, schedule: Schedule, cancel: threading.Event) -> Measurement:
+    return measure(problem, schedule._plan, schedule.steps, target, timeout=timeout, cancel=cancel)
 
 
 def _keeper(device: str, keep: Callable[[Measurement], None]) -> Callable[[Measurement | Exception], None]:
@@ -77,7 +77,7 @@ def _keeper(device: str, keep: Callable[[Measurement], None]) -> Callable[[Measu
 
 def _of_state(session: Session, state: State, timeout: float) -> Job:
     target = session.target
-    work = partial(_timed, session, target, timeout, state.schedule)
+    work = partial(timed, session.problem, target, timeout, state.schedule)
     return Job((state, target), f"state {state.number}", work, _keeper(target.device, partial(session.record, state)))
 
 
@@ -100,6 +100,8 @@ def _of_point(session: Session, sweep: Sweep, point: Point, timeout: float) -> J
     target = session.target
 
     def work(cancel: threading.Event) -> Measurement:
-        return _timed(session, target, timeout, session.history.root.schedule._replay(sweep.steps_at(point)), cancel)
+        return timed(
+            session.problem, target, timeout, session.history.root.schedule._replay(sweep.steps_at(point)), cancel
+        )
 
     return Job((sweep, point), "the sweep", work, _keeper(target.device, partial(sweep.results.__setitem__, point)))

@@ -12,6 +12,7 @@ from loopscope.runtime.measuring import Problem
 from loopscope.schedule.plan import Plan
 from loopscope.schedule.step import Step
 
+from .background import Job
 from .history import History, State, factors_of, replayable, with_factor
 from .sweeps import Sweep
 
@@ -72,6 +73,11 @@ class Session:
         self.compared: State | None = None
         self.notice: Notice | None = None
         self.paused = False
+        self.errand: Job | None = None  # what a button has asked for; it goes ahead of every timing
+        self.is_model = False  # then its groups are timed, and the whole only on request
+        self.name = ""
+        self.whole: Session | None = None  # of which this is a group
+        self.parts: dict[str, Session] = {}  # the groups that were opened, by their keys
         # As in a `Record`, None stands for the baseline.
         self.again: set[State | None] = set()  # asked to be measured once more
         self.retried: set[State | None] = set()  # measured once more because the machine was busy
@@ -89,7 +95,7 @@ class Session:
         sizes = [f"{name} = {value}" for name, value in self.problem.named_sizes.items()]
         definition = self.problem.definition
         shapes = [f"{definition.names[t]}[{', '.join(map(str, t.shape))}]" for t in definition.outputs[:3]]
-        return ", ".join(shapes + sizes)
+        return f"{self.name}: " * bool(self.name) + ", ".join(shapes + sizes)
 
     def baseline_on(self, device: str) -> str:
         return "cuBLAS" if device.endswith(", CUDA") else self.baseline_name

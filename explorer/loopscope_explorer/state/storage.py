@@ -7,11 +7,12 @@ from typing import Any
 
 from loopscope import Measurement, Schedule, Target
 from loopscope.documents import Arrays, read_document, reading, write_document
-from loopscope.files import PathLike
+from loopscope.files import PathLike, as_path
 from loopscope.ir.definition import concrete
 from loopscope.schedule.step import step_from_dict
 from loopscope.scheduling import FORMAT_VERSION as SCHEDULE_VERSION
 
+from ..opening import open_computation
 from .history import factors_of
 from .session import Session
 from .sweeps import Sweep
@@ -50,6 +51,7 @@ def save_session(session: Session, path: PathLike) -> None:
             for state in session.history.states
         ],
         "baseline": session.baseline_name,
+        "model": session.is_model,
         "timings": [{"state": state and state.number, **asdict(m)} for state, m in session.records],
         "sweeps": [
             {
@@ -69,7 +71,9 @@ def save_session(session: Session, path: PathLike) -> None:
 
 
 def load_session(path: PathLike, target: Target, sizes: Any, data: Any, baseline: Callable[..., Any] | bool) -> Session:
-    """From a history or a saved schedule. Saved timings do not hold for other sizes or data, and are left out."""
+    """From a history, a schedule or a model. Saved timings do not hold for other sizes or data, and are left out."""
+    if as_path(path).suffix.lower() == ".onnx":
+        return _model_session(path, target, sizes, data, baseline)
     kind, content, arrays = read_document(path, {"history": FORMAT_VERSION, "schedule": SCHEDULE_VERSION})
     as_saved = kind == "history" and sizes is None and data is None
     with reading(path):
@@ -91,8 +95,19 @@ def load_session(path: PathLike, target: Target, sizes: Any, data: Any, baseline
     return session
 
 
+def _model_session(path: PathLike, target: Target, sizes: Any, data: Any, baseline: Any) -> Session:
+    schedule = open_computation(path)
+    # A named size is nearly always the batch.
+    ones = {var.name: 1 for t in schedule.inputs for var in (t.extents[0].variables if t.ndim else ()) if not data}
+    session = Session(
+        schedule, target, ones | dict(sizes) if isinstance(sizes, Mapping) else sizes or ones, data, baseline
+    )
+    session.is_model, session.name = True, as_path(path).name
+    return session
+
+
 def _restore_tree(session: Session, content: Mapping[str, Any]) -> None:
-    history = session.history
+    history, session.is_model = session.history, bool(content.get("model"))
     for entry in content["states"][1:]:
         history.child(session.state(entry["parent"]), step_from_dict(entry["step"]))
     for state, entry in zip(history.states, content["states"], strict=True):

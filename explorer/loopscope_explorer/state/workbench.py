@@ -98,10 +98,14 @@ class Workbench:
         return next((job for job, timed in self._wanted if not timed and not self.closed), None)
 
     def _next_timing(self) -> Job | None:
-        if self.closed or not self.active or self.active.paused:
+        if self.closed or not self.active:
             return None
+        if errand := next((each.errand for each in self.sessions if each.errand), None):
+            return errand
         session, job = self.active, next_measurement(self.active, self.timeout)
-        if session.target.device in session.current.timings:
+        if session.paused:
+            return None
+        if session.target.device in session.current.timings or (session.is_model and job is None):
             job = next((wanted for wanted, timed in self._wanted if timed), job)
         if job is None:
             return None

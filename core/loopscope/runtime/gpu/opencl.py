@@ -110,12 +110,12 @@ class Driver:
 
     def run(self, calls: Sequence[Call], buffers: Sequence[Any], sizes: Sequence[int], times: int) -> float:
         with _opencl() as cl:
-            launches = []
-            for call in calls:
-                kernel = self._kernels[call.kernel]
+            events = []
+            for call in list(calls) * times:
+                kernel = self._kernels[call.kernel]  # several calls may share it, so its arguments are set each time
                 for place, value in enumerate([*(buffers[slot] for slot in call.slots), *map(np.int64, sizes)]):
                     kernel.set_arg(place, value)
-                launches.append((kernel, tuple(g * b for g, b in zip(call.grid, call.block, strict=True)), call.block))
-            events = [cl.enqueue_nd_range_kernel(self._queue, *launch) for _ in range(times) for launch in launches]
+                items = tuple(g * b for g, b in zip(call.grid, call.block, strict=True))
+                events.append(cl.enqueue_nd_range_kernel(self._queue, kernel, items, call.block))
             events[-1].wait()
             return sum(event.profile.end - event.profile.start for event in events) / 1e9

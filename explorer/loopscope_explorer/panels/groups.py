@@ -1,0 +1,123 @@
+"""The fusion groups: each one's share of the time, what fusing gains, and why it has its implementation."""
+
+import threading
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from loopscope import LoopscopeError, Measurement, Schedule, auto_schedule
+from loopscope.graph.automatic import Graph, Reason
+from loopscope.graph.fusion import Group
+from loopscope.ir.operators import revision
+from loopscope.ir.printing import show
+from loopscope.runtime.measuring import Problem
+from loopscope.units import format_seconds
+
+from ..state.groups import graph_of, named_sizes
+from ..state.measurements import timed
+from ..state.session import Session
+from ..state.workbench import Pending, Workbench
+from .toolbar import summary
+
+
+class _Entry(NamedTuple):
+    alike: list[Group]
+    schedule: Schedule
+    reasons: list[Reason]
+
+
+def _survey(session: Session, target: Any, cancel: object) -> tuple[Graph, list[_Entry]]:
+    graph = graph_of(session, target)
+    return graph, [_Entry(each, graph.by_rules(each[0]), list(graph.reasons(each[0]))) for each in graph.distinct()]
+
+
+def view(bench: Workbench) -> dict[str, Any]:
+    session, target = bench.session, bench.session.target
+    graph, entries = bench.analysis(("groups", session, target, revision()), partial(_survey, session, target))
+    names = session.problem.definition.names
+    picked = [e for e in entries if any(names[t] == session.selection.stage for g in e.alike for t in g.tensors)]
+    chosen = next(iter(picked or entries[: len(entries) == 1]), None)
+    # Asked for first, since it is what the user is looking at.
+    detail = _detail(bench, graph, chosen) if chosen else None
+    timings = [_timing(bench, graph, entry.alike[0], _current(session, entry)) for entry in entries]
+    totals = [m.seconds * len(e.alike) if m and m.correct else 0.0 for e, m in zip(entries, timings, strict=True)]
+    done = sum(m is not None for m in timings)
+    rows = [
+        {
+            "name": entry.alike[0].name,
+            "operators": " → ".join(entry.alike[0].operators),
+            "shape": "×".join(map(show, entry.alike[0].output.extents)) or "scalar",
+            "count": len(entry.alike),
+            "implementation": "your steps"
+            if _current(session, entry).steps != entry.schedule.steps
+            else next(each.implementation for each in entry.reasons if each.chosen and each.file),
+            "timing": summary(m),
+            "share": total / sum(totals) if total else None,
+            "detail": detail if entry is chosen else None,
+        }
+        for entry, m, total in zip(entries, timings, totals, strict=True)
+    ]
+    about = f"{len(graph.groups)} groups, {len(entries)} of them distinct. Each is timed and checked by itself"
+    return {
+        "rows": sorted(rows, key=lambda row: -(row["share"] or 0)) if done == len(rows) else rows,
+        "done": done,
+        "single": len(graph.groups) == 1,
+        "edited": any(row["implementation"] == "your steps" for row in rows),
+        "about": "This is one group, shown as Auto-schedule would have it."
+        if len(graph.groups) == 1
+        else about + f"; together they take {format_seconds(sum(totals))}." * all(totals) + "." * (not all(totals)),
+    }
+
+
+def _current(session: Session, entry: _Entry) -> Schedule:
+    part = session.parts.get(entry.alike[0].key)
+    return part.current.schedule if part else entry.schedule
+
+
+def _timing(bench: Workbench, graph: Graph, group: Group, fused: Schedule | None) -> Measurement | None:
+    """Of this schedule of the group, or with None, of its operators scheduled one by one."""
+    session, target, sizes = bench.session, graph.target, named_sizes(graph, group)
+
+    def work(cancel: threading.Event) -> Measurement:
+        try:
+            s = fused or auto_schedule(graph.strategy(group).start, target, sizes=sizes, fuse=False)
+            data = session.problem.given if len(graph.groups) == 1 else {}
+            given = {name: data[name] for name in map(group.whole.names.get, group.inputs) if name in data}
+            return timed(Problem.of(s._plan.definition, sizes, given), target, bench.timeout, s, cancel)
+        except LoopscopeError as error:
+            return Measurement("unbuildable", str(error), target.device)
+
+    try:
+        return bench.analysis(("group", group, fused and fused.steps), work, timed=f"the group {group.name}")
+    except (Pending, LoopscopeError):  # the latter while measuring is stopped
+        return None
+
+
+def _detail(bench: Workbench, graph: Graph, entry: _Entry) -> dict[str, Any]:
+    group, verdict = entry.alike[0], None
+    if len(group.calls) > 1:
+        fused, apart = _timing(bench, graph, group, entry.schedule), _timing(bench, graph, group, None)
+        ratio = fused and apart and fused.correct and apart.correct and apart.seconds / fused.seconds
+        change = ratio and (f"{ratio:.2f}× as fast" if ratio >= 1 else f"{1 / ratio:.2f}× as slow")
+        verdict = {
+            "fused": summary(fused),
+            "apart": summary(apart),
+            "change": change or None,
+            "count": len(group.calls),
+        }
+    candidates = graph.strategy(group).candidates
+    usable = {each.name for each, refusal in candidates if refusal is None}
+    reasons = [
+        {
+            "operator": each.operator,
+            "implementation": each.implementation,
+            "chosen": each.chosen,
+            "usable": each.implementation in usable,
+            "reason": each.reason,
+            "place": f"{'/'.join(Path(each.file).parts[-2:])}:{each.line}",
+            "path": each.file,
+        }
+        for each in entry.reasons
+        if each.file
+    ]
+    return {"fusion": verdict, "reasons": reasons}

@@ -1,0 +1,77 @@
+"""A session's fusion groups: scheduling the whole by rules, and opening one group by itself."""
+
+import threading
+from collections.abc import Callable
+from weakref import WeakKeyDictionary
+
+from loopscope import ArgumentError, Schedule, Target
+from loopscope.graph.automatic import Graph
+from loopscope.graph.fusion import Group
+from loopscope.ir.operators import revision
+
+from .background import Job
+from .session import Notice, Session, describe
+
+_graphs: WeakKeyDictionary[Session, tuple[object, Graph]] = WeakKeyDictionary()
+
+
+def graph_of(session: Session, target: Target) -> Graph:
+    """Made again when a cell has added an implementation."""
+    known = _graphs.get(session)
+    if known is None or known[0] != (target, revision()):
+        graph = Graph(session.history.root.schedule, target, session.problem.named_sizes)
+        known = _graphs[session] = (target, revision()), graph
+    return known[1]
+
+
+def branch_off(session: Session, label: str, make: Callable[[threading.Event], Schedule]) -> None:
+    """Works out a schedule in the background, and then goes there."""
+
+    def keep(result: list[Schedule] | Exception) -> None:
+        session.errand = None
+        if isinstance(result, Exception):
+            session.notice = Notice(describe(result))
+        else:
+            session.go(session.history.graft(result))
+
+    session.errand = Job(object(), label, lambda cancel: session.history.stepwise(make(cancel).steps), keep)
+
+
+def schedule_whole(session: Session, with_parts: bool) -> None:
+    """By the rules, or `with_parts`, by where the history of each opened group now stands."""
+    target = session.target
+    parts = {key: part.current.schedule for key, part in session.parts.items() if with_parts}
+
+    def make(_: threading.Event) -> Schedule:
+        graph = graph_of(session, target)
+        return graph.assembled({group: parts[group.key] for group in graph.groups if group.key in parts})
+
+    branch_off(session, "scheduling", make)
+
+
+def opened(session: Session, name: str, implementation: str | None) -> Session:
+    """The group's own session. A computation that is one group is its own."""
+    graph = graph_of(session, session.target)
+    group = next((each for each in graph.groups if each.name == name), None)
+    if group is None:
+        raise ArgumentError(f"there is no group {name!r:.60}")
+    strategy = graph.strategy(group)
+    schedule = strategy.schedule(
+        strategy.choice({group.whole.names[strategy.leader]: implementation} if implementation else {})
+    )
+    if len(graph.groups) == 1:
+        session.go(session.history.follow(session.history.root, graph.assembled({group: schedule}).steps))
+        return session
+    if (part := session.parts.get(group.key)) is None:
+        part = session.parts[group.key] = Session(
+            schedule, session.target, named_sizes(graph, group), None, session.baseline is not False
+        )
+        part.whole, part.name = session, " + ".join(group.operators[:4])
+    elif implementation:
+        part.go(part.history.follow(part.history.root, schedule.steps))
+    part.target = session.target
+    return part
+
+
+def named_sizes(graph: Graph, group: Group) -> dict[str, int]:
+    return {var.name: value for var, value in group.sizes(graph.sizes).items()}
