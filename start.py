@@ -52,7 +52,7 @@ def main() -> int:
         print(__doc__)
         return 0
     command, *options = sys.argv[1:]
-    set_up(*(["test", "cuda"] if command in ("test", "bench") else []), "onnx", "opencl")
+    set_up(*(["test", "cluster", "cuda"] if command in ("test", "bench") else []), "onnx", "opencl")
     module = ["pytest", "-n", "2", "--dist", "loadgroup"] if command == "test" else ["loopscope_explorer", command]
     arguments = [str(PYTHON), "-m", *module, *options]
     if command == "test":

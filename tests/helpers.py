@@ -8,7 +8,7 @@ import pytest
 import loopscope as ls
 from loopscope import ops
 from loopscope.ir.definition import concrete
-from loopscope.runtime.jobs import unwritten
+from loopscope.runtime.native import unwritten
 
 
 def require(found, what):

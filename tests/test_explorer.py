@@ -31,7 +31,7 @@ from loopscope_explorer.state.session import NEARBY
 from random_programs import Program
 
 SAMPLES = Path(__file__).parent / "samples"
-TABS = ["timings", "history", "sweep", "groups", "breakdown", "traversal", "cache", "roofline"]
+TABS = ["timings", "history", "sweep", "groups", "tuning", "breakdown", "traversal", "cache", "roofline"]
 
 
 class Driver:

@@ -5,6 +5,7 @@ const TABS = {
   history: ["History", historyTab],
   sweep: ["Sweep", sweepTab],
   groups: ["Groups", groupsTab],
+  tuning: ["Tuning", tuningTab],
   breakdown: ["Breakdown", breakdownTab],
   traversal: ["Traversal", traversalTab],
   cache: ["Cache", cacheTab],

@@ -43,6 +43,7 @@ function toolbarPanel(data, ui) {
       travel("↶ Undo", "undo", data.undo),
       travel("↷ Redo", "redo", data.redo),
       button("Auto-schedule", () => ui.act("auto_schedule"), { title: "Schedule by rules, as a new branch of the history", disabled: Boolean(data.errand) }),
+      button("Tune", () => ui.act("tune"), { title: "Search for a faster schedule, from this one", disabled: Boolean(data.errand) }),
       exportMenu(ui),
       h("span", { class: "ls-status", role: "status" },
         timingOf(data.timing) ?? h("span", { class: "ls-about" }, data.errand ? `${data.errand}…` : data.busy ? "measuring…" : "not measured"),

@@ -18,15 +18,25 @@ _ON_FIRST_USE = {
     "auto_schedule": ".graph.automatic",
     "check_operator": ".graph.verifying",
     "explain": ".graph.automatic",
+    "Knobs": ".rules.knobs",
+    "RecordsWarning": ".graph.records",
+    "Task": ".tuning.tasks",
+    "extract_tasks": ".tuning.tasks",
+    "TuneResult": ".tuning.tuner",
+    "tune": ".tuning.tuner",
 }
 
 if TYPE_CHECKING:
     from . import ops
     from .graph.automatic import auto_schedule, explain
+    from .graph.records import RecordsWarning
     from .graph.verifying import check_operator
     from .rules.call import Call
+    from .rules.knobs import Knobs
     from .runtime.kernel import Kernel
     from .runtime.measuring import Measurement
+    from .tuning.tasks import Task, extract_tasks
+    from .tuning.tuner import TuneResult, tune
 else:
 
     def __getattr__(name: str) -> object:
@@ -48,13 +58,17 @@ __all__ = [
     "DefinitionError",
     "FileError",
     "Kernel",
+    "Knobs",
     "LoopscopeError",
     "Measurement",
     "Operator",
+    "RecordsWarning",
     "Schedule",
     "ScheduleError",
     "Target",
+    "Task",
     "Tensor",
+    "TuneResult",
     "abs",
     "auto_schedule",
     "check_operator",
@@ -63,6 +77,7 @@ __all__ = [
     "erf",
     "exp",
     "explain",
+    "extract_tasks",
     "floor",
     "load",
     "log",
@@ -80,6 +95,7 @@ __all__ = [
     "sum",
     "tanh",
     "target",
+    "tune",
     "var",
     "where",
 ]

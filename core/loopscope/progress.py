@@ -47,3 +47,25 @@ def tracked(items: Iterable[Item], total: int, label: str) -> Iterator[Item]:
         for done, item in enumerate(items, 1):
             yield item
             report(done)
+
+
+@contextmanager
+def ticking(label: str, seconds: float, began: float, status: Callable[[], str]) -> Iterator[None]:
+    """A bar that fills with the time since `began`, while the caller is busy."""
+    done = threading.Event()
+
+    def tick() -> None:
+        with bar(label, seconds, bar_format="{l_bar}{bar}| {n:.0f}/{total:.0f} s{postfix}") as shown:
+            while not done.wait(0.5):
+                shown.n = min(time.monotonic() - began, seconds)
+                shown.set_postfix_str(status())
+
+    thread = threading.Thread(target=tick, daemon=True) if is_watched() and seconds > _PATIENCE else None
+    try:
+        if thread:
+            thread.start()
+        yield
+    finally:
+        done.set()
+        if thread:
+            thread.join()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import loopscope as ls
 
-from . import bench, doctor, lab
+from . import bench, doctor, lab, shell
 from .bench.figures import WrongResult
 
 
@@ -30,6 +30,7 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("doctor", help="report compilers and devices, and run a kernel")
     timing = commands.add_parser("bench", help="measure speed against NumPy and against the goals")
     timing.add_argument("suites", nargs="*", metavar="suite", help=f"any of {', '.join(bench.SUITES)} (default: all)")
+    shell.add_commands(commands)
     return parser
 
 
@@ -46,6 +47,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 return lab.run(options.folder, others)
             case "doctor":
                 return doctor.run()
+            case "tune":
+                return shell.tune(options)
+            case "export":
+                return shell.export(options)
             case "bench":
                 if unknown := [suite for suite in options.suites if suite not in bench.SUITES]:
                     parser.error(f"there is no suite {unknown[0]}; choose from {', '.join(bench.SUITES)}")

@@ -14,8 +14,10 @@ from loopscope.documents import Arrays
 from loopscope.files import PathLike, write_atomically
 from loopscope.runtime.deadline import DEFAULT_TIMEOUT
 from loopscope.runtime.measuring import check_timeout
+from loopscope.tuning.cluster import Cluster
 
 from .report import report_html
+from .state.measurements import Clock
 from .state.session import Session
 from .state.storage import load_session, save_session
 from .state.workbench import Workbench
@@ -68,6 +70,12 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         return pandas.DataFrame(rows, columns=list(COLUMNS)).astype(
             {"state": "Int64", "steps": "Int64", "correct": bool}
         )
+
+    @property
+    def tuning(self) -> ls.TuneResult | None:
+        """The result of the last click on Tune, which fills while it runs."""
+        latest = self._bench.session.tuning
+        return latest.result if latest else None
 
     def wait(self, timeout: float = 600) -> bool:
         """Blocks until nothing is left to measure. Returns False if `timeout` seconds pass first."""
@@ -122,17 +130,20 @@ def explore(
     sizes: Mapping[str, int] | None = None,
     data: Mapping[str, Any] | None = None,
     timeout: float = DEFAULT_TIMEOUT,
+    executor: Any = None,
+    records: PathLike | None = None,
 ) -> Explorer:
     """Opens the explorer on a tensor, a schedule, a saved file or an ONNX model, or with no argument on a gallery.
 
     `baseline` is a function of the input arrays that returns the outputs, or False for none. By default it is
-    NumPy, where NumPy has a natural way. `timeout` limits each measurement, in seconds.
+    NumPy, where NumPy has a natural way. `timeout` limits each measurement, in seconds. With `executor`, a
+    `distributed.Client`, it measures on the cluster, whose devices join the targets. Tune uses the file `records`.
     """
     check_timeout(timeout)
-    bench, baseline = (
-        Workbench(ls.target(target), timeout, baseline is not False),
-        True if baseline is None else baseline,
-    )
+    cluster = None if executor is None else Cluster(executor)
+    chosen = cluster.target(target, None) if cluster else ls.target(target)
+    bench = Workbench(chosen, Clock(timeout, cluster), baseline is not False, records)
+    baseline = True if baseline is None else baseline
     if isinstance(source, str | os.PathLike):
         bench.open(load_session(source, bench.target, sizes, data, baseline))
         bench.options["tab"] = "groups" if bench.session.is_model else "timings"

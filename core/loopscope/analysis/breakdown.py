@@ -12,6 +12,7 @@ from ..runtime import kernel
 from ..runtime.compiler import toolchain
 from ..runtime.deadline import Deadline
 from ..runtime.measuring import Measurement, Problem, attempt, kernel_files
+from ..runtime.races import Prepared
 from ..runtime.targets import Target
 from ..runtime.worker import Worker
 
@@ -54,7 +55,7 @@ def stage_breakdown(
     def work(worker: Worker, deadline: Deadline) -> Breakdown:
         files = kernel_files(problem, kernel.build(writer, deadline), 1)
         constants, key = kernel.Constants.of(writer.program, deadline), problem.send_to(worker, deadline)
-        seen, seconds, verdict = worker.call(deadline, "profile", key, files, constants)
+        seen, seconds, verdict = worker.call(deadline, "profile", key, Prepared(files, constants))
         if verdict.correct is False:
             return Breakdown({}, failure=f"the result is wrong: {verdict.message}")
         counts = {stage: seen[number] for stage, number in writer.numbers.items() if stage}

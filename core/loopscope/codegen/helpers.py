@@ -117,7 +117,11 @@ class Helpers:
             return f"(T x) {{ return (V){{{', '.join('x' * ctype.lanes)}}}; }}"
         # Its instructions take no vector of two, which goes lane by lane so that every width gives the same bits.
         fits = name != "inverse_three_quarters" or ctype.lanes > 2
-        if fits and ctype.is_float and (routine := math_routines.template(name, ctype.dtype, ctype.lanes) or _VECTOR_FLOAT.get(name)):
+        if (
+            fits
+            and ctype.is_float
+            and (routine := math_routines.template(name, ctype.dtype, ctype.lanes) or _VECTOR_FLOAT.get(name))
+        ):
             return re.sub(r"#\((.*?)\)", lambda m: f"@splat({literal(float(m[1]), ctype.dtype)})", routine)
         if name in _ONE_SIDED:
             (comparison, word), width = _ONE_SIDED[name], ctype.lanes * ctype.element_bytes

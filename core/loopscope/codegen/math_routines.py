@@ -134,7 +134,9 @@ _TEMPLATES = {
 
 
 def template(name: str, dtype: str, lanes: int) -> str | None:
-    return Template(_TEMPLATES[name]).substitute(_constants(dtype), narrow=int(lanes <= 8)) if name in _TEMPLATES else None
+    return (
+        Template(_TEMPLATES[name]).substitute(_constants(dtype), narrow=int(lanes <= 8)) if name in _TEMPLATES else None
+    )
 
 
 def _horner(result: str, variable: str, coefficients: Sequence[float]) -> str:

@@ -1,5 +1,6 @@
 """The function that users of an export call: what is the same for every target."""
 
+from functools import cached_property
 from importlib import resources
 from string import Template
 from typing import Any
@@ -15,6 +16,9 @@ from ..ir.printing import show
 from ..lower.precomputing import per_call
 from ..runtime.kernel import Constants
 from ..runtime.targets import Target
+
+MARK = "Written by Loopscope"  # a file without these words is the user's, and is never replaced
+_LARGEST_AS_TEXT, _ALIGNMENT = 1 << 18, 64
 
 
 def bundled_template(name: str) -> Template:
@@ -73,10 +77,31 @@ class Launcher:
             lines.append(f"if ({test}) return 1; {comment(str(requirement))}")
         return lines
 
+    @cached_property
+    def _constants(self) -> dict[Buffer, np.ndarray]:
+        return dict(
+            zip(self.program.constants, Constants.of(self.program).arrays(self.program.definition), strict=True)
+        )
+
     def tables(self, qualifiers: str = "static const") -> list[str]:
         """The constants, each as `ls_table_<name>`."""
-        pairs = zip(self.program.constants, Constants.of(self.program).arrays(self.program.definition), strict=True)
-        return [self._table(qualifiers, buffer, data) for buffer, data in pairs]
+        if not self.weights:
+            return [self._table(qualifiers, buffer, data) for buffer, data in self._constants.items()]
+        lines, offset = [bundled_template("weights.c.in").substitute(name=self.name).rstrip()], _ALIGNMENT
+        for buffer, data in self._constants.items():
+            address = f"(const {CType(buffer.dtype).name} *)(ls_{self.name}_weights + {offset})"
+            lines.append(f"#define ls_table_{self.names[buffer]} ({address})")
+            offset += -(-data.nbytes // _ALIGNMENT) * _ALIGNMENT
+        return ["\n".join(lines)]
+
+    @cached_property
+    def weights(self) -> bytes:
+        """Large constants go in a file that the assembler takes in whole. As C, they would take minutes to compile."""
+        arrays = self._constants.values()
+        if self.target.kind == "cuda" or sum(each.nbytes for each in arrays) <= _LARGEST_AS_TEXT:
+            return b""
+        parts = [MARK.encode(), *(each.tobytes() for each in arrays)]
+        return b"".join(part.ljust(-(-len(part) // _ALIGNMENT) * _ALIGNMENT, b"\0") for part in parts)
 
     def _table(self, qualifiers: str, buffer: Buffer, data: np.ndarray) -> str:
         values = [literal(value, buffer.dtype) for value in data.reshape(-1).tolist()] or ["0"]

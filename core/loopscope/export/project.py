@@ -12,16 +12,14 @@ from ..ir.nest import Program
 from ..ir.nest_text import print_program
 from ..lower.gpu.passes import with_barriers
 from ..runtime import compiler
-from ..runtime.arguments import example_sizes
 from ..runtime.measuring import Problem
 from ..runtime.targets import Target
 from ..schedule.step import Step
 from . import self_test
 from .cpu_launcher import CpuLauncher
 from .gpu_launchers import CudaLauncher, OpenClLauncher
-from .launcher import Launcher, bundled_template
+from .launcher import MARK, Launcher, bundled_template
 
-MARK = "Written by Loopscope"  # a file without these words is the user's, and is never replaced
 _LAUNCHERS: dict[str, type[Launcher]] = {"cpu": CpuLauncher, "cuda": CudaLauncher, "opencl": OpenClLauncher}
 _LIBRARY_HEADERS = ("math.h", "signal.h", "stdio.h", "stdlib.h", "string.h", "time.h")
 
@@ -58,7 +56,7 @@ def project_files(
     data: Mapping[str, Any] | None,
 ) -> dict[str, bytes]:
     _check_name(name)
-    problem = Problem.of(program.definition, example_sizes(program.definition, sizes, data, 67), data)
+    problem = Problem.with_examples(program.definition, sizes, data, 67)
     problem = problem if target.kind == "cpu" else problem.on_gpu
     launcher = _LAUNCHERS[target.kind](name, program, target)
     story = ["From this schedule:", "", *(f"    {step}" for step in [*map(str, steps)] or ["(no steps)"]), ""]
@@ -67,6 +65,7 @@ def project_files(
     texts |= {f"{name}.h": launcher.header(), f"{name}_check.c": self_test.program_text(launcher, problem, doubt)}
     texts = {file: f"/* {MARK}. */\n{text}" for file, text in texts.items()} | {"Makefile": f"# {MARK}.\n{_makefile()}"}
     files = {file: text.encode() for file, text in texts.items()}
+    files |= {f"{name}_weights.bin": launcher.weights} if launcher.weights else {}
     return files | {f"{name}_check.bin": MARK.encode().ljust(32) + data_file}
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import ScheduleError, brief, listing
+from ..files import PathLike
 from ..ir.operators import Implementation
 from ..ir.tensor import Tensor
 from ..runtime import targets
@@ -13,6 +15,7 @@ from ..runtime.targets import Target
 from ..schedule.plan import Plan
 from ..scheduling import Schedule
 from .fusion import Group, find_groups, typical_sizes
+from .records import Key, Records, RecordsWarning
 from .strategies import Strategy
 from .transfer import Recipe, assembled
 
@@ -127,14 +130,38 @@ def auto_schedule(
     sizes: Mapping[str, int] | None = None,
     force: Mapping[str, str] | None = None,
     fuse: bool = True,
+    records: PathLike | None = None,
 ) -> Schedule:
     """A schedule by rules, with no measuring: operators are fused into groups, and each takes its implementation.
 
     `force` names an implementation for an operator or a tensor, as in `{"conv2d": "channel_vectors"}`. `sizes` are
     typical values of symbolic sizes; the schedule is right for all. With `fuse=False`, each call is scheduled alone.
     Of a schedule, only the computation and the order of its inputs are used.
+    `records` is a file from `ls.tune`: its winners for this device and these shapes take the place of the rules.
     """
-    return Graph(outputs, target, sizes, force, fuse).assembled({})
+    graph = Graph(outputs, target, sizes, force, fuse)
+    return graph.assembled({}) if records is None else _from_records(graph, Records(records))
+
+
+def _from_records(graph: Graph, records: Records) -> Schedule:
+    whole = graph.start._plan.definition
+    key = Key.of(whole, graph.sizes, graph.target)
+    if not graph.force and (found := records.best(key, graph.start)):
+        return found
+    tuned, missed = dict[Group, Schedule](), dict.fromkeys(records.near_misses(key, whole))
+    keys = {alike[0]: Key.of(alike[0].definition, graph.sizes, graph.target) for alike in graph.distinct()}
+    for group, own in keys.items():
+        strategy = graph.strategy(group)
+        if strategy.forced(graph.force) is None and (found := records.best(own, strategy.start)):
+            tuned[group] = found
+        elif own not in records.by_key:
+            missed |= dict.fromkeys(records.near_misses(own, group.definition, set(keys.values())))
+    if missed or not tuned:
+        others = f"; it has some for {listing(missed, 3)}, which were not applied" * bool(missed)
+        count = f"{len(keys) - len(tuned)} of the {len(keys)} groups" if tuned else "this computation"
+        message = f"{records.path} has no record of {count} with these shapes on {graph.target.device}{others}"
+        warnings.warn(f"{message}. The rules were used instead.", RecordsWarning, stacklevel=3)
+    return graph.assembled(tuned)
 
 
 def explain(

@@ -11,11 +11,9 @@ from ..ir.definition import Definition, Sizes
 from ..ir.encoding import structure_of
 from ..ir.operators import is_whole_call, operator_of, parts_of
 from ..ir.tensor import Tensor
-from ..rules.placement import Placement
-from ..runtime.arguments import example_sizes
+from ..rules.placement import CHEAPER_THAN_MEMORY, Placement
+from ..runtime.arguments import TYPICAL_SIZE, example_sizes
 from ..schedule.plan import Plan
-
-_TYPICAL_SIZE = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +53,7 @@ class Group:
 
 
 def typical_sizes(definition: Definition, sizes: Mapping[str, Any] | None) -> Sizes:
-    return definition.bind_sizes(example_sizes(definition, sizes, None, _TYPICAL_SIZE), {})
+    return definition.bind_sizes(example_sizes(definition, sizes, None, TYPICAL_SIZE), {})
 
 
 def with_implementations(definition: Definition) -> list[Tensor]:
@@ -64,8 +62,10 @@ def with_implementations(definition: Definition) -> list[Tensor]:
     return [tensor for tensor in known if is_whole_call(definition, tensor)]
 
 
-def placement_of(plan: Plan, sizes: Sizes) -> Placement:
-    return Placement(plan, {plan.definition.names[tensor] for tensor in with_implementations(plan.definition)}, sizes)
+def placement_of(plan: Plan, sizes: Sizes, worth: int = CHEAPER_THAN_MEMORY) -> Placement:
+    return Placement(
+        plan, {plan.definition.names[tensor] for tensor in with_implementations(plan.definition)}, sizes, worth
+    )
 
 
 def find_groups(plan: Plan, sizes: Sizes, fuse: bool = True) -> list[Group]:

@@ -14,6 +14,7 @@ from ..ir.tensor import Tensor
 from ..rules import cpu, gpu, products
 from ..rules.call import Call
 from ..rules.knobs import Knobs
+from ..rules.placement import CHEAPER_THAN_MEMORY
 from ..runtime.targets import Target
 from ..schedule.gpu_mapping import gpu_steps
 from ..schedule.plan import Plan
@@ -40,10 +41,10 @@ class Candidate(NamedTuple):
 class Strategy:
     """The ways to schedule the definition of one group. Its `leader` is the call whose loops the result takes."""
 
-    def __init__(self, definition: Definition, target: Target, sizes: Sizes) -> None:
+    def __init__(self, definition: Definition, target: Target, sizes: Sizes, worth: int = CHEAPER_THAN_MEMORY) -> None:
         self.definition, self.target, self.sizes = definition, target, sizes
         self.start = Schedule._of(Plan(definition))
-        self._placement = placement_of(self.start._plan, sizes)
+        self._placement = placement_of(self.start._plan, sizes, worth)
         self.stage = self.start._plan.outputs[0]
         tensors = {name: tensor for tensor, name in definition.names.items()}
         self.leader: Tensor = tensors.get(self._placement.leads.get(self.stage, self.stage), definition.outputs[0])

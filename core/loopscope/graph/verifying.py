@@ -14,7 +14,6 @@ from ..ir.definition import Definition, Sizes, concrete
 from ..ir.operators import operator_of
 from ..ir.tensor import Tensor
 from ..runtime import targets
-from ..runtime.arguments import example_sizes
 from ..runtime.measuring import Problem, measure
 from ..runtime.targets import Target
 from .strategies import Strategy
@@ -44,7 +43,7 @@ def check_operator(
     if tag is None or operator_of(result) is None:
         raise DefinitionError("check_operator takes the result of an operator, as in check_operator(swish(X))")
     definition = Definition(result, [each for each in dict.fromkeys(tag.inputs) if each.data is None])
-    problem = Problem.of(definition, example_sizes(definition, sizes, data, _TYPICAL_SIZE), data)
+    problem = Problem.with_examples(definition, sizes, data, _TYPICAL_SIZE)
     _check_definition(definition, problem.sizes, Trial(definition, problem.sizes, problem.given))
     strategy, rows = Strategy(definition, targets.target(target), problem.sizes), []
     for implementation, refusal in strategy.candidates:

@@ -119,7 +119,7 @@ class Index:
         return total((self, as_index(other)))
 
     def __sub__(self, other: Index | int) -> Index:
-        return self + other * -1
+        return total((self, as_index(other * -1)))
 
     def __neg__(self) -> Index:
         return self * -1

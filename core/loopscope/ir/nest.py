@@ -52,7 +52,7 @@ class For:
 
     @property
     def count(self) -> int | None:
-        return (self.stop - self.start).constant
+        return self.stop.constant if self.start.constant == 0 else (self.stop - self.start).constant
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from ..schedule.stages import TOTAL, Stage, is_in_place
 from ..scheduling import Schedule
 
 _COSTS = {"div": 4, "sqrt": 4, "floordiv": 8, "mod": 8, "exp": 12, "log": 15, "tanh": 15, "erf": 25, "power": 40}
-_CHEAPER_THAN_MEMORY = 4  # operations that may be repeated for an element, rather than storing and loading it
+CHEAPER_THAN_MEMORY = 4  # operations that may be repeated for an element, rather than storing and loading it
 _MOST_INLINED, _MOST_ATTACHED, _MOST_USES = 200, 12, 64
 
 
@@ -49,10 +49,10 @@ def _plain_axes(load: Load) -> set[Var]:
 
 
 class Placement:
-    """`pinned` stages have implementations of their own, so they keep their loops."""
+    """`pinned` stages have implementations, so they keep their loops. A load is `worth` this many operations."""
 
-    def __init__(self, plan: Plan, pinned: Set[str], sizes: Sizes) -> None:
-        self.plan, self._pinned, self._sizes = plan, pinned, sizes
+    def __init__(self, plan: Plan, pinned: Set[str], sizes: Sizes, worth: int) -> None:
+        self.plan, self._pinned, self._sizes, self._worth = plan, pinned, sizes, worth
         self.constant: set[str] = {plan.definition.names[tensor] for tensor in plan.definition.constants}
         for name, stage in plan.stages.items():
             self.constant |= {name} if self._is_constant(stage) else set()
@@ -143,7 +143,7 @@ class Placement:
         if not lead.reducer and self._counts.get((root, "inlined"), 0) < _MOST_INLINED and len(uses) <= _MOST_USES:
             # A test on the last axis differs from lane to lane, and one in a product spoils its register tile.
             spoils = bool(tested) and (in_product or not tested.isdisjoint(stage.axes[-1:]))
-            if repeats <= 0.01 or (not spoils and self._cost(stage) * repeats <= _CHEAPER_THAN_MEMORY):
+            if repeats <= 0.01 or (not spoils and self._cost(stage) * repeats <= self._worth):
                 return "inlined"
         if not in_product and self._counts.get((root, "attached"), 0) < _MOST_ATTACHED:
             aligned = dict(self._alignment(stage, uses))

@@ -1,14 +1,12 @@
 """Register tiles for any sum of products whose operands are used again: matrix products and convolutions."""
 
 import math
-import platform
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 from ..errors import ScheduleError
 from ..ir.index import Quotient
-from ..runtime import machine
 from ..scheduling import Schedule
 from .call import Call
 from .placement import is_product
@@ -95,7 +93,7 @@ def _is_contiguous(reading: Reading, access: Access, loops: list[str]) -> bool:
 
 
 def _tiles(reading: Reading, call: Call, along: str | None) -> Iterator[Tile]:
-    registers = 32 if call.target.vector_bytes == 64 or platform.machine().lower() in ("aarch64", "arm64") else 16
+    registers = call.target.hardware.registers
     found, terms, lanes = sides(reading), reading.length(*reading.sums), reading.lanes
     for whole in reversed(found):
         if along and not any(loop.startswith(along) for loop in whole.loops) and len(found) == 2:
@@ -149,9 +147,10 @@ def register_tiles(s: Schedule, call: Call, along: str | None = None) -> Schedul
     s, sums, unrolled = _sum_loops(s, reading, tile, call)
     # Whichever operand is walked again and again should be the one that fits the cache.
     panel_bytes = terms * reading.length(*columns.loops) * reading.element_bytes
-    stays = panel_bytes <= _cache_bytes() / 3 and _is_constant(columns, call) and not blocks
+    stays = panel_bytes <= call.target.hardware.cache_bytes / 3 and _is_constant(columns, call) and not blocks
     strips_first = bool(strips) and call._choose(name, "rows outermost", [stays, not stays])
-    outer = [*batch, *blocks, *([*strips, panels] if strips_first else [panels, *strips])]
+    s, depths, sums = _depth_loops(s, reading, sums, unrolled, call) if strips and not strips_first else (s, [], sums)
+    outer = [*batch, *blocks, *([*strips, panels] if strips_first else [panels, *depths, *strips])]
     s = ordered(s, name, [*outer, *sums, *row, lane]).cache_write(name, at=outer[-1])
     for loop in (*unrolled, *row):
         s = s.unroll(name, loop)
@@ -159,7 +158,11 @@ def register_tiles(s: Schedule, call: Call, along: str | None = None) -> Schedul
     # A panel that serves all the rows at once is packed just before, and never leaves the cache.
     moving = [loop for loop in batch if any(reading.vars[loop] in each.offset.loops for each in columns.reads)]
     site = None if _is_constant(columns, call) else [None, *moving][-1] if blocks or strips_first else panels
-    s = _packed(s, name, columns, site) if strips or _is_constant(columns, call) else s
+    s = (
+        _packed(s, name, columns, depths[0] if depths and site == panels else site)
+        if strips or _is_constant(columns, call)
+        else s
+    )
     packs_rows = not _is_constant(rows, call) and call._choose(name, "pack rows", [False, True])
     if rows.loops and _is_constant(rows, call):
         s = _packed(s, name, rows, None)
@@ -170,12 +173,13 @@ def register_tiles(s: Schedule, call: Call, along: str | None = None) -> Schedul
         shared_out = batch[: batch.index(site) + 1]
     elif site and site != panels:
         shared_out = shared_out[outer.index(site) + 1 :]
-    return spread(s, name, shared_out, reading.length(*reading.data) * terms / reading.lanes, call)
-
-
-def _cache_bytes() -> int:
-    levels = machine.data_caches()
-    return levels[min(1, len(levels) - 1)].bytes
+    return spread(
+        s,
+        name,
+        [loop for loop in shared_out if loop not in depths],
+        reading.length(*reading.data) * terms / reading.lanes,
+        call,
+    )
 
 
 def _gathered(s: Schedule, name: str, *groups: list[str]) -> Schedule:
@@ -200,7 +204,7 @@ def _row_loops(
     ]
     depth = reading.length(*apart[:1]) if len(apart) < len(reading.sums) else reading.length(*reading.sums)
     share = call._choose(name, "share of the cache for rows", [0.75, 0.2, 0.4, 1.5, math.inf])
-    fitting = share * _cache_bytes() / (depth * reading.element_bytes)
+    fitting = share * call.target.hardware.cache_bytes / (depth * reading.element_bytes)
     blocks = []
     if length > max(1.5 * fitting, 32 * tile.height) and not _is_constant(rows, call):
         count = math.ceil(length / max(fitting, 8 * tile.height))
@@ -229,6 +233,19 @@ def _sum_loops(s: Schedule, reading: Reading, tile: Tile, call: Call) -> tuple[S
         return s, sums, short or sums[-1:]
     s, outer, inner = split(s, name, sums[-1], 8 if most == 9 else most)
     return s, [*sums[:-1], outer, inner], [inner]
+
+
+def _depth_loops(
+    s: Schedule, reading: Reading, sums: list[str], unrolled: list[str], call: Call
+) -> tuple[Schedule, list[str], list[str]]:
+    """The sum may go in stretches, so that the part of a panel that all the rows use fits the nearest cache."""
+    name, terms = reading.name, reading.length(*reading.sums)
+    depth = call._choose(name, "depth of a panel", [terms, *(n for n in (128, 256, 512) if 2 * n <= terms)])
+    if depth == terms or sums[0] in unrolled:
+        return s, [], sums
+    count = call._typical(s._plan.placed[name].graph.loops[sums[0]].extent)
+    s, stretch, rest = split(s, name, sums[0], max(count * depth // terms, 1), "bm")
+    return s, [stretch], [rest, *sums[1:]]
 
 
 def _packed(s: Schedule, name: str, side: Side, at: str | None) -> Schedule:

@@ -13,6 +13,8 @@ from ..ir.definition import Definition, Sizes, concrete
 from ..ir.tensor import Tensor
 from . import machine
 
+TYPICAL_SIZE = 256
+
 
 def checked_input(name: str, tensor: Tensor, value: Any) -> np.ndarray:
     """A C-contiguous array in the machine's byte order, copied only if need be."""

@@ -71,7 +71,16 @@ class Compiler:
 
     def compile(self, source: str, output: Path, options: Sequence[str], deadline: Deadline | None = None) -> None:
         output.with_suffix(".c").write_text(source, encoding="utf-8")
-        command = [*self.command, *self.flags, "-g0", output.with_suffix(".c").name, "-o", output.name, *options]
+        command = [
+            *self.command,
+            *self.flags,
+            "-g0",
+            "-pipe",
+            output.with_suffix(".c").name,
+            "-o",
+            output.name,
+            *options,
+        ]
         status, messages = _run(command, output.parent, deadline or Deadline())
         if status != 0:
             if "No space left" in messages:

@@ -20,6 +20,17 @@ class Stopped(Exception):
         self.status = status
 
 
+class Following(threading.Event):
+    """An event that also counts as set when another one is. Setting it leaves that one alone."""
+
+    def __init__(self, other: threading.Event | None = None) -> None:
+        super().__init__()
+        self.other = other
+
+    def is_set(self) -> bool:
+        return super().is_set() or bool(self.other and self.other.is_set())
+
+
 class Deadline:
     def __init__(self, seconds: float = math.inf, cancel: threading.Event | None = None) -> None:
         self.seconds, self.cancel = seconds, cancel

@@ -7,7 +7,7 @@ import threading
 import time
 import traceback
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -15,15 +15,13 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from ..checking.baseline import NoBaseline, numpy_baseline
-from ..checking.trial import UNWRITTEN, Trial, Verdict
+from ..checking.trial import Trial, Verdict
 from ..documents import Arrays
 from ..errors import LoopscopeError
 from ..ir.encoding import decode_definition
 from .gpu import cublas
-from .gpu.building import RunPlan
-from .gpu.running import load, resident
-from .kernel import Constants
-from .native import KernelFiles, Library, aligned_copy, aligned_empty
+from .native import aligned_copy
+from .races import Lap, Loaded, Prepared, Track, unwritten_outputs
 from .timing import Runner, Timing, run_for, timed, timing_of
 from .worker import messages, send
 
@@ -31,15 +29,10 @@ _PROFILE_SECONDS = 0.3
 BLAS_SPIN_SECONDS = 0.15  # its idle threads spin before they sleep, and would take cores from the next kernel
 
 
-def unwritten(shape: Sequence[int], dtype: Any) -> np.ndarray:
-    array = aligned_empty(shape, dtype)
-    array.reshape(-1).view(np.uint8).fill(UNWRITTEN)
-    return array
-
-
 class Jobs:
     def __init__(self) -> None:
         self._trials: dict[str, Trial] = {}
+        self._track: tuple[str, Track] | None = None
         self._blas = ThreadpoolController()
         self._blas.limit(limits=1)
 
@@ -47,6 +40,7 @@ class Jobs:
         self, key: str, definition: Any, arrays: Arrays, sizes: dict[str, int], given: Any, ulps: int
     ) -> list[str]:
         """Makes inputs and the reference. Returns the keys of the problems that are now held."""
+        self._leave_track()
         self._trials = dict(list(self._trials.items())[-1:])
         decoded = decode_definition(definition, arrays)
         trial = self._trials[key] = Trial(decoded, decoded.bind_sizes(sizes, {}), given, least_ulps=ulps)
@@ -59,43 +53,28 @@ class Jobs:
     def check(self, key: str, outputs: list[np.ndarray]) -> Verdict:
         return self._trials[key].check(outputs)
 
-    def _outputs(self, trial: Trial) -> list[np.ndarray]:
-        return [unwritten(shape, t.dtype) for t, shape in zip(trial.definition.outputs, trial.shapes, strict=True)]
-
-    def _runner(
-        self, trial: Trial, library: Library, files: KernelFiles, constants: Constants, outputs: list[np.ndarray]
-    ) -> Runner:
-        workspace = unwritten([files.workspace_bytes], np.uint8)
-        buffers = [*trial.inputs, *constants.arrays(trial.definition), *outputs]
-        sizes = [trial.sizes[var] for var in trial.definition.sizes]
-        return lambda times: library.run(buffers, sizes, files.threads, workspace, times)
-
-    def kernel(self, key: str, files: KernelFiles, constants: Constants, repeats: int | None) -> tuple[Timing, Verdict]:
+    def kernel(self, key: str, prepared: Prepared, repeats: int | None) -> tuple[Timing, Verdict]:
         trial = self._trials[key]
-        outputs = self._outputs(trial)
-        run = self._runner(trial, Library(files.library, files.host_library), files, constants, outputs)
-        return _checked_timing(trial, run, outputs, repeats, files.threads)
+        outputs, threads = unwritten_outputs(trial), getattr(prepared.code, "threads", None)
+        with Loaded(trial, prepared, outputs) as loaded:
+            timing, verdict = _checked_timing(trial, loaded.run, outputs, repeats, threads, loaded.fetch)
+            transfers = [timed(repeated(loaded.transfer)) for _ in range(3)] if loaded.transfer else [0.0]
+            return timing._replace(transfer_seconds=min(transfers)), verdict
 
-    def gpu_kernel(self, key: str, plan: RunPlan, constants: Constants, repeats: int | None) -> tuple[Timing, Verdict]:
-        trial = self._trials[key]
-        outputs = self._outputs(trial)
-        given = [*trial.inputs, *constants.arrays(trial.definition)]
-        with resident(load(plan.kind, plan.number, plan.binary), plan) as device:
+    def race(self, key: str, entries: list[Prepared], seconds: float, may_give_up: bool) -> list[Lap]:
+        if self._track is None or self._track[0] != key:
+            self._leave_track()
+            self._track = key, Track(self._trials[key])
+        return self._track[1].race(entries, seconds, may_give_up)
 
-            def transfer(times: int) -> None:
-                device.upload(given)
-                device.download(len(given), outputs)
-
-            device.fill(UNWRITTEN)
-            device.upload(given)
-            timing, verdict = _checked_timing(
-                trial, device.run, outputs, repeats, None, lambda: device.download(len(given), outputs)
-            )
-            return timing._replace(transfer_seconds=min(timed(transfer) for _ in range(3))), verdict
+    def _leave_track(self) -> None:
+        if self._track:
+            self._track[1].close()
+        self._track = None
 
     def cublas(self, key: str, number: int, repeats: int | None) -> tuple[Timing, Verdict] | None:
         trial = self._trials[key]
-        definition, outputs = trial.definition, self._outputs(trial)
+        definition, outputs = trial.definition, unwritten_outputs(trial)
         arrays = {t: t.data for t in definition.constants if t.data is not None}
         arrays |= dict(zip(definition.inputs, trial.inputs, strict=True))
         tag = definition.outputs[0].tag
@@ -106,15 +85,12 @@ class Jobs:
             trial, product.run, outputs, repeats, None, lambda: np.copyto(outputs[0], product.result())
         )
 
-    def profile(self, key: str, files: KernelFiles, constants: Constants) -> tuple[Counter[int], float, Verdict]:
+    def profile(self, key: str, prepared: Prepared) -> tuple[Counter[int], float, Verdict]:
         """How often the kernel's `ls_stage` was seen at each value, and the seconds that a run takes."""
-        trial, library = self._trials[key], Library(files.library, files.host_library)
-        outputs = self._outputs(trial)
-        run, stage, seen = (
-            self._runner(trial, library, files, constants, outputs),
-            library.integer("ls_stage"),
-            Counter[int](),
-        )
+        trial = self._trials[key]
+        outputs = unwritten_outputs(trial)
+        loaded = Loaded(trial, prepared, outputs)
+        run, stage, seen = loaded.run, loaded.library.integer("ls_stage"), Counter[int]()
         with ThreadPoolExecutor(1) as pool:
             running = pool.submit(run_for, run, _PROFILE_SECONDS)
             while not running.done():
@@ -124,7 +100,7 @@ class Jobs:
 
     def baseline(self, key: str, threads: int, repeats: int | None) -> tuple[Timing, Verdict] | None:
         trial = self._trials[key]
-        outputs = self._outputs(trial)
+        outputs = unwritten_outputs(trial)
         try:
             function = numpy_baseline(trial.definition, trial.inputs, outputs, trial.sizes)
         except NoBaseline:

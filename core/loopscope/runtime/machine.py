@@ -39,6 +39,13 @@ def fingerprint() -> str:
     return " ".join([sys.platform, platform.machine(), cpu_name(), *(_cpuinfo().get(key, "") for key in keys)])
 
 
+def model() -> str:
+    """The kind of processor. Unlike the fingerprint, it stays the same when the system is updated."""
+    return " ".join(
+        [platform.machine(), cpu_name(), *(_cpuinfo().get(k, "") for k in ("cpu family", "model", "CPU part"))]
+    )
+
+
 def usable_cores() -> int:
     """The cores that this process may run on, within its container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

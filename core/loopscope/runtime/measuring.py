@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -25,10 +25,12 @@ from ..schedule.plan import Plan
 from ..schedule.step import Step
 from ..units import format_seconds
 from . import arguments, kernel
+from .arguments import TYPICAL_SIZE
 from .deadline import DEFAULT_TIMEOUT, Deadline, Stopped
 from .gpu import cublas
-from .gpu.building import GpuBuilt, RunPlan, gpu_writer
+from .gpu.building import GpuBuilt, gpu_writer
 from .native import KernelFiles
+from .races import Prepared
 from .targets import Target
 from .timing import Timing, timed, timing_of
 from .worker import Crashed, Worker, exclusive
@@ -99,8 +101,13 @@ class Problem:
         given = {name: arguments.checked_input(name, inputs[name], value) for name, value in (data or {}).items()}
         return cls(definition, definition.bind_sizes(sizes, {inputs[n]: a.shape for n, a in given.items()}), given)
 
+    @classmethod
+    def with_examples(cls, definition: Definition, sizes: Any, data: Any, typical: int = TYPICAL_SIZE) -> Problem:
+        """Sizes that are not given take a typical value."""
+        return cls.of(definition, arguments.example_sizes(definition, sizes, data, typical), data)
+
     @cached_property
-    def _encoded(self) -> tuple[dict[str, Any], Arrays]:
+    def encoded(self) -> tuple[dict[str, Any], Arrays]:
         arrays = Arrays()
         return encode_definition(self.definition, arrays), arrays
 
@@ -115,7 +122,7 @@ class Problem:
 
     @cached_property
     def key(self) -> str:
-        content, arrays = self._encoded
+        content, arrays = self.encoded
         digest = hashlib.sha256(
             json.dumps([content, self.named_sizes, list(self.given), self.least_ulps]).encode() + arrays.binary
         )
@@ -128,9 +135,7 @@ class Problem:
             arguments.check_memory(self.definition, self.definition.tensors, self.sizes, 0)
             worker.problems = set()
             worker.problems = set(
-                worker.call(
-                    deadline, "prepare", self.key, *self._encoded, self.named_sizes, self.given, self.least_ulps
-                )
+                worker.call(deadline, "prepare", self.key, *self.encoded, self.named_sizes, self.given, self.least_ulps)
             )
         return self.key
 
@@ -189,21 +194,13 @@ def kernel_files(problem: Problem, built: kernel.Built, threads: int) -> KernelF
     return KernelFiles(str(built.library), str(built.host_library), threads, workspace)
 
 
-class Prepared(NamedTuple):
-    """A compiled kernel, as the worker's job of this `kind` takes it."""
-
-    kind: str
-    code: KernelFiles | RunPlan
-    constants: kernel.Constants
-
-
 def prepared(problem: Problem, plan: Plan, target: Target, deadline: Deadline) -> Prepared:
     if target.kind == "cpu":
         writer = kernel.c_writer(build_nest(plan), target)
         files = kernel_files(problem, kernel.build(writer, deadline), target.threads)
-        return Prepared("kernel", files, kernel.Constants.of(writer.program, deadline))
+        return Prepared(files, kernel.Constants.of(writer.program, deadline))
     built = GpuBuilt(gpu_writer(build_nest(plan), target), target)
-    return Prepared("gpu_kernel", built.plan(problem.sizes), kernel.Constants.of(built.writer.program, deadline))
+    return Prepared(built.plan(problem.sizes), kernel.Constants.of(built.writer.program, deadline))
 
 
 def measure(
@@ -222,7 +219,7 @@ def measure(
 
     def run(worker: Worker, deadline: Deadline, problem: Problem, plan: Plan, repeats: int | None) -> Measurement:
         job = prepared(problem, plan, target, deadline)
-        timing, verdict = worker.call(deadline, job.kind, problem.send_to(worker, deadline), *job[1:], repeats)
+        timing, verdict = worker.call(deadline, "kernel", problem.send_to(worker, deadline), job, repeats)
         return _result(timing, verdict, target)
 
     def work(worker: Worker, deadline: Deadline) -> Measurement:

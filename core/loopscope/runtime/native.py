@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..checking.trial import UNWRITTEN
 from ..lower.memory import ALIGNMENT
 
 
@@ -20,6 +21,12 @@ def aligned_empty(shape: Sequence[int], dtype: Any) -> np.ndarray:
     raw = np.empty(size + ALIGNMENT, np.uint8)
     start = -raw.ctypes.data % ALIGNMENT
     return np.asarray(raw[start : start + size].view(dtype).reshape(shape))
+
+
+def unwritten(shape: Sequence[int], dtype: Any) -> np.ndarray:
+    array = aligned_empty(shape, dtype)
+    array.reshape(-1).view(np.uint8).fill(UNWRITTEN)
+    return array
 
 
 def aligned_copy(array: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What a kernel is built for."""
 
-from dataclasses import dataclass
+import platform
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,18 @@ from .gpu import devices
 from .gpu.devices import Device
 
 _GPU_VECTOR_BYTES = 16
+REMOTE = "remote "  # starts the name of a cluster's device
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """What the rules and the records need to know of a device. `cache_bytes` is that of a core's second level."""
+
+    name: str
+    identity: str
+    vector_bytes: int
+    registers: int
+    cache_bytes: int
 
 
 @dataclass(frozen=True)
@@ -21,12 +34,25 @@ class Target:
     kind: str
     threads: int
     number: int = 0
+    remote: Hardware | None = field(default=None, repr=False)  # if the device is a cluster's
+
+    @property
+    def hardware(self) -> Hardware:
+        if self.remote:
+            return self.remote
+        if self.kind != "cpu":
+            return Hardware(self.gpu.name, self.gpu.name, _GPU_VECTOR_BYTES, 0, 0)
+        levels, width = machine.data_caches(), self.vector_bytes
+        registers = 32 if width == 64 or platform.machine().lower() in ("aarch64", "arm64") else 16
+        return Hardware(machine.cpu_name(), machine.model(), width, registers, levels[min(1, len(levels) - 1)].bytes)
 
     @property
     def vector_bytes(self) -> int:
         """The width of a vector register, or of a GPU thread's widest load."""
         from .compiler import toolchain  # on first use, to keep `import loopscope` quick
 
+        if self.remote:
+            return self.remote.vector_bytes
         return toolchain().vector_bytes if self.kind == "cpu" else _GPU_VECTOR_BYTES
 
     def lanes(self, dtype: Any = "float32") -> int:
@@ -50,9 +76,9 @@ class Target:
 
     @property
     def device(self) -> str:
-        if self.kind != "cpu":
-            return self.gpu.name
-        return f"{machine.cpu_name()}, {self.threads} thread{'s' * (self.threads != 1)}"
+        name = self.remote.name if self.remote else machine.cpu_name() if self.kind == "cpu" else self.gpu.name
+        threads = f", {self.threads} thread{'s' * (self.threads != 1)}" * (self.kind == "cpu")
+        return REMOTE * bool(self.remote) + name + threads
 
 
 def target(kind: "str | Target" = "cpu", threads: int | None = None, *, device: int | str | None = None) -> Target:

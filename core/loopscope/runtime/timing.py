@@ -40,13 +40,19 @@ def timing_of(run: Runner, warm_up: float, repeats: int | None, threads: int | N
     return Timing(samples, disturbed)
 
 
-def _samples(run: Runner, warm_up: float, repeats: int | None) -> list[float]:
-    if repeats is None and warm_up > _ENOUGH[-1][1]:
-        return [warm_up]
+def calls_in_a_batch(run: Runner, warm_up: float) -> tuple[int, float]:
+    """How many calls to time together, and the seconds of one."""
     times, seconds = 1, warm_up
     while seconds * times < _SHORTEST_BATCH:
         seconds = timed(run, times)
         times *= 1 if seconds * times >= _SHORTEST_BATCH else min(int(_SHORTEST_BATCH / (seconds * times)) + 1, 100)
+    return times, seconds
+
+
+def _samples(run: Runner, warm_up: float, repeats: int | None) -> list[float]:
+    if repeats is None and warm_up > _ENOUGH[-1][1]:
+        return [warm_up]
+    times, _ = calls_in_a_batch(run, warm_up)
     samples: list[float] = []
     while len(samples) < repeats if repeats else not _enough(samples, times):
         samples.append(timed(run, times))

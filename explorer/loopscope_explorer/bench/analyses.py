@@ -17,6 +17,7 @@ from loopscope.units import format_bytes, format_seconds
 from .. import workloads
 from ..panels import draw_all
 from ..state.actions import perform
+from ..state.measurements import Clock
 from ..state.session import Session
 from ..state.workbench import Workbench
 from .figures import Figure, WrongResult, seconds_of
@@ -56,7 +57,7 @@ def _opening(bench: Workbench, options: dict[str, str]) -> tuple[float, int]:
 
 def _workbench(schedule: ls.Schedule) -> Workbench:
     """With the schedule as the first state, already timed, so that only the analysis is left to do."""
-    bench = Workbench(ls.target(), 60)
+    bench = Workbench(ls.target(), Clock(60))
     bench.open(Session(ls.Schedule(schedule.outputs), bench.target, baseline=False))
     bench.session.history.root.schedule = schedule
     bench.on_change = lambda: draw_all(bench)

@@ -12,8 +12,7 @@ from threadpoolctl import threadpool_limits
 import loopscope as ls
 from loopscope import ops
 from loopscope.checking.trial import Trial
-from loopscope.runtime.jobs import unwritten
-from loopscope.runtime.native import aligned_copy
+from loopscope.runtime.native import aligned_copy, unwritten
 from loopscope.units import format_seconds
 
 from .figures import Figure, WrongResult, seconds_of

@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 
 import loopscope as ls
 from loopscope.checking.trial import Trial
-from loopscope.runtime.jobs import BLAS_SPIN_SECONDS, unwritten
-from loopscope.runtime.native import aligned_copy
+from loopscope.runtime.jobs import BLAS_SPIN_SECONDS
+from loopscope.runtime.native import aligned_copy, unwritten
 from loopscope.units import format_seconds
 
 from .. import workloads

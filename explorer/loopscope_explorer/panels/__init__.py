@@ -20,6 +20,7 @@ from . import (
     timings,
     toolbar,
     traversal,
+    tuning,
 )
 
 Panel = Callable[[Workbench], dict[str, Any]]
@@ -28,6 +29,7 @@ _EVERYWHERE: dict[str, Panel] = {
     "history": history.view,
     "sweep": sweep.view,
     "groups": groups.view,
+    "tuning": tuning.view,
 }
 _CPU_TABS = _EVERYWHERE | {
     "breakdown": breakdown.view,
@@ -43,7 +45,7 @@ def draw_all(bench: Workbench) -> dict[str, dict[str, Any]]:
     if bench.active is None:
         return {"toolbar": {"gallery": _drawn(gallery.view, bench)}, "dag": {}, "code": {}, "steps": {}, "tab": {}}
     kind, notice = bench.active.target.kind, bench.active.notice
-    tabs = _CPU_TABS if kind == "cpu" else _GPU_TABS
+    tabs = _EVERYWHERE if bench.active.target.remote else _CPU_TABS if kind == "cpu" else _GPU_TABS
     tab = bench.options["tab"] if bench.options["tab"] in tabs else "timings"
     panels = {"code": code.view, "steps": steps.view, "dag": dag.view, "tab": tabs[tab], "toolbar": toolbar.view}
     drawn = {name: _drawn(panel, bench) for name, panel in panels.items()}

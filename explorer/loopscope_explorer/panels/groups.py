@@ -14,7 +14,6 @@ from loopscope.runtime.measuring import Problem
 from loopscope.units import format_seconds
 
 from ..state.groups import graph_of, named_sizes
-from ..state.measurements import timed
 from ..state.session import Session
 from ..state.workbench import Pending, Workbench
 from .toolbar import summary
@@ -83,7 +82,7 @@ def _timing(bench: Workbench, graph: Graph, group: Group, fused: Schedule | None
             s = fused or auto_schedule(graph.strategy(group).start, target, sizes=sizes, fuse=False)
             data = session.problem.given if len(graph.groups) == 1 else {}
             given = {name: data[name] for name in map(group.whole.names.get, group.inputs) if name in data}
-            return timed(Problem.of(s._plan.definition, sizes, given), target, bench.timeout, s, cancel)
+            return bench.clock.time(Problem.of(s._plan.definition, sizes, given), target, s, cancel)
         except LoopscopeError as error:
             return Measurement("unbuildable", str(error), target.device)
 

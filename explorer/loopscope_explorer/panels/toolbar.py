@@ -1,9 +1,11 @@
 """The title, the target, undo and redo, and the current schedule's timing."""
 
+from contextlib import suppress
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from loopscope import Measurement, Target
+from loopscope import LoopscopeError, Measurement, Target
 from loopscope.runtime.gpu import devices
 from loopscope.runtime.gpu.devices import Device
 from loopscope.runtime.machine import usable_cores
@@ -49,7 +51,12 @@ def _against(m: Measurement, baseline: Measurement, name: str) -> str | None:
 def _targets(bench: Workbench) -> list[dict[str, Any]]:
     """A missing device can be chosen too: its code can be read, and its timing says how to get one."""
     current, cores = bench.session.target, usable_cores()
-    counts = {cores, *(2**n for n in range(9) if 2**n < cores), *[current.threads] * (current.kind == "cpu")}
+    counts = {
+        cores,
+        *(2**n for n in range(9) if 2**n < cores),
+        *[current.threads] * (current.kind == "cpu" and not current.remote),
+    }
+    entries: list[tuple[str, Target, dict[str, Any], str]]
     entries = [(f"cpu, {n} thread{'s' * (n > 1)}", Target("cpu", n), {"threads": n}, "") for n in sorted(counts)]
     for kind in devices.KINDS:
         # Looking loads the drivers, which takes too long to do before the first paint.
@@ -59,10 +66,21 @@ def _targets(bench: Workbench) -> list[dict[str, Any]]:
             found, advice = (), ""
         entries += [(f"{kind}: {each.name}", Target(kind, 1, n), {"device": n}, "") for n, each in enumerate(found)]
         entries += [(kind + ", missing" * bool(advice), Target(kind, 1), {}, advice)] * (not found)
+    entries += [
+        (t.device, t, {"threads": t.threads, "remote": asdict(t.remote)}, "") for t in _remote(bench) if t.remote
+    ]
     return [
         {"label": label, "choice": {"kind": target.kind, **choice}, "advice": advice, "current": target == current}
         for label, target, choice, advice in entries
     ]
+
+
+def _remote(bench: Workbench) -> list[Target]:
+    """Asked for again at each change of target, so that workers that have joined since appear."""
+    cluster, current, found = bench.clock.cluster, bench.session.target, []
+    with suppress(Pending, LoopscopeError):
+        found = bench.analysis(("remote", current), lambda _: cluster.targets()) if cluster else []
+    return list(dict.fromkeys([*found, current]))
 
 
 def _find(kind: str, cancel: object) -> tuple[tuple[Device, ...], str]:

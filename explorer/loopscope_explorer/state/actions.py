@@ -7,10 +7,11 @@ from typing import Any
 import loopscope as ls
 from loopscope import ArgumentError, ScheduleError
 from loopscope.errors import brief
+from loopscope.runtime.targets import Hardware
 from loopscope.schedule.step import Step, step_from_dict
 
 from ..gallery import EXAMPLES
-from . import groups
+from . import groups, tuning
 from .history import factors_of, with_factor
 from .session import Notice, Session, describe
 from .sweeps import Sweep
@@ -109,14 +110,24 @@ def show(bench: Workbench, **options: Any) -> None:
 
 
 @_action()
-def use_target(bench: Workbench, kind: str = "cpu", threads: int | None = None, device: int | None = None) -> None:
-    bench.session.target = bench.target = ls.target(kind, threads, device=device)
+def use_target(
+    bench: Workbench, kind: str = "cpu", threads: int | None = None, device: int | None = None, remote: Any = None
+) -> None:
+    chosen = (
+        ls.Target(kind, threads or 1, remote=Hardware(**remote)) if remote else ls.target(kind, threads, device=device)
+    )
+    bench.session.target = bench.target = chosen
     bench.session.paused = False
 
 
 @_action()
 def stop(bench: Workbench) -> None:
+    if (running := bench.session.tuning) and not running.ended and running.result:
+        running.stop.set()  # it then goes to the best so far
+        return
     bench.session.errand = None
+    if running:
+        running.ended = True
     bench.session.paused = True
     for each in bench.session.sweeps:
         each.stopped = True
@@ -160,6 +171,23 @@ def adopt(bench: Workbench, point: Sequence[int]) -> None:
 @_action()
 def auto_schedule(bench: Workbench, with_parts: bool = False) -> None:
     groups.schedule_whole(bench.session, with_parts)
+
+
+@_action("tuning")
+def tune(bench: Workbench, seconds: str | None = None) -> None:
+    bench.options["tab"] = "tuning"
+    if seconds is not None and not re.fullmatch(r"\s*0*[1-9][0-9]{0,5}\s*", str(seconds)):
+        raise ArgumentError(f"`{brief(seconds, 20)}` is not a time; type a whole number of seconds, such as 60")
+    bench.options["seconds"] = int(seconds or bench.options["seconds"])
+    tuning.start(bench, bench.options["seconds"])
+
+
+@_action("tuning")
+def open_trial(bench: Workbench, trial: int) -> None:
+    session = bench.session
+    if not (session.tuning and session.tuning.result):
+        raise ArgumentError("there are no trials yet; click Tune")
+    session.go(session.history.follow(session.history.root, session.tuning.result.schedule(trial).steps))
 
 
 @_action("groups")

@@ -24,13 +24,18 @@ def graph_of(session: Session, target: Target) -> Graph:
     return known[1]
 
 
-def branch_off(session: Session, label: str, make: Callable[[threading.Event], Schedule]) -> None:
+def branch_off(
+    session: Session, label: str, make: Callable[[threading.Event], Schedule], place: str = "toolbar"
+) -> None:
     """Works out a schedule in the background, and then goes there."""
+
+    if session.errand:
+        raise ArgumentError(f"it is still {session.errand.label}; wait for that, or click Stop")
 
     def keep(result: list[Schedule] | Exception) -> None:
         session.errand = None
         if isinstance(result, Exception):
-            session.notice = Notice(describe(result))
+            session.notice = Notice(describe(result), place)
         else:
             session.go(session.history.graft(result))
 

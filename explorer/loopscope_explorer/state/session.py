@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from loopscope import ArgumentError, LoopscopeError, Measurement, Schedule, Target
-from loopscope.runtime.arguments import example_sizes
+from loopscope.runtime.deadline import Following
 from loopscope.runtime.measuring import Problem
 from loopscope.schedule.plan import Plan
 from loopscope.schedule.step import Step
+from loopscope.tuning.tuner import TuneResult
 
 from .background import Job
 from .history import History, State, factors_of, replayable, with_factor
 from .sweeps import Sweep
 
 NEARBY = 32  # states that are drawn and measured, so that a long history costs no more than a short one
-_TYPICAL_SIZE = 256
 
 
 class Selection(NamedTuple):
@@ -42,6 +43,17 @@ class Record(NamedTuple):
     measurement: Measurement
 
 
+@dataclass
+class Tuning:
+    """A click on Tune. It has a `result` once the search has begun, and has `ended` once that is final."""
+
+    seconds: float
+    began: float
+    stop: Following
+    result: TuneResult | None = None
+    ended: bool = False
+
+
 def describe(error: BaseException) -> str:
     if isinstance(error, LoopscopeError):
         return str(error)
@@ -60,7 +72,7 @@ class Session:
         if not isinstance(baseline, bool) and not callable(baseline):
             raise ArgumentError(f"baseline= must be a function of the input arrays, or False, not {baseline!r:.60}")
         definition = schedule._plan.definition
-        self.problem = Problem.of(definition, example_sizes(definition, sizes, data, _TYPICAL_SIZE), data)
+        self.problem = Problem.with_examples(definition, sizes, data)
         self.history = History(Schedule._of(Plan(definition)))
         self.history.go(self.history.follow(self.history.root, schedule.steps))
         self.target, self.baseline = target, baseline
@@ -74,6 +86,7 @@ class Session:
         self.notice: Notice | None = None
         self.paused = False
         self.errand: Job | None = None  # what a button has asked for; it goes ahead of every timing
+        self.tuning: Tuning | None = None
         self.is_model = False  # then its groups are timed, and the whole only on request
         self.name = ""
         self.whole: Session | None = None  # of which this is a group

@@ -12,7 +12,7 @@ from loopscope.ir.definition import concrete
 from loopscope.schedule.step import step_from_dict
 from loopscope.scheduling import FORMAT_VERSION as SCHEDULE_VERSION
 
-from ..opening import open_computation
+from ..opening import open_computation, with_batch_of_one
 from .history import factors_of
 from .session import Session
 from .sweeps import Sweep
@@ -97,11 +97,7 @@ def load_session(path: PathLike, target: Target, sizes: Any, data: Any, baseline
 
 def _model_session(path: PathLike, target: Target, sizes: Any, data: Any, baseline: Any) -> Session:
     schedule = open_computation(path)
-    # A named size is nearly always the batch.
-    ones = {var.name: 1 for t in schedule.inputs for var in (t.extents[0].variables if t.ndim else ()) if not data}
-    session = Session(
-        schedule, target, ones | dict(sizes) if isinstance(sizes, Mapping) else sizes or ones, data, baseline
-    )
+    session = Session(schedule, target, sizes if data else with_batch_of_one(schedule, sizes), data, baseline)
     session.is_model, session.name = True, as_path(path).name
     return session
 

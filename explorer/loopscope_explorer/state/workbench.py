@@ -7,10 +7,11 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 from loopscope import ArgumentError, Target
+from loopscope.files import PathLike
 from loopscope.runtime import worker
 
 from .background import Background, Job
-from .measurements import next_measurement
+from .measurements import Clock, next_measurement
 from .session import Notice, Session
 
 Result = TypeVar("Result")
@@ -24,11 +25,14 @@ class Pending(Exception):
 
 
 class Workbench:
-    def __init__(self, target: Target, timeout: float, with_baselines: bool = True) -> None:
-        self.target, self.timeout, self.with_baselines = target, timeout, with_baselines
+    def __init__(
+        self, target: Target, clock: Clock, with_baselines: bool = True, records: PathLike | None = None
+    ) -> None:
+        self.target, self.clock, self.timeout = target, clock, clock.timeout
+        self.with_baselines, self.records = with_baselines, records
         self.sessions: list[Session] = []
         self.active: Session | None = None  # None shows the gallery
-        self.options: dict[str, Any] = {"view": "nest", "tab": "timings", "unit": "seconds", "log": True}
+        self.options: dict[str, Any] = {"view": "nest", "tab": "timings", "unit": "seconds", "log": True, "seconds": 60}
         self.gallery_notice: Notice | None = None
         self.lock = threading.RLock()
         self.on_change: Callable[[], object] = lambda: None
@@ -102,7 +106,7 @@ class Workbench:
             return None
         if errand := next((each.errand for each in self.sessions if each.errand), None):
             return errand
-        session, job = self.active, next_measurement(self.active, self.timeout)
+        session, job = self.active, next_measurement(self.active, self.clock)
         if session.paused:
             return None
         if session.target.device in session.current.timings or (session.is_model and job is None):
@@ -134,3 +138,5 @@ class Workbench:
             self.stopwatch.cancel()
         self.stopwatch.idle.wait(_CLOSING_SECONDS)
         worker.retire()
+        if self.clock.cluster:
+            self.clock.cluster.close()

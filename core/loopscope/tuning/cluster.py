@@ -1,0 +1,291 @@
+"""Other machines, through Dask. Every task is pinned to one worker, so losing that worker loses only that task."""
+
+import json
+import threading
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+from .. import __version__
+from ..errors import ArgumentError, BuildError, brief, listing
+from ..runtime import targets
+from ..runtime.deadline import Deadline, Stopped
+from ..runtime.measuring import Measurement, Problem
+from ..runtime.targets import Hardware, Target
+from ..scheduling import Schedule
+from . import remote
+from .stations import Outcome, Station
+
+Result = TypeVar("Result")
+_SCHEDULER_SECONDS, _ANNOUNCING_SECONDS, _JOINING_SECONDS = 5, 25, 2
+_SLACK_SECONDS = 120  # beyond a job's own limit: for the reference, and for other searches on the same machine
+_LOOKS_APART = 0.5  # seconds between asking whether a worker is still there
+
+
+class _Lost(Exception):
+    pass
+
+
+class _Offer(NamedTuple):
+    """A device, as one worker has announced it."""
+
+    worker: str
+    host: str
+    cores: int
+    kind: str
+    number: int
+    hardware: Hardware
+
+
+@contextmanager
+def connected(executor: Any) -> Iterator["Cluster"]:
+    """`executor` is a `distributed.Client`, a scheduler's address, or a `Cluster`."""
+    if isinstance(executor, Cluster):
+        yield executor
+        return
+    cluster = Cluster(executor)
+    try:
+        yield cluster
+    finally:
+        cluster.close()
+
+
+def connect(address: str, **tls_files: str) -> Any:
+    dask = _distributed()
+    try:
+        security = dask.Security(require_encryption=True, **tls_files) if tls_files else None
+        return dask.Client(address, timeout=_SCHEDULER_SECONDS, set_as_default=False, security=security)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise BuildError(
+            f"no scheduler answers at {brief(address)} ({brief(error, 120)}); start one with `dask scheduler`"
+        ) from None
+
+
+def _distributed() -> Any:
+    try:
+        import distributed
+    except ImportError:
+        raise BuildError('other machines need Dask; in a clone of Loopscope, run `pip install ".[cluster]"`') from None
+    return distributed
+
+
+class Cluster:
+    def __init__(self, executor: Any) -> None:
+        self._is_own = isinstance(executor, str)
+        self._client = connect(executor) if self._is_own else executor
+        if not isinstance(self._client, _distributed().Client):
+            raise ArgumentError(
+                f"executor= takes a distributed.Client or a scheduler's address, not {brief(repr(executor))}"
+            )
+        self._topic, self._waiting = f"loopscope-{uuid.uuid4().hex}", dict[str, Future[Any]]()
+        self._offers: dict[tuple[str, str], list[_Offer]] = {}  # by worker and kind
+        self._faults: dict[str, str] = {}
+        self._asking(lambda: self._client.subscribe_topic(self._topic, self._receive))
+
+    def close(self) -> None:
+        with suppress(BuildError):
+            self._asking(self._client.close if self._is_own else lambda: self._client.unsubscribe_topic(self._topic))
+
+    def _asking(self, request: Callable[[], Result]) -> Result:
+        """A client whose scheduler has gone keeps trying for half a minute, so the wait is cut short here."""
+        try:
+            if self._client.status != "running":
+                raise OSError(f"the client is {self._client.status}")
+            return Deadline(_SCHEDULER_SECONDS).wait_for(request)
+        except Exception as error:
+            raise BuildError(
+                f"the scheduler does not answer ({brief(error, 120)}); start it, and make a new Client"
+            ) from None
+
+    def _receive(self, event: tuple[float, str]) -> None:
+        reply = json.loads(event[1])
+        if waiting := self._waiting.pop(reply["token"], None):
+            waiting.set_result(reply)
+
+    def workers(self) -> list[str]:
+        return list(self._asking(self._client.nthreads))
+
+    def call(self, worker: str, deadline: Deadline, job: str, *arguments: Any) -> dict[str, Any]:
+        token = uuid.uuid4().hex
+        reply = self._waiting[token] = Future[Any]()
+        options = {"key": f"loopscope-{job}-{token}", "workers": [worker], "pure": False}
+        task = self._asking(lambda: self._client.submit(remote.answer, self._topic, token, job, *arguments, **options))
+        try:
+            looked = time.monotonic()
+            while not wait([reply], 0.05).done:
+                deadline.check()
+                if task.status == "error":
+                    raise _Lost(f"the worker {worker} cannot run Loopscope: {brief(task.exception(1), 200)}")
+                if time.monotonic() > looked + _LOOKS_APART:
+                    looked = time.monotonic()
+                    if worker not in self.workers():
+                        raise _Lost(f"the worker {worker} is gone")
+        finally:
+            self._waiting.pop(token, None)
+            task.release()
+        if "error" in (answer := dict(reply.result())):
+            raise _Lost(f"the worker {worker} failed: {answer['error']}")
+        return answer
+
+    def offers(self, kinds: Sequence[str]) -> list[_Offer]:
+        """Of the workers that are there now. Each announces its devices when it is first seen."""
+        workers = self.workers()
+        new = [
+            each for each in workers if each not in self._faults and any((each, k) not in self._offers for k in kinds)
+        ]
+        with ThreadPoolExecutor(max(len(new), 1)) as pool:
+            list(pool.map(lambda worker: self._hear(worker, kinds), new))
+        return [
+            offer
+            for worker in workers
+            if worker not in self._faults
+            for k in kinds
+            for offer in self._offers[worker, k]
+        ]
+
+    def _hear(self, worker: str, kinds: Sequence[str]) -> None:
+        try:
+            said = self.call(worker, Deadline(_ANNOUNCING_SECONDS), "announce", list(kinds))["result"]
+            if said["version"] != __version__:
+                raise _Lost(f"the worker {worker} has Loopscope {said['version']}, and this is {__version__}")
+        except (_Lost, Stopped) as error:
+            self.give_up_on(worker, error)
+            return
+        found = [
+            _Offer(worker, said["host"], said["cores"], d["kind"], d["number"], Hardware(**d["hardware"]))
+            for d in said["devices"]
+        ]
+        self._offers |= {(worker, kind): [each for each in found if each.kind == kind] for kind in kinds}
+
+    def give_up_on(self, worker: str, error: Exception) -> str:
+        return self._faults.setdefault(
+            worker, str(error) if isinstance(error, _Lost) else f"the worker {worker} does not answer"
+        )
+
+    def targets(self) -> list[Target]:
+        """Each distinct device. A CPU comes with one thread and with all."""
+        offers = self.offers(["cpu", "cuda", "opencl"])
+        counts = ((offer, threads) for offer in offers for threads in (offer.cores if offer.kind == "cpu" else 1, 1))
+        return list(dict.fromkeys(Target(offer.kind, threads, remote=offer.hardware) for offer, threads in counts))
+
+    def target(self, wanted: str | Target, device: str | None) -> Target:
+        """On the device that most machines have, or else the one with `device` in its name. A GPU goes first."""
+        local, end = targets.target(wanted), time.monotonic() + _JOINING_SECONDS
+        while not (offers := self.offers([local.kind])) and time.monotonic() < end:
+            time.sleep(0.2)
+        fitting = [each for each in offers if str(device or "").lower() in each.hardware.name.lower()]
+        fitting = [each for each in fitting if local.remote in (None, each.hardware)]
+        if not fitting:
+            count, what = len(self.workers()), f"a {local.kind} device" + f" called {brief(device)}" * bool(device)
+            others = f"; they have {listing(dict.fromkeys(each.hardware.name for each in offers))}" * bool(offers)
+            raise BuildError(
+                "\n".join(
+                    [f"none of the cluster's {count} workers has {what}{others}.", *list(self._faults.values())[:3]]
+                )
+                + "\nOn a machine that has one, install Loopscope and run `dask worker` with the scheduler's address."
+            )
+        hosts = Counter(hardware for hardware, _ in dict.fromkeys((each.hardware, each.host) for each in fitting))
+        hardware = max(hosts, key=lambda each: ("on the CPU" not in each.name, hosts[each]))
+        cores = min(each.cores for each in fitting if each.hardware == hardware)
+        return Target(local.kind, cores if wanted == "cpu" else local.threads, remote=hardware)
+
+    def stations(self, problem: Problem, target: Target) -> list[Station]:
+        return [*self._machines(problem, target)]
+
+    def _machines(self, problem: Problem, target: Target) -> list["_Machine"]:
+        hosts = dict.fromkeys(each.host for each in self.offers([target.kind]) if each.hardware == target.remote)
+        return [_Machine(self, host, problem, target) for host in hosts]
+
+    def measure(
+        self, problem: Problem, s: Schedule | None, target: Target, timeout: float, cancel: threading.Event
+    ) -> Measurement | None:
+        """Like `Schedule.measure`, on a remote device. With no schedule, it times the baseline there."""
+        if not (machines := self._machines(problem, target)):
+            raise BuildError(f"no worker has {target.device} any more; start one, or choose another target")
+        return machines[0].measure(s, timeout, cancel)
+
+
+class _Machine:
+    """The workers of one host. They compile together, and then time one candidate at a time."""
+
+    def __init__(self, cluster: Cluster, host: str, problem: Problem, target: Target) -> None:
+        self._cluster, self._host, self._problem, self._target = cluster, host, problem, target
+        self._compiled_by: dict[Any, str] = {}
+
+    def _offers(self) -> list[_Offer]:
+        found = self._cluster.offers([self._target.kind])
+        own = [each for each in reversed(found) if each.host == self._host and each.hardware == self._target.remote]
+        return list({each.worker: each for each in own}.values())[::-1]
+
+    @property
+    def width(self) -> int:
+        return min((each.cores for each in self._offers()), default=0)
+
+    def _run(
+        self, offer: _Offer, job: str, schedules: Sequence[Schedule], seconds: float, stop: threading.Event, *more: Any
+    ) -> Any:
+        """The job's result, or an `Outcome` that says why there is none. The problem is sent only if it is missed."""
+        problem, deadline = self._problem, Deadline(seconds + _SLACK_SECONDS, stop)
+        place, steps = (
+            (offer.kind, self._target.threads, offer.number),
+            [[e.to_dict() for e in s.steps] for s in schedules],
+        )
+        try:
+            while "unknown" in (
+                reply := self._cluster.call(offer.worker, deadline, job, problem.key, place, steps, *more)
+            ):
+                self._cluster.call(
+                    offer.worker, deadline, "hold", problem.key, *problem.encoded, problem.named_sizes, problem.given
+                )
+            return reply["result"]
+        except (_Lost, Stopped) as error:
+            if stop.is_set():
+                return Outcome("cancelled", "stopped on request")
+            return Outcome("lost", self._cluster.give_up_on(offer.worker, error))
+
+    def compile(self, schedules: Sequence[Schedule], seconds: float, stop: threading.Event) -> list[str | Outcome]:
+        """What a lost worker was compiling goes to the others."""
+        results: dict[int, str | Outcome] = {}
+        lost = Outcome("lost", "every worker on its machine is gone")
+        while (waiting := [n for n in range(len(schedules)) if n not in results]) and (offers := self._offers()):
+
+            def compile_share(place: int) -> None:
+                offer, own = offers[place], waiting[place :: len(offers)]
+                width = max(offer.cores // len(offers), 1)
+                made = (
+                    self._run(offer, "compile", [schedules[n] for n in own], seconds, stop, seconds, width)
+                    if own
+                    else []
+                )
+                if isinstance(made, Outcome):
+                    results.update(dict.fromkeys(own if made.status == "cancelled" else (), made))
+                    return
+                for n, each in zip(own, made, strict=True):
+                    results[n] = each if isinstance(each, str) else Outcome(*each)
+                    self._compiled_by[schedules[n].steps] = offer.worker
+
+            with ThreadPoolExecutor(len(offers)) as pool:
+                list(pool.map(compile_share, range(len(offers))))
+        return [results.get(n, lost) for n in range(len(schedules))]
+
+    def race(
+        self, schedules: Sequence[Schedule], seconds: float, limit: float, may_give_up: bool, stop: threading.Event
+    ) -> list[Outcome]:
+        offers = sorted(self._offers(), key=lambda each: each.worker != self._compiled_by.get(schedules[-1].steps))
+        if not offers:
+            return [Outcome("lost", "every worker on its machine is gone")] * len(schedules)
+        result = self._run(offers[0], "race", schedules, limit, stop, seconds, limit, may_give_up)
+        return [result] * len(schedules) if isinstance(result, Outcome) else [Outcome(*each) for each in result]
+
+    def measure(self, s: Schedule | None, timeout: float, cancel: threading.Event) -> Measurement | None:
+        result = self._run(self._offers()[0], "measure", [s] if s else [], timeout, cancel, timeout)
+        if isinstance(result, Outcome):
+            return Measurement(
+                "failed" if result.status == "lost" else result.status, result.message, self._target.device
+            )
+        return result and replace(Measurement(**result), samples=tuple(result["samples"]), device=self._target.device)

@@ -1,0 +1,360 @@
+"""The search for one computation: evolve, race the finalists, and drop the steps that do not matter."""
+
+import hashlib
+import math
+import random
+import statistics
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..errors import BuildError, LoopscopeError
+from ..graph.automatic import Graph
+from ..graph.records import Key, Record, Records, described
+from ..runtime.races import ratio
+from ..schedule.step import Step
+from ..scheduling import Schedule
+from .cost_model import CostModel, features, load_library
+from .spaces import Candidate, Space, Template, leniently
+from .stations import Outcome, Station
+
+_FOR_FINALS, _FOR_PRUNING, _SPARE = 0.1, 0.08, 0.01  # shares of the budget, at most
+_FINAL_ROUNDS = 40
+_BATCH_FOR_EACH_COMPILER, _PROPOSED_FOR_EACH_TRIED = 4, 2.5
+_FEWEST_TO_LEARN_FROM, _PARENTS, _FINALISTS, _MOST_RESUMED = 8, 6, 5, 150
+_TRIAL_SECONDS, _FIRST_GUESS = 0.03, 0.5  # the latter, of what a quick candidate costs in all
+_NOISE = 1.01  # a smaller gain is no gain, and a smaller loss no loss
+_VITAL = ("vectorize", "bind", "absorb", "parallel")  # steps that are dropped last, since it takes long to see why not
+
+
+@dataclass(eq=False)
+class Trial:
+    """`speedup` is over the start, from timings taken in turns. Only a trial whose status is "ok" has one."""
+
+    candidate: Candidate
+    status: str
+    message: str
+    seconds: float = math.nan
+    speedup: float = math.nan
+    code: str = ""
+    is_new: bool = True
+
+    @property
+    def schedule(self) -> Schedule:
+        return self.candidate.schedule
+
+
+class Search:
+    def __init__(
+        self,
+        graph: Graph,
+        start: Schedule | None,
+        template: Template | None,
+        stations: Sequence[Station],
+        records: Records | None,
+        seed: int,
+        guided: bool,
+        stop: threading.Event,
+        report: Callable[[Trial], None],
+    ) -> None:
+        """It starts from the template's or the rules' defaults, unless it is given a `start`."""
+        self._graph, self._stations, self._records, self._stop, self._report = graph, stations, records, stop, report
+        self._dice, self._seed, self._guided = random.Random(seed), seed, guided
+        self._space = Space(graph, template, self._dice)
+        self._openings = [Candidate(graph.start._replay(start.steps), "start")] if start else []
+        self._openings += [self._space.default()]
+        self._key = Key.of(graph.start._plan.definition, graph.sizes, graph.target)
+        self.trials: list[Trial] = []
+        self.winner: Trial | None = None
+        self.cost = 0.0  # the seconds that one more candidate takes
+        self._seen: set[tuple[Step, ...]] = set()
+        self._features: dict[tuple[Step, ...], list[float]] = {}
+        self._pacemaker: Trial | None = None
+        self._former_winners: list[Trial] = []
+        self._turn = threading.Lock()
+
+    @property
+    def start(self) -> Trial | None:
+        """What speedups are measured against: the first opening that proved right."""
+        return next((each for each in self.trials if each.is_new and each.status == "ok"), None)
+
+    def ranked(self) -> list[Trial]:
+        """Fastest first, and one for each distinct code."""
+        ordered = sorted((each for each in self.trials if each.status == "ok"), key=lambda each: -each.speedup)
+        firsts: dict[object, Trial] = {}
+        for trial in ordered:
+            firsts.setdefault(trial.code or trial.schedule.steps, trial)
+        return list(firsts.values())
+
+    @property
+    def leader(self) -> Trial | None:
+        """The winner, or else what is best so far, if its lead is more than one short timing's noise."""
+        fastest = next(iter(self.ranked()), None)
+        return self.winner or (fastest if fastest and fastest.speedup > 1.05 else self.start)
+
+    @property
+    def best(self) -> Schedule:
+        return (self.leader or self._openings[0]).schedule
+
+    def open(self, seconds: float) -> None:
+        """Times the starting points, and takes up what the records know."""
+        began = time.monotonic()
+        loading = load_library() if self._guided else None
+        openings = list({each.schedule.steps: each for each in self._openings}.values())
+        self._try_on(self._alive()[0], openings, began + max(seconds, 60), patience=max(seconds, 10))
+        self.cost = min(
+            (time.monotonic() - began) / len(openings), _FIRST_GUESS + 8 * (self.start.seconds if self.start else 0)
+        )
+        if loading:
+            loading.join()  # before anything is timed for a ranking
+        if self._stop.is_set():
+            return
+        if self.start is None:
+            first = self.trials[0]
+            raise BuildError(
+                f"there is nothing to tune from, since the first schedule is {first.status}: {first.message}"
+            )
+        self._resume()
+
+    def _resume(self) -> None:
+        known = self._records.by_key.get(self._key, []) if self._records else []
+        assert self.start is not None
+        winners = [each for each in known if each.winner][-2:]
+        fastest = sorted(known, key=lambda each: each.seconds or math.inf)[:_MOST_RESUMED]
+        for record in [*winners, *fastest, *(each for each in known[-_MOST_RESUMED:] if each.status != "ok")]:
+            with suppress(LoopscopeError, ValueError):
+                s = record.schedule(self._graph.start)
+                if s.steps not in self._seen and record.status not in ("lost", "cancelled"):
+                    trial = Trial(Candidate(s, "records", record.knobs), record.status, record.message, is_new=False)
+                    if record.status == "ok" and record.seconds and record.speedup:
+                        trial.seconds, same = record.seconds, record.start == self._start_digest
+                        trial.speedup = record.speedup if same else self.start.seconds / record.seconds
+                        self._former_winners += [trial] * record.winner
+                    self._seen.add(s.steps)
+                    self.trials.append(trial)
+                    self._report(trial)
+
+    def run(self, began: float, seconds: float) -> None:
+        """The phases share out what is left of a budget that started at `began`."""
+        left = began + seconds - time.monotonic()
+        end = began + seconds - left * _SPARE
+        while not self._stop.is_set():
+            started, race = time.monotonic(), self._race_seconds(left)
+            searching = end - 1.5 * race - left * _FOR_PRUNING
+            room = min(
+                int((searching - started) / self.cost + 0.5),
+                _BATCH_FOR_EACH_COMPILER * sum(s.width for s in self._alive()),
+            )
+            if room < 1 or not (batch := self._proposals(room, searching)):
+                break
+            self._try(batch, searching + left * _FOR_PRUNING / 2)
+            self.cost = (self.cost + (time.monotonic() - started) / len(batch)) / 2
+        if self._stop.is_set() or (start := self.start) is None:
+            return
+        race = self._race_seconds(left)
+        finalists = list(dict.fromkeys([start, *self._former_winners, *self.ranked()[:_FINALISTS]]))
+        winner = self._final(finalists, min(race, end - time.monotonic()))
+        shorter = self._pruned(winner, end - race / 2) if winner is not start else []
+        # With nothing to drop, the time that is left goes to telling the closest finalists apart.
+        close = sorted((each for each in finalists if each.status == "ok"), key=lambda each: -each.speedup)[:2]
+        last = list(dict.fromkeys([start, *shorter, winner, *(() if shorter else close)]))
+        if (rest := min(end - time.monotonic(), race + left * _FOR_PRUNING)) > 0 or shorter:
+            winner = self._final(last, rest)
+        if not self._stop.is_set():
+            self.winner = winner
+            self._record(winner, is_winner=True)
+
+    def _race_seconds(self, budget: float) -> float:
+        pace = max(self.ranked()[0].seconds, 0.003)
+        return min(_FINAL_ROUNDS * (_FINALISTS + 1) * pace, budget * _FOR_FINALS)
+
+    def _alive(self) -> list[Station]:
+        if not (alive := [each for each in self._stations if each.width]):
+            raise BuildError(f"every worker with {self._graph.target.device} is lost; start one, and tune again")
+        return alive
+
+    @cached_property
+    def _model(self) -> CostModel:
+        return CostModel(self._seed)
+
+    def _described(self, s: Schedule) -> list[float]:
+        if s.steps not in self._features:
+            self._features[s.steps] = features(s._plan, self._graph.sizes, self._graph.target.lanes())
+        return self._features[s.steps]
+
+    def _proposals(self, count: int, end: float) -> list[Candidate]:
+        """Offspring of the best so far and some strangers, of which the model picks those that are worth measuring."""
+        learned = [each for each in self.trials if each.status not in ("lost", "cancelled")]
+        guided = self._guided and len(learned) >= _FEWEST_TO_LEARN_FROM
+        wanted, pool = (
+            math.ceil(count * _PROPOSED_FOR_EACH_TRIED) if guided else count,
+            dict[tuple[Step, ...], Candidate](),
+        )
+        parents = [each.candidate for each in self.ranked()]
+        for _ in range(12 * wanted + 50):
+            if len(pool) == wanted or self._stop.is_set() or time.monotonic() > end:
+                break
+            made = self._offspring(parents) if self._guided else self._space.fresh()
+            if made and made.schedule.steps not in self._seen:
+                pool.setdefault(made.schedule.steps, made)
+        listed = list(pool.values())
+        if guided and len(listed) > count:
+            speedups = [each.speedup if each.status == "ok" else 0 for each in learned]
+            self._model.learn([self._described(each.schedule) for each in learned], speedups)
+            promise = self._model.promise([self._described(each.schedule) for each in listed])
+            listed = [listed[place] for place in (-promise).argsort(kind="stable")]
+        return listed[:count]
+
+    def _offspring(self, ranked: list[Candidate]) -> Candidate | None:
+        dice, space = self._dice, self._space
+        with_knobs = [each for each in ranked if each.knobs][:_PARENTS]
+
+        def one_of(parents: list[Candidate]) -> Candidate:
+            return parents[min(dice.randrange(len(parents)), dice.randrange(len(parents)))]
+
+        roll = dice.random()
+        if roll < (0.5 if len(ranked) < 2 * _FEWEST_TO_LEARN_FROM else 0.15) or not ranked:
+            return space.fresh()
+        if not space.is_closed and (roll > 0.7 or not with_knobs):
+            # The user's own schedule stays a parent, however the others do.
+            return space.edited(one_of([*ranked[:_PARENTS], *self._openings[:-1]]))
+        if len(with_knobs) > 1 and dice.random() < 0.25:
+            return space.crossed(*dice.sample(with_knobs, 2))
+        return space.mutated(one_of(with_knobs)) if with_knobs else space.fresh()
+
+    def _try(self, batch: Sequence[Candidate], end: float, against: Trial | None = None) -> None:
+        """Each machine takes a share. The machines work at once, but none compiles while it times."""
+        slots = [station for station in self._alive() for _ in range(station.width)]
+        shares: dict[Station, list[Candidate]] = {}
+        for place, candidate in enumerate(batch):
+            shares.setdefault(slots[place % len(slots)], []).append(candidate)
+        with ThreadPoolExecutor(len(shares) or 1) as pool:
+            try:
+                for running in [pool.submit(self._try_on, *each, end, against) for each in shares.items()]:
+                    running.result()
+            except BaseException:
+                self._stop.set()
+                raise
+
+    def _try_on(
+        self,
+        station: Station,
+        batch: Sequence[Candidate],
+        end: float,
+        against: Trial | None = None,
+        patience: float = 0,
+    ) -> None:
+        self._seen.update(each.schedule.steps for each in batch)
+        codes = station.compile([each.schedule for each in batch], max(end - time.monotonic(), 0.1), self._stop)
+        for candidate, code in zip(batch, codes, strict=True):
+            if self._stop.is_set() or time.monotonic() > end:
+                return
+            if isinstance(code, Outcome):
+                trial = Trial(candidate, code.status, code.message)
+            elif twin := next((each for each in self.trials if each.code == code), None):
+                if against is None:
+                    continue  # other steps, but the same code
+                trial = Trial(candidate, twin.status, twin.message, twin.seconds, twin.speedup, code)
+            else:
+                trial = self._timed(station, candidate, code, against or self._pacemaker, patience)
+            if trial.status != "cancelled":
+                self._add(trial)
+
+    def _timed(
+        self, station: Station, candidate: Candidate, code: str, pacemaker: Trial | None, patience: float
+    ) -> Trial:
+        limit = max(patience, 1 + 16 * (pacemaker.seconds if pacemaker else 0))
+        entries = [*([pacemaker.schedule] if pacemaker else []), candidate.schedule]
+        *paced, outcome = station.race(entries, _TRIAL_SECONDS, limit, bool(pacemaker), self._stop)
+        if outcome.status != "ok" or not outcome.samples:
+            fault = outcome if outcome.status != "ok" else Outcome("lost", f"its pacemaker failed: {paced[0].message}")
+            return Trial(candidate, fault.status, fault.message, code=code)
+        speedup = pacemaker.speedup * ratio(paced[0].samples, outcome.samples) if pacemaker else 1.0
+        return Trial(candidate, "ok", outcome.message, statistics.median(outcome.samples), speedup, code)
+
+    def _add(self, trial: Trial) -> None:
+        with self._turn:
+            self.trials.append(trial)
+            # A slow pacemaker would use up the budget. Changes are rare, since each adds noise to all later speedups.
+            if trial.status == "ok" and (self._pacemaker is None or trial.speedup > 1.8 * self._pacemaker.speedup):
+                self._pacemaker = trial
+            self._record(trial)
+            self._report(trial)
+
+    @property
+    def _start_digest(self) -> str:
+        return hashlib.sha256(repr((self.start or self._openings[0]).schedule.steps).encode()).hexdigest()[:12]
+
+    def _record(self, trial: Trial, is_winner: bool = False) -> None:
+        if self._records is None:
+            return
+        definition = self._graph.start._plan.definition
+        operators, shapes = described(definition)
+        record = Record(
+            self._key,
+            operators,
+            shapes,
+            tuple(definition.names[tensor] for tensor in definition.tensors),
+            tuple(step.to_dict() for step in trial.schedule.steps),
+            trial.status,
+            trial.message[:300],
+            None if math.isnan(trial.seconds) else trial.seconds,
+            None if math.isnan(trial.speedup) else trial.speedup,
+            self._start_digest,
+            trial.candidate.knobs,
+            is_winner,
+        )
+        self._records.append(record)
+
+    def _final(self, finalists: list[Trial], seconds: float) -> Trial:
+        """The first finalist is the start. Of those within the noise of the fastest, the earliest wins."""
+        start, outcomes = finalists[0], list[Outcome]()
+        for _ in range(2 * (len(finalists) > 1)):  # once more if a worker is lost
+            station, schedules = self._alive()[0], [each.schedule for each in finalists]
+            station.compile(schedules, 60, self._stop)
+            limit = max(seconds, 0) + 5 + 6 * sum(each.seconds for each in finalists)
+            outcomes = station.race(schedules, max(seconds, 0.1), limit, False, self._stop)
+            if outcomes[0].status != "lost":
+                break
+        if not outcomes or outcomes[0].status != "ok":
+            return start
+        for trial, outcome in zip(finalists, outcomes, strict=True):
+            trial.status, trial.message, right = outcome.status, outcome.message, outcome.status == "ok"
+            trial.seconds = statistics.median(outcome.samples) if right else math.nan
+            trial.speedup = ratio(outcomes[0].samples, outcome.samples) if right else math.nan
+            if not right:
+                self._record(trial)
+        right_ones = [each for each in finalists if each.status == "ok"]
+        fastest = max(each.speedup for each in right_ones)
+        return next(each for each in right_ones if each.speedup * _NOISE >= fastest)
+
+    def _pruned(self, winner: Trial, end: float) -> list[Trial]:
+        """Shorter schedules, the shortest first: without every step that could be missed, and without one of them."""
+        steps, start = winner.schedule.steps, self._graph.start
+        places = sorted(range(len(steps)), key=lambda place: (steps[place].kind in _VITAL, -place))
+        tried: dict[tuple[Step, ...], int] = {}
+        first = len(self.trials)
+        while places and not self._stop.is_set() and (room := int((end - time.monotonic()) / self.cost)) > 1:
+            batch: list[Candidate] = []
+            while places and len(batch) < min(room - 1, 2 * _BATCH_FOR_EACH_COMPILER):
+                place = places.pop(0)
+                without = leniently(start, steps[:place] + steps[place + 1 :])
+                if len(without.steps) >= len(steps) - 3 and tried.setdefault(without.steps, place) == place:
+                    batch.append(Candidate(without, "pruning"))
+            self._try(batch, end, winner)
+        harmless = [each for each in self.trials[first:] if each.speedup * _NOISE >= winner.speedup]
+        harmless.sort(key=lambda each: (each.code != winner.code, -each.speedup))
+        if len(harmless) > 1:
+            dropped = {tried[each.schedule.steps] for each in harmless}
+            first = len(self.trials)
+            self._try(
+                [Candidate(leniently(start, [s for n, s in enumerate(steps) if n not in dropped]), "pruning")],
+                end + self.cost,
+                winner,
+            )
+            return [*(each for each in self.trials[first:] if each.status == "ok"), harmless[0]]
+        return harmless

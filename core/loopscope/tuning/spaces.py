@@ -1,0 +1,175 @@
+"""Where candidates come from: the knobs of the rules or of a template, and edits to the steps of any schedule."""
+
+import math
+import random
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ..errors import ScheduleError, brief
+from ..graph.automatic import Graph
+from ..graph.fusion import Group
+from ..graph.strategies import Strategy
+from ..ir.nest import UNROLLED, VECTORIZED
+from ..rules.knobs import Knobs
+from ..rules.placement import CHEAPER_THAN_MEMORY
+from ..schedule import options
+from ..schedule.loop_steps import Reorder, Split, Tile, Unroll, Vectorize
+from ..schedule.step import Step
+from ..scheduling import Schedule
+
+Template = Callable[[Schedule, Knobs], Schedule]
+_MOST_WRITTEN_OUT = 400  # vector statements in one nest; more take seconds to compile, and are never the fastest
+
+
+class Candidate(NamedTuple):
+    """`knobs` has the text of each knob's value. An edited schedule has none."""
+
+    schedule: Schedule
+    origin: str
+    knobs: Mapping[str, str] | None = None
+
+
+class _ByRules:
+    """The template that needs no writing: for each group, how much to inline, an implementation, and its knobs."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._strategies = graph, dict[tuple[Group, int], Strategy]()
+
+    def __call__(self, start: Schedule, knobs: Knobs) -> Schedule:
+        graph = self._graph
+        chosen = {alike[0]: self._group(alike[0], knobs) for alike in graph.distinct()}
+        return next(iter(chosen.values())) if self._is_whole() else graph.assembled(chosen)
+
+    def _is_whole(self) -> bool:
+        return len(self._graph.groups) == 1 and len(self._graph.start.outputs) == 1
+
+    def _group(self, group: Group, knobs: Knobs) -> Schedule:
+        graph, worth = self._graph, CHEAPER_THAN_MEMORY
+        if sum(not stage.reducer for stage in graph.strategy(group).start._plan.stages.values()) > 1:
+            worth = knobs.choice(f"{group.name}: work repeated by inlining", [worth, 0, 16, 64, 400])
+        if (group, worth) not in self._strategies:
+            definition = graph.start._plan.definition if self._is_whole() else group.definition
+            sizes = {var: graph.sizes[var] for var in definition.sizes}
+            self._strategies[group, worth] = Strategy(definition, graph.target, sizes, worth)
+        strategy = self._strategies[group, worth]
+        usable = {each.name: each for each, refusal in strategy.candidates if refusal is None}
+        return strategy.schedule(usable[knobs.choice(f"{group.name}: implementation", usable)], knobs)
+
+
+class Space:
+    """Each method gives a candidate, or None if its steps were refused."""
+
+    def __init__(self, graph: Graph, template: Template | None, dice: random.Random) -> None:
+        self._graph, self._dice, self._template = graph, dice, template or _ByRules(graph)
+        self.is_closed = template is not None  # a template's author has said what may vary
+        self._options: dict[str, list[str]] = {}
+
+    def default(self) -> Candidate:
+        return self._made({}, 0, "template" if self.is_closed else "rules")
+
+    def _made(self, wanted: Mapping[str, str], adventure: float, origin: str) -> Candidate:
+        def pick(name: str, values: Sequence[Any]) -> int:
+            texts = self._options[name] = [str(each) for each in values]
+            if wanted.get(name) in texts:
+                return texts.index(wanted[name])
+            return self._dice.randrange(len(texts)) if self._dice.random() < adventure else 0
+
+        knobs, start = Knobs(pick), self._graph.start
+        s = self._template(start, knobs)
+        if not isinstance(s, Schedule) or s._plan.definition is not start._plan.definition:
+            raise ScheduleError(
+                f"a template must return the schedule that it was given, with its steps, not {brief(repr(s))}"
+            )
+        return Candidate(s, origin, {name: str(value) for name, value in knobs.values.items()})
+
+    def _tried(self, make: Callable[[], Candidate]) -> Candidate | None:
+        with suppress(ScheduleError):
+            candidate = make()
+            return candidate if self._written_out(candidate.schedule) <= _MOST_WRITTEN_OUT else None
+        return None
+
+    def _written_out(self, s: Schedule) -> float:
+        lanes, counts = self._graph.target.lanes(), [1.0]
+        for placed in s._plan.placed.values():
+            extents = [(loop.kind, loop.var.extent.range[1]) for loop in placed.chain]
+            vectors = [math.ceil(n / lanes) for kind, n in extents if kind == VECTORIZED and n <= 8 * lanes]
+            counts.append(math.prod([*(n for kind, n in extents if kind == UNROLLED), *vectors]))
+        return max(counts) / (1 if self._graph.target.kind == "cpu" else 3)
+
+    def fresh(self) -> Candidate | None:
+        return self._tried(lambda: self._made({}, self._dice.choice([0.4, 0.7, 1]), "random"))
+
+    def mutated(self, parent: Candidate) -> Candidate | None:
+        """With one or two knobs turned. Knobs that appear only then take their defaults."""
+        wanted = dict(parent.knobs or {})
+        names = [name for name in wanted if len(self._options.get(name, "??")) > 1]
+        for name in self._dice.sample(names, min(len(names), self._dice.choice([1, 1, 2]))):
+            wanted[name] = self._dice.choice(
+                [each for each in self._options.get(name, ()) if each != wanted[name]] or [""]
+            )
+        return self._tried(lambda: self._made(wanted, 0, "mutation"))
+
+    def crossed(self, first: Candidate, second: Candidate) -> Candidate | None:
+        ours, theirs = first.knobs or {}, second.knobs or {}
+        wanted = {**theirs, **ours} | {name: value for name, value in theirs.items() if self._dice.random() < 0.5}
+        return self._tried(lambda: self._made(wanted, 0, "crossing"))
+
+    def edited(self, parent: Candidate) -> Candidate | None:
+        """With a step changed, dropped or added. Later steps that no longer apply are left out."""
+        steps, dice = list(parent.schedule.steps), self._dice
+        changeable = [place for place, step in enumerate(steps) if isinstance(step, Split | Tile | Reorder)]
+        if changeable and dice.random() < 0.45:
+            place = dice.choice(changeable)
+            steps[place] = self._changed(steps[place])
+        elif steps and dice.random() < 0.12:
+            del steps[dice.randrange(len(steps))]
+        else:
+            return self._tried(lambda: Candidate(self._extended(parent.schedule), "edit"))
+        return self._tried(lambda: Candidate(leniently(self._graph.start, steps), "edit"))
+
+    def _factor(self, old: int) -> int:
+        near = [old * 2, old // 2, old * 4, old * 3 // 2, old * 3 // 4, *([old + 1, old - 1] if old < 8 else ())]
+        return max(self._dice.choice(near), 1)
+
+    def _changed(self, step: Step) -> Step:
+        if isinstance(step, Split):
+            return replace(step, **{"factor" if step.factor else "parts": self._factor(step.factor or step.parts or 1)})  # type: ignore[arg-type]
+        if isinstance(step, Tile):
+            chosen = self._dice.choice(step.factors)[0]
+            return replace(step, factors=tuple((n, self._factor(f) if n == chosen else f) for n, f in step.factors))
+        assert isinstance(step, Reorder)
+        loops, place = list(step.loops), self._dice.randrange(len(step.loops) - 1)
+        loops[place : place + 2] = loops[place + 1], loops[place]
+        return replace(step, loops=tuple(loops))
+
+    def _extended(self, s: Schedule) -> Schedule:
+        """By one of the menu's steps. A split changes nothing by itself, so something is done with its parts."""
+        dice, target = self._dice, self._graph.target
+        stage = dice.choice(list(s._plan.placed))
+        kinds: dict[str, list[Step]] = {}
+        for step in options.candidate_steps(s._plan, stage, None, target.lanes(), target.kind != "cpu"):
+            if step.kind != "parallel" or target.threads > 1:
+                kinds.setdefault(step.kind, []).append(step)
+        listed = kinds[dice.choice([*kinds, *["split"] * 2 * ("split" in kinds)])]
+        for step in dice.sample(listed, min(len(listed), 4)):
+            with suppress(ScheduleError):
+                after = s.apply(step)
+                if not isinstance(step, Split):
+                    return after
+                loops = after.loops(stage)
+                outer, inner = (loop for loop in loops if loop not in s.loops(stage))
+                before, behind = loops[: loops.index(outer)][-dice.randint(1, 3) :], loops[loops.index(inner) + 1 :]
+                moves: list[Step] = [Unroll(stage, inner), Vectorize(stage, inner)]
+                moves += [Reorder(stage, (outer, *before))] * 2 * bool(before)
+                moves += [Reorder(stage, (*behind[: dice.randint(1, 3)], inner))] * bool(behind)
+                return after.apply(dice.choice(moves))
+        raise ScheduleError("no step applies")
+
+
+def leniently(start: Schedule, steps: Sequence[Step]) -> Schedule:
+    for step in steps:
+        with suppress(ScheduleError):
+            start = start.apply(step)
+    return start

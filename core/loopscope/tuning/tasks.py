@@ -1,0 +1,50 @@
+"""The distinct groups of a graph, each of which can be tuned by itself."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ..analysis.work import compulsory_bytes, operations
+from ..graph.automatic import Graph, Source
+from ..graph.records import described
+from ..runtime.targets import Target
+from ..scheduling import Schedule
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Task:
+    """A fusion group that occurs `count` times. `schedule` is its computation, with no steps. `ls.tune` takes it."""
+
+    name: str
+    operators: tuple[str, ...]
+    count: int
+    schedule: Schedule
+    target: Target
+    sizes: Mapping[str, int] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        shapes = described(self.schedule._plan.definition)[1]
+        return f"Task({self.name}: {' + '.join(self.operators)} of {shapes}; {self.count} time{'s' * (self.count > 1)})"
+
+
+def tasks_of(graph: Graph) -> list[Task]:
+    tasks = []
+    for first, *others in graph.distinct():
+        sizes = {var.name: value for var, value in first.sizes(graph.sizes).items()}
+        tasks.append(
+            Task(first.name, tuple(first.operators), 1 + len(others), graph.strategy(first).start, graph.target, sizes)
+        )
+    return tasks
+
+
+def estimated_work(task: Task) -> float:
+    """Only to tell which tasks to time first. A byte from memory takes about as long as a few operations."""
+    definition = task.schedule._plan.definition
+    sizes = definition.bind_sizes(task.sizes, {})
+    return task.count * (operations(definition, sizes) + 4 * compulsory_bytes(definition, sizes))
+
+
+def extract_tasks(
+    outputs: Source, target: str | Target = "cpu", *, sizes: Mapping[str, int] | None = None
+) -> list[Task]:
+    """The distinct fusion groups, in the order in which they first run, each with how often it occurs."""
+    return tasks_of(Graph(outputs, target, sizes))

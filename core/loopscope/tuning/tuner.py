@@ -1,0 +1,300 @@
+"""`tune`: one search, or one for each distinct group of a graph, with the budget spent where the time is."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..errors import ArgumentError, BuildError, brief
+from ..files import PathLike
+from ..graph.automatic import Graph, Source
+from ..graph.fusion import Group
+from ..graph.records import Records
+from ..progress import ticking
+from ..runtime import targets
+from ..runtime.deadline import Following
+from ..runtime.measuring import Problem
+from ..runtime.targets import Target
+from ..scheduling import Schedule
+from .search import Search, Trial
+from .spaces import Template
+from .stations import Here, Station
+from .tasks import Task, estimated_work, tasks_of
+
+if TYPE_CHECKING:
+    import pandas
+
+    from .cluster import Cluster
+
+_SURVEY_SHARE = 0.35  # of a graph's budget, for timing its groups as the rules have them
+_FEWEST_CANDIDATES = 10  # a search with time for fewer is not worth starting
+_ASSEMBLY_SECONDS = 3e-4  # for each group and stage, to put the whole together afterwards
+_COLUMNS = ("task", "origin", "status", "seconds", "speedup", "steps", "knobs", "message", "elapsed")
+
+
+class Row(NamedTuple):
+    """`group` is None if the trial is of the whole computation."""
+
+    task: str
+    group: Group | None
+    trial: Trial
+    elapsed: float
+
+
+class TuneResult:
+    """`best` is an ordinary schedule. `speedup` is over the start, or for a graph, over its timed groups together.
+
+    If the search was `interrupted`, `best` is the best so far, and the finalists were not timed again.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._rows = graph, list[Row]()
+        self._searches: dict[Group | None, Search] = {}
+        self._counts: dict[Group | None, int] = {None: 1}
+        self.interrupted, self.seconds = False, 0.0
+
+    @cached_property
+    def best(self) -> Schedule:
+        return self._whole({group: search.best for group, search in self._searches.items()})
+
+    def _whole(self, schedules: Mapping[Group | None, Schedule]) -> Schedule:
+        return schedules.get(None) or self._graph.assembled({group: s for group, s in schedules.items() if group})
+
+    @property
+    def speedup(self) -> float:
+        before = after = 0.0
+        for group, search in self._searches.items():
+            if search.start and (leader := search.leader):
+                seconds = search.start.seconds * self._counts[group]
+                before, after = before + seconds, after + seconds / leader.speedup
+        return before / after if after else math.nan
+
+    @property
+    def trials(self) -> pandas.DataFrame:
+        """A row for each candidate. Only those whose status is "ok" have a `speedup`, and only they can win."""
+        import pandas
+
+        rows = [
+            (
+                task,
+                t.candidate.origin,
+                t.status,
+                t.seconds,
+                t.speedup,
+                len(t.schedule.steps),
+                t.candidate.knobs,
+                t.message,
+                at,
+            )
+            for task, _, t, at in self._rows
+        ]
+        return pandas.DataFrame(rows, columns=list(_COLUMNS)).rename_axis("trial")
+
+    @property
+    def tasks(self) -> pandas.DataFrame:
+        """A row for each group that was timed, or one for the whole: its count, trials, best time and speedup."""
+        import pandas
+
+        rows = {}
+        for group, search in self._searches.items():
+            leader = search.leader
+            figures = (leader.seconds, leader.speedup) if leader else (math.nan, math.nan)
+            rows[group.name if group else ", ".join(self._graph.start._plan.outputs)] = (
+                self._counts[group],
+                len(search.trials),
+                *figures,
+            )
+        return pandas.DataFrame(list(rows.values()), list(rows), ["count", "trials", "seconds", "speedup"]).rename_axis(
+            "task"
+        )
+
+    def schedule(self, trial: int) -> Schedule:
+        """The schedule of a row of `trials`. In a graph, the other groups are as the rules have them."""
+        if isinstance(trial, bool) or not isinstance(trial, int | np.integer) or not 0 <= trial < len(self._rows):
+            raise ArgumentError(f"there is no trial {brief(repr(trial))}; they run from 0 to {len(self._rows) - 1}")
+        return self._whole({self._rows[trial].group: self._rows[trial].trial.schedule})
+
+    def __repr__(self) -> str:
+        failed = sum(row.trial.status != "ok" for row in self._rows)
+        ending = "interrupted after" if self.interrupted else "in"
+        return (
+            f"{len(self._rows)} trials{f', {failed} of them failed,' * bool(failed)} {ending} {self.seconds:.0f} s on "
+            f"{self._graph.target.device}; the best is {self.speedup:.2f}× as fast as the start"
+        )
+
+
+class Tuner:
+    """Its `result` fills as it runs, and `on_trial` is called after each row."""
+
+    def __init__(
+        self,
+        source: Source | Task,
+        target: str | Target | None = None,
+        *,
+        executor: Any = None,
+        device: str | None = None,
+        records: PathLike | None = None,
+        seed: int = 0,
+        template: Template | None = None,
+        sizes: Mapping[str, int] | None = None,
+        data: Mapping[str, Any] | None = None,
+        search: str = "guided",
+        cancel: threading.Event | None = None,
+        on_trial: Callable[[], object] = lambda: None,
+    ) -> None:
+        self._began = time.monotonic()
+        _check_options(seed, template, search, cancel, executor, device)
+        if isinstance(source, Task):
+            target, sizes = target or source.target, sizes or source.sizes
+            source = source.schedule
+        given = source if isinstance(source, Schedule) else Schedule(source)
+        self._records = None if records is None else Records(records, must_exist=False)
+        if self._records:
+            self._records.append(None)
+        self._closing, self._cluster = ExitStack(), None
+        with ExitStack() as opened:
+            chosen = targets.target("cpu" if target is None else target)
+            if executor is not None:
+                from .cluster import connected
+
+                cluster: Cluster = opened.enter_context(connected(executor))
+                self._cluster, chosen = cluster, cluster.target(target or "cpu", device)
+            elif chosen.kind != "cpu":
+                chosen.require_gpu()
+            self._problem = Problem.with_examples(given._plan.definition, sizes, data)
+            self._graph = Graph(given, chosen, self._problem.named_sizes)
+            self._closing = opened.pop_all()
+        self._start = given if given.steps else None
+        self._template, self._seed, self._guided = template, int(seed), search == "guided"
+        self._stop, self._on_trial = Following(cancel), on_trial
+        self.result = TuneResult(self._graph)
+
+    def run(self, seconds: float) -> TuneResult:
+        graph = self._graph
+        try:
+            with self._closing, ticking("Tuning", seconds, self._began, self._status):
+                by_groups = len(graph.groups) > 1 and self._template is None
+                if by_groups and (self._start is None or self._start.steps == graph.assembled({}).steps):
+                    self._tune_groups(seconds)
+                else:
+                    search = self._search(None, ", ".join(graph.start._plan.outputs), graph, self._problem)
+                    search.open(seconds)
+                    search.run(self._began, seconds)
+                self.result.interrupted = self._stop.is_set()
+        except KeyboardInterrupt:
+            self._stop.set()
+            self.result.interrupted = True
+        if not self.result._searches and self._start:
+            self.result.best = self._start
+        self.result.best  # noqa: B018  (putting a large graph together is part of the time)
+        self.result.seconds = time.monotonic() - self._began
+        return self.result
+
+    def _status(self) -> str:
+        speedup = self.result.speedup
+        return f"{len(self.result._rows)} trials" + f", best {speedup:.2f}×" * (not math.isnan(speedup))
+
+    def _search(self, group: Group | None, name: str, graph: Graph, problem: Problem) -> Search:
+        def report(trial: Trial) -> None:
+            self.result._rows.append(Row(name, group, trial, time.monotonic() - self._began))
+            self._on_trial()
+
+        target = graph.target
+        stations: list[Station] = self._cluster.stations(problem, target) if self._cluster else [Here(problem, target)]
+        start = None if group else self._start
+        made = Search(
+            graph, start, self._template, stations, self._records, self._seed, self._guided, self._stop, report
+        )
+        self.result._searches = self.result._searches | {group: made}  # a new dict, since other threads read it
+        return made
+
+    def _tune_groups(self, seconds: float) -> None:
+        """The groups are timed, the largest first, and then share what is left in proportion to their times."""
+        graph, weights = self._graph, dict[Search, float]()
+        end = self._began + seconds - _ASSEMBLY_SECONDS * len(graph.groups) * len(graph.start.stages)
+        tasks = sorted(zip(tasks_of(graph), graph.distinct(), strict=True), key=lambda each: -estimated_work(each[0]))
+        for task, (group, *_) in tasks:
+            if self._stop.is_set() or (weights and time.monotonic() > self._began + _SURVEY_SHARE * seconds):
+                break
+            names = {group.whole.names[each] for each in group.inputs}
+            given = {name: array for name, array in self._problem.given.items() if name in names}
+            self.result._counts[group] = task.count
+            own = Graph(task.schedule, graph.target, task.sizes)
+            search = self._search(group, task.name, own, Problem.of(group.definition, task.sizes, given))
+            # A group that cannot be checked keeps the rules' schedule, and its row says why.
+            with suppress(*[BuildError] * (bool(weights) or task is not tasks[-1][0])):
+                search.open(seconds)
+            if search.start:
+                weights[search] = search.start.seconds * task.count
+        # What has had many trials already, in an earlier run, has less left to gain.
+        worth = {search: weight / math.sqrt(1 + len(search.trials) / 20) for search, weight in weights.items()}
+        waiting = sorted(worth, key=worth.__getitem__, reverse=True)
+        while waiting and not self._stop.is_set() and (left := end - time.monotonic()) > 0:
+            share = partial(_share, worth, left)
+            while len(waiting) > 1 and share(waiting[-1], waiting) < _FEWEST_CANDIDATES * waiting[-1].cost / 2:
+                waiting.pop()
+            budget = share(waiting[0], waiting)
+            waiting.pop(0).run(time.monotonic(), budget)
+
+
+def _share(worth: Mapping[Search, float], seconds: float, search: Search, among: list[Search]) -> float:
+    return seconds * worth[search] / sum(worth[each] for each in among)
+
+
+def check_seconds(seconds: Any) -> None:
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float | np.number) or not 0 < seconds < math.inf:
+        raise ArgumentError(f"seconds= must be a positive number, such as 60, not {brief(repr(seconds))}")
+
+
+def _check_options(seed: Any, template: Any, search: Any, cancel: Any, executor: Any, device: Any) -> None:
+    for holds, fault in (
+        (isinstance(seed, int | np.integer), f"seed= must be a whole number, not {brief(repr(seed))}"),
+        (template is None or callable(template), "template= takes a function (s, knobs) that returns a schedule"),
+        (search in ("guided", "random"), f'search= must be "guided" or "random", not {brief(repr(search))}'),
+        (cancel is None or hasattr(cancel, "is_set"), "cancel= must be a threading.Event"),
+        (device is None or executor is not None, "device= picks among a cluster's; here, use ls.target(device=)"),
+    ):
+        if not holds:
+            raise ArgumentError(fault)
+
+
+def tune(
+    source: Source | Task,
+    target: str | Target | None = None,
+    seconds: float = 60,
+    *,
+    executor: Any = None,
+    device: str | None = None,
+    records: PathLike | None = None,
+    seed: int = 0,
+    template: Template | None = None,
+    sizes: Mapping[str, int] | None = None,
+    data: Mapping[str, Any] | None = None,
+    search: str = "guided",
+    cancel: threading.Event | None = None,
+) -> TuneResult:
+    """Searches for a faster schedule, from `auto_schedule` or a schedule's own steps, by default for the CPU.
+
+    Every candidate's output is checked. The result is never slower than the start, and an interrupt, or `cancel`
+    being set, returns the best so far. `records` is a file to resume from and add to. `template(s, knobs)` replaces
+    the automatic space. `executor` is a `distributed.Client` or a scheduler's address, and `device` a part of the name
+    of one of its devices. `search="random"` does without evolution and the cost model, for comparison.
+    """
+    check_seconds(seconds)
+    options: dict[str, Any] = {
+        "records": records,
+        "seed": seed,
+        "template": template,
+        "search": search,
+        "cancel": cancel,
+    }
+    return Tuner(source, target, executor=executor, device=device, sizes=sizes, data=data, **options).run(
+        float(seconds)
+    )

@@ -1,0 +1,49 @@
+"""The Tune button: a search in the background, whose best schedule becomes a branch of the history."""
+
+import threading
+import time
+
+from loopscope import Schedule
+from loopscope.runtime.deadline import Following
+from loopscope.tuning.tuner import Tuner
+
+from .groups import branch_off
+from .session import Tuning
+from .workbench import Workbench
+
+_QUIET_SECONDS = 0.5  # trials come in bursts, and painting in the middle of one would disturb its timings
+
+
+def start(bench: Workbench, seconds: int) -> None:
+    session, target = bench.session, bench.session.target
+    source = (session.history.root if session.is_model else session.current).schedule
+    tuning, painter = Tuning(seconds, time.monotonic(), Following()), list[threading.Timer]()
+
+    def paint_soon() -> None:
+        while painter:
+            painter.pop().cancel()
+        painter.append(threading.Timer(_QUIET_SECONDS, bench.redraw))
+        painter[0].daemon = True
+        painter[0].start()
+
+    def search(cancel: threading.Event) -> Schedule:
+        tuning.stop.other = cancel
+        try:
+            tuner = Tuner(
+                source,
+                target,
+                executor=bench.clock.cluster if target.remote else None,
+                records=bench.records,
+                seed=len(session.history.states),
+                sizes=session.problem.named_sizes,
+                data=session.problem.given,
+                cancel=tuning.stop,
+                on_trial=paint_soon,
+            )
+            tuning.result, tuning.began = tuner.result, time.monotonic()
+            return tuner.run(seconds).best
+        finally:
+            tuning.ended = True
+
+    branch_off(session, "tuning", search, "tuning")
+    session.tuning = tuning
