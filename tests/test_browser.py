@@ -7,17 +7,19 @@ import time
 import zipfile
 from pathlib import Path
 
+import onnx
 import psutil
 import pytest
 from playwright.sync_api import expect
 
 import loopscope as ls
-from helpers import matmul, require
+from helpers import matmul, require, signed
 from loopscope.files import write_atomically
 from loopscope.runtime.gpu import devices
 from loopscope_explorer import workloads
 from loopscope_explorer.bench.browser import Lab, chromium, find_chromium
 from test_export import make
+from test_onnx import model
 
 pytestmark = pytest.mark.xdist_group("browser")
 expect.set_options(timeout=60_000)
@@ -365,3 +367,54 @@ def test_two_hundred_stages_with_hostile_names(user):
     expect(user.root.locator(".ls-node[aria-pressed=true]")).to_contain_text("<img src=x>170 64inlined")
     expect(user.root.locator("img")).to_have_count(0)
     user.looks("long")
+
+
+def test_auto_schedule_and_tune_by_their_buttons(user):
+    user.opens("explore(workloads.dense_layer(96, 96, 64), ls.target(threads=1))")
+    user.changes_state(user.root.get_by_role("button", name="Auto-schedule").click)
+    expect(user.nest).to_contain_text("Y_local")
+    user.shows("Groups")
+    expect(user.root.locator(".ls-fusion")).to_contain_text("Fused, it is")
+    expect(user.root.locator(".ls-reasons")).to_contain_text("✓ matmul: packed_panels")
+    expect(user.root.locator(".ls-reasons")).to_contain_text("ops/products.py:")
+    user.looks("groups")
+    user.root.get_by_role("button", name="Tune", exact=True).click()
+    points = user.root.locator(".ls-plot .scatterlayer .point")
+    expect(points.nth(11)).to_be_attached()
+    user.looks("tuning")
+    user.root.get_by_role("button", name="Stop tuning").click()
+    expect(user.root.locator(".ls-tab")).to_contain_text("interrupted after")
+    user.notebook.command("apputils:change-theme", theme="JupyterLab Dark")
+    user.looks("tuning-dark")
+    user.notebook.command("apputils:change-theme", theme="JupyterLab Light")
+    user.page.wait_for_timeout(1000)
+    slowest = user.notebook.evaluate("int(ex.tuning.trials['speedup'].dropna().reset_index(drop=True).idxmin())")
+    user.changes_state(lambda: points.nth(slowest).click(force=True))
+    assert user.notebook.evaluate(
+        "any(ex.tuning.schedule(n).steps == ex.schedule.steps for n in ex.tuning.trials.index)"
+    )
+
+
+def test_a_models_groups_are_listed_opened_and_put_back(user, tmp_path):
+    text = """(float[N,3,20,20] x) => (float[N,16] y) {
+        a = Conv <pads=[1,1,1,1]> (x, first)  b = Relu(a)  c = Conv <pads=[1,1,1,1]> (b, w)  d = Relu(c)
+        e = Conv <pads=[1,1,1,1]> (d, w)  f = Relu(e)  g = GlobalAveragePool(f)  h = Flatten(g)  y = Softmax(h) }"""
+    onnx.save(model(text, first=signed(16, 3, 3, 3) / 16, w=signed(16, 16, 3, 3) / 64), tmp_path / "net.onnx")
+    user.opens(f"explore({str(tmp_path / 'net.onnx')!r}, ls.target(threads=1))")
+    expect(user.root.locator(".ls-tab")).to_contain_text("4 groups, 3 of them distinct")
+    expect(user.root.locator(".ls-tab")).to_contain_text("together they take")
+    shares = [float(each) for each in re.findall(r"([\d.]+)%", user.root.locator(".ls-groups").inner_text())]
+    assert shares == sorted(shares, reverse=True) and abs(sum(shares) - 100) < 0.3
+    twice = user.root.locator('[data-group="d"]')
+    expect(twice).to_contain_text("2 times")
+    twice.get_by_role("button", name="conv2d → relu").click()
+    expect(user.root.locator(".ls-fusion")).to_contain_text("Fused, it is")
+    user.looks("model")
+    user.root.get_by_label("Try vectors").click()
+    expect(user.root.locator(".ls-title")).to_contain_text("conv2d + relu: d[")
+    user.root.get_by_label("Back to the whole").click()
+    expect(twice).to_contain_text("your steps")
+    user.changes_state(user.root.get_by_role("button", name="Use my steps in the whole").click)
+    assert user.notebook.evaluate("[s.stage for s in ex.schedule.steps if s.kind == 'pack']") == ["b"]
+    user.root.get_by_role("button", name="Measure").click()
+    expect(user.root.locator(".ls-status")).to_contain_text("✓")

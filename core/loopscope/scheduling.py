@@ -22,7 +22,18 @@ from .runtime.deadline import DEFAULT_TIMEOUT
 from .runtime.targets import Target
 from .schedule.loop_steps import Bind, Fuse, Parallel, Reorder, Split, Tile, Unroll, Vectorize
 from .schedule.plan import Plan
-from .schedule.stage_steps import Absorb, CacheRead, CacheWrite, ComputeAt, ComputeRoot, Inline, Pack, Rfactor, StoreAt
+from .schedule.stage_steps import (
+    Absorb,
+    CacheRead,
+    CacheWrite,
+    ComputeAt,
+    ComputeRoot,
+    Inline,
+    Pack,
+    Prefetch,
+    Rfactor,
+    StoreAt,
+)
 from .schedule.step import Step, applied, step_from_dict
 
 if TYPE_CHECKING:
@@ -258,6 +269,16 @@ class Schedule:
         ... B[k, jo * 16 + ji]   ->    ... B_pack[jo, k, ji]
         """
         return self.apply(Pack(self._name(stage), self._name(source), at, scope, pad, into))
+
+    def prefetch(self, stage: StageName, source: StageName, ahead: int = 0) -> Schedule:
+        """With each element, the stage asks memory for the one of `source` that lies `ahead` elements further on.
+
+        `source` is a tensor that the stage reads, or one of its own shape, such as an output. A GPU ignores it.
+
+        E[j] = exp(X[i, j])      ->    prefetch(X.flat[i * 64 + j + 64])
+                                       E[j] = exp(X[i, j])
+        """
+        return self.apply(Prefetch(self._name(stage), self._name(source), ahead))
 
     def cache_write(self, stage: StageName, at: str | None = None, *, into: str | None = None) -> Schedule:
         """Adds `<stage>_local`, a tile that holds what one iteration of `at` computes, and is then written back."""

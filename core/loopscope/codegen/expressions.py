@@ -72,9 +72,16 @@ class StoreWriter(CIndexPrinter):
 
     def write(self, store: Store) -> list[str]:
         self._shared = shared_nodes(store.value)
+        for each in store.prefetches:
+            offset = self.index(self.first(each.source.offset(each.indices)) * dtypes.BYTES[each.dtype]).at(MULTIPLY)
+            self.lines.append(f"__builtin_prefetch((const void *)((uintptr_t){self.names[each.source]} + {offset}));")
         self.assign(store)
         self.scope.taken.difference_update(self.temporaries)
         return ["{", *indented(self.lines), "}"] if self.temporaries else self.lines
+
+    def first(self, index: Index) -> Index:
+        """The index at the first element that is stored."""
+        return index
 
     def assign(self, store: Store) -> None:
         value = self.stored_value(store, self.value, CType(store.buffer.dtype))

@@ -21,6 +21,7 @@ from ..ir.nest import (
     stores,
     variables_of,
 )
+from ..ir.nodes import LONG_ROUTINES, Node, Op, walk
 from ..lower.memory import THREADS, MemoryPlan, aligned_bytes, allocations, buffers_used, plan_memory
 from .expressions import CIndexPrinter, StoreWriter, indented
 from .helpers import Helpers
@@ -45,6 +46,13 @@ _HAS_BUILTIN = """\
 #define LS_HAS_BUILTIN(name) __has_builtin(name)
 #else
 #define LS_HAS_BUILTIN(name) 0
+#endif"""
+# Before gcc 12, this attribute would undo the options on the command line.
+_INTERLEAVED = """\
+#if !defined(__clang__) && __GNUC__ >= 12 && defined(__x86_64__)
+#define LS_INTERLEAVED __attribute__((optimize("schedule-insns", "sched-pressure")))
+#else
+#define LS_INTERLEAVED
 #endif"""
 _POOL = ("const ls_pool *", "ls_threads")
 
@@ -83,7 +91,7 @@ class KernelWriter:
         for item in dict.fromkeys(named):
             self.names[item] = self.scope.claim(item.name)
         self._functions: list[str] = []
-        self._function_names = Scope()
+        self._function_names, self._interleaves = Scope(), False
         self._functions.append(self._run_function())
 
     def index(self, index: Index) -> str:
@@ -92,7 +100,8 @@ class KernelWriter:
     def text(self, ending: str | None = None) -> str:
         """The file. It ends with `ending`, or with the entry point that Python calls."""
         helpers = self.helpers.text()
-        parts = [_PRELUDE, _HAS_BUILTIN * ("LS_HAS_BUILTIN" in helpers), helpers, *self._functions]
+        parts = [_PRELUDE, _HAS_BUILTIN * ("LS_HAS_BUILTIN" in helpers), _INTERLEAVED * self._interleaves, helpers]
+        parts += self._functions
         return "\n\n".join(filter(None, [*parts, ending or self._entry_point()])) + "\n"
 
     def pointer_type(self, buffer: Buffer, written: bool) -> str:
@@ -140,8 +149,16 @@ class KernelWriter:
         parameters = self._captures(root.body, None)
         lines = self._block(root.body, set())
         # Kept apart, so that each is compiled knowing that its buffers do not overlap.
-        self._functions.append(function(f"static __attribute__((noinline)) void {name}", parameters, lines))
+        self._functions.append(function(self._head(name, root.body), parameters, lines))
         return name, [parameter.name for parameter in parameters]
+
+    def _head(self, name: str, block: Block) -> str:
+        """A core overlaps long chains only if their instructions alternate. That would make a register tile spill."""
+        own = stores(block)
+        long = any(isinstance(node, Op) and node.name in LONG_ROUTINES for node in walk(*(each.value for each in own)))
+        interleaved = long and not any(each.reducer == "sum" and _is_product(each.value) for each in own)
+        self._interleaves |= interleaved
+        return f"static {'LS_INTERLEAVED ' * interleaved}__attribute__((noinline)) void {name}"
 
     def _captures(self, block: Block, threaded: For | None) -> list[_Parameter]:
         """What a function that runs `block` must be given."""
@@ -215,9 +232,13 @@ class KernelWriter:
         task = [f"const {name}_captures *ls_from = ls_captures;", *["(void)ls_thread;"] * (not private)]
         task.append(f"{name}({', '.join(arguments)}, ls_begin, ls_end);")
         self._functions += [
-            function(f"static __attribute__((noinline)) void {name}", [*captures, *span], lines),
+            function(self._head(name, loop.body), [*captures, *span], lines),
             "\n".join(["typedef struct {", *indented(fields), f"}} {name}_captures;"]),
             function(f"static void {name}_task", ["void *ls_captures", *span, "int ls_thread"], task),
         ]
         pool, bounds = _POOL[1], f"{self.index(loop.start)}, {self.index(loop.stop)}"
         return [f"{pool}->run({pool}, {name}_task, &({name}_captures){{{', '.join(values)}}}, {bounds});"]
+
+
+def _is_product(term: Node) -> bool:
+    return isinstance(term, Op) and term.name == "mul" and term.operands[0] is not term.operands[1]

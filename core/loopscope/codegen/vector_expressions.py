@@ -35,6 +35,9 @@ class VectorStoreWriter(StoreWriter):
     def _name(self, ctype: CType) -> str:
         return self.helpers.type(ctype)
 
+    def first(self, index: Index) -> Index:
+        return _in_lane(index, self.lane, 0)
+
     def _at_lane(self, load: Load, lane: int) -> str:
         offset = _in_lane(load.source.offset(load.indices), self.lane, lane)
         return f"{self.names[load.source]}[{self.index(offset).text}]"

@@ -72,7 +72,7 @@ class Record(NamedTuple):
     knobs: Mapping[str, str] | None
     winner: bool
 
-    def schedule(self, start: Schedule) -> Schedule:
+    def applied_to(self, start: Schedule) -> Schedule:
         """The steps, on a computation of the same structure, whatever its tensors are called."""
         definition = start._plan.definition
         names = dict(zip(definition.tensors, self.names, strict=True))
@@ -179,12 +179,13 @@ class Records:
 
     def best(self, key: Key, start: Schedule) -> Schedule | None:
         """The last winner. A search that was killed names none, so then it is the fastest that was found right."""
-        correct = [each for each in self.by_key.get(key, ()) if each.status == "ok"]
+        correct: list[Record] = [each for each in self.by_key.get(key, []) if each.status == "ok"]
         winners = [each for each in reversed(correct) if each.winner]
         alike = len({each.start for each in correct}) == 1
-        for record in winners + sorted(correct, key=lambda each: -(each.speedup or 0) if alike else each.seconds or 0):
+        correct.sort(key=lambda each: -(each.speedup or 0) if alike else each.seconds or 0)
+        for record in [*winners, *correct]:
             try:
-                return record.schedule(start)
+                return record.applied_to(start)
             except (LoopscopeError, ValueError) as error:
                 warnings.warn(
                     f"{self.path}: skipped a record that does not apply: {error}", RecordsWarning, stacklevel=4

@@ -86,11 +86,12 @@ class Store:
     reducer: str | None = None
     point: tuple[Index, ...] = ()  # the stage's own coordinates here, axes then reduce axes, if a view asked for them
     axes: tuple[str, ...] = ()
+    prefetches: tuple[Load, ...] = ()  # only their addresses are used, which may lie beyond their buffers
 
     @cached_property
     def variables(self) -> frozenset[Var]:
         """Those that its value and its flat addresses depend on."""
-        accesses = loads(self.value, self.target)
+        accesses = loads(self.value, self.target, *self.prefetches)
         return self.value.variables.union(*(each.source.offset(each.indices).variables for each in accesses))
 
     @cached_property
@@ -224,7 +225,9 @@ def rewrite(block: Block, rewriter: Rewriter, known: frozenset[Index] = frozense
                 result += guarded(conditions, body, statement.stage, otherwise, statement.paddable)
             case Store():
                 indices, value = rewriter.indices(statement.indices), rewriter.node(statement.value)
-                result.append(replace(statement, indices=indices, value=value, point=rewriter.indices(statement.point)))
+                ahead = tuple(Load(e.source, rewriter.indices(e.indices), e.dtype) for e in statement.prefetches)
+                point = rewriter.indices(statement.point)
+                result.append(replace(statement, indices=indices, value=value, point=point, prefetches=ahead))
             case Allocate() | Barrier():
                 result.append(statement)
     return tuple(result) if any(not isinstance(statement, Allocate) for statement in result) else ()

@@ -130,6 +130,9 @@ class _NestPrinter(ValuePrinter):
                 Line(depth, f"{element} = {store.reducer}_across({axes}, {element})", "store", store.stage)
             )
             return
+        for each in store.prefetches:
+            address = self.index(each.source.offset(each.indices)).text
+            self.lines.append(Line(depth, f"prefetch({each.source.name}.flat[{address}])", "store", store.stage))
         adds = store.reducer == "sum" and store.buffer.dtype != "bool"
         value = store.value if adds or not store.reducer else combine(store.reducer, store.target, store.value)
         temporaries: list[str] = []

@@ -26,6 +26,7 @@ OPERATIONS: dict[str, tuple[int, tuple[str, ...]]] = {
     "not": (1, _BITS),
     "div": (2, dtypes.FLOATS),
 }
+LONG_ROUTINES = ("exp", "log", "tanh", "erf", "power")  # each a long chain of dependent instructions
 REDUCERS = ("sum", "max", "min")
 
 

@@ -164,7 +164,8 @@ class _StageNest:
         if not placed.taps:
             role = "update" if self.stage.reducer else "value"
             value = self._lowered(placed.value)
-            return (Store(self.inner.buffer, self.inner.indices, value, name, role, self.stage.reducer, self._point()),)
+            store = Store(self.inner.buffer, self.inner.indices, value, name, role, self.stage.reducer, self._point())
+            return (replace(store, prefetches=tuple(self._ahead(*each) for each in self.stage.prefetches)),)
         block: Block = ()
         for number, tap in enumerate(placed.taps):
             store = Store(placed.buffer, placed.slot(number, self.result.indices), self._lowered(tap.value), name)
@@ -172,6 +173,12 @@ class _StageNest:
             guards = placed.in_loops.indices(tap.guards) if len(placed.taps) > 1 else ()
             block += guarded(guards, (store,), name, paddable=True)
         return block
+
+    def _ahead(self, source: str, elements: int) -> Load:
+        plan = self.context.plan
+        buffer = self.context.given.get(source) or plan.placed[source].buffer
+        indices = self.placed.in_loops.indices(plan.prefetched(self.placed, source))
+        return Load(buffer, (*indices[:-1], *(index + elements for index in indices[-1:])), buffer.dtype)
 
     def _sweep(
         self, depth: int, facts: Facts, target: _Element, value: Node, role: str, reducer: str | None = None

@@ -45,7 +45,7 @@ def allocations(block: Block, threaded: bool = False) -> Iterator[tuple[Buffer, 
 
 
 def buffers_used(block: Block) -> list[Buffer]:
-    accesses = loads(*(node for store in stores(block) for node in (store.value, store.target)))
+    accesses = loads(*(node for store in stores(block) for node in (store.value, store.target, *store.prefetches)))
     return list(dict.fromkeys(load.source for load in accesses))
 
 

@@ -42,7 +42,12 @@ class _Anonymous(Rewriter):
             case If():
                 return self.indices(each.conditions), each.paddable, self.block(each.body), self.block(each.otherwise)
             case Store():
-                return self.node(each.target), self.node(each.value), each.role, each.reducer, each.axes
+                return (
+                    tuple(map(self.node, (each.target, each.value, *each.prefetches))),
+                    each.role,
+                    each.reducer,
+                    each.axes,
+                )
         return self.buffer(each.buffer) if isinstance(each, Allocate) else None
 
 

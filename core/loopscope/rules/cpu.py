@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ..ir import dtypes
 from ..ir.index import ONE
 from ..ir.nest import PARALLEL
+from ..ir.nodes import LONG_ROUTINES, Node, Op, walk
 from ..scheduling import Schedule
 from .call import Call
 from .reading import Reading, fused, ordered, split, spread
@@ -65,7 +66,29 @@ def blocks(s: Schedule, call: Call) -> Schedule:
             s = s.store_at(each, name, outer[-2]) if style == "slide" else s
     for each in (name, *attached):
         s = _inner_loops(s, each, call, outer if each == name else [])
-    return s
+    return _with_prefetches(s, name, attached, call) if outer else s
+
+
+def _with_prefetches(s: Schedule, name: str, attached: list[str], call: Call) -> Schedule:
+    """Stages that take turns leave memory idle while one computes. So that one fetches for the others."""
+    plan = s._plan
+    shape, slow = plan.stages[name].shape, [each for each in attached if _is_slow(plan.placed[each].value)]
+    slow = [each for each in slow if plan.stages[each].shape == shape and not plan.stages[each].reducer]
+    large = (
+        math.prod(map(call._typical, shape)) * dtypes.BYTES[plan.stages[name].dtype]
+        > 2 * call.target.hardware.cache_bytes
+    )
+    if not slow or plan.stages[name].at or not call._choose(name, "prefetch", [large, not large]):
+        return s
+    block = math.prod(call._typical(span.extent) for span in plan.placed[slow[0]].region)
+    for source in plan.sources(slow[0]):
+        if source not in plan.stages or plan.stages[source].at is None:
+            s = s.prefetch(slow[0], source, block) if plan.shape_and_dtype(source)[0] == shape else s
+    return s.prefetch(slow[0], name)
+
+
+def _is_slow(value: Node) -> bool:
+    return any(isinstance(node, Op) and node.name in LONG_ROUTINES for node in walk(value))
 
 
 def _running(s: Schedule, stage: str) -> list[str]:
@@ -142,7 +165,10 @@ def _inner_loops(s: Schedule, name: str, call: Call, outer: Sequence[str], by_ro
     elif call.target.threads > 1 and not outer and length > 2 * _CHUNK and not reading.placed.path:
         s, chunks, along = split(s, name, along, _CHUNK)
         rest.append(chunks)
-    elif length > _MOST_REGISTERS * reading.lanes and (count := call._choose(name, "vectors", [1, 2, 4])) > 1:
+    elif (
+        length > _MOST_REGISTERS * reading.lanes
+        and (count := call._choose(name, "vectors", [4, 1, 2, 8] if _is_slow(reading.placed.value) else [1, 2, 4])) > 1
+    ):
         s, _, along = split(s, name, along, count * reading.lanes)
     s = s.vectorize(name, along)
     return s if outer else spread(s, name, rest, reading.length(*reading.data, *reading.sums), call)

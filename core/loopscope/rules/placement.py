@@ -35,8 +35,8 @@ class Shared(NamedTuple):
 
 
 def is_product(stage: Stage) -> bool:
-    """A sum in which one operand is used again along one axis, and the other along another."""
-    reads = [_plain_axes(each) for each in loads(stage.value)] if stage.reducer == "sum" else []
+    """A reduction in which one operand is used again along one axis, and the other along another."""
+    reads = [_plain_axes(each) for each in loads(stage.value)] if stage.reducer else []
     moving = {axis for axis in stage.axes if axis.extent != ONE}
     return any((a - b) & moving and (b - a) & moving for a in reads for b in reads)
 

@@ -1,4 +1,4 @@
-"""Register tiles for any sum of products whose operands are used again: matrix products and convolutions."""
+"""Register tiles for any reduction whose operands are used again, such as matrix products and convolutions."""
 
 import math
 from collections.abc import Iterator
@@ -59,8 +59,8 @@ def sides(reading: Reading) -> list[Side]:
 
 def applies(call: Call) -> bool | str:
     stage = call._settled._plan.stages[call.stage]
-    if stage.reducer != "sum":
-        return "it is not a sum of products"
+    if not stage.reducer:
+        return "it is not a reduction"
     reading = Reading(with_groups_apart(call._settled, call), call.stage, call)
     found = sides(reading)
     if any(each.offset.data for each in reading.reads):
@@ -203,12 +203,16 @@ def _row_loops(
         loop for loop in reading.sums if all(reading.stride(e, loop) > 1 or loop == reading.sums[0] for e in rows.reads)
     ]
     depth = reading.length(*apart[:1]) if len(apart) < len(reading.sums) else reading.length(*reading.sums)
-    share = call._choose(name, "share of the cache for rows", [0.75, 0.2, 0.4, 1.5, math.inf])
-    fitting = share * call.target.hardware.cache_bytes / (depth * reading.element_bytes)
-    blocks = []
-    if length > max(1.5 * fitting, 32 * tile.height) and not _is_constant(rows, call):
-        count = math.ceil(length / max(fitting, 8 * tile.height))
-        s, block, row = split(s, name, row, math.ceil(length / count / tile.height) * tile.height, "bm")
+
+    def block_rows(share: float) -> int:
+        fitting = share * call.target.hardware.cache_bytes / (depth * reading.element_bytes)
+        if length <= max(1.5 * fitting, 32 * tile.height) or _is_constant(rows, call):
+            return length
+        return math.ceil(length / math.ceil(length / max(fitting, 8 * tile.height)) / tile.height) * tile.height
+
+    blocks, size = [], call._choose(name, "rows of a block", [*map(block_rows, (0.75, 0.2, 0.4, 1.5)), length])
+    if size < length:
+        s, block, row = split(s, name, row, size, "bm")
         blocks.append(block)
     s, strips, row = split(s, name, row, tile.height)
     return s, blocks, [strips], [row]
@@ -223,7 +227,7 @@ def _sum_loops(s: Schedule, reading: Reading, tile: Tile, call: Call) -> tuple[S
     others = [loop for loop in reading.sums if loop not in overlapping]
     orders = [overlapping + others, reading.sums, reading.sums[1:] + reading.sums[:1]]
     sums = list(call._choose(name, "order of the sum", [tuple(each) for each in orders]))
-    most = call._choose(name, "unrolled terms", [4, 1, 2, 9, 16])
+    most = call._choose(name, "unrolled terms", [4, 1, 2, *[9] * (len(sums) > 1)])
     if not sums or most == 1:
         return s, sums, []
     if reading.is_fixed(sums[-1]) and reading.length(sums[-1]) <= max(most, 7):

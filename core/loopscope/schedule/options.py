@@ -9,9 +9,10 @@ from ..ir.nest import GPU_AXES
 from .loop_steps import Bind, Fuse, Parallel, Reorder, Split, Tile, Unroll, Vectorize
 from .placed import PlacedLoop
 from .plan import Plan
-from .stage_steps import Absorb, CacheRead, CacheWrite, ComputeAt, ComputeRoot, Inline, Pack, Rfactor, StoreAt
+from .stage_steps import Absorb, CacheRead, CacheWrite, ComputeAt, ComputeRoot, Inline, Pack, Prefetch, Rfactor, StoreAt
 from .step import Step, applied, position
 
+_AHEAD = 512  # elements: about as many as arrive while memory answers one request
 _NEAREST = 8  # stages offered for compute_at, so that a menu stays short in a long chain
 
 
@@ -54,6 +55,8 @@ def for_target(steps: Iterable[Step], gpu: bool) -> list[Step]:
 
 
 def _for_gpu(step: Step) -> list[Step]:
+    if isinstance(step, Prefetch):
+        return []
     if isinstance(step, Parallel):
         return [Bind(step.stage, step.loop, axis) for axis in GPU_AXES]
     return [step, replace(step, scope="shared")] if isinstance(step, CacheRead | Pack) else [step]
@@ -72,6 +75,7 @@ def stage_steps(plan: Plan, name: str) -> Iterator[Step]:
         yield from _storage_steps(plan, name)
         sums = [source for source in plan.sources(name) if source in plan.stages and plan.stages[source].reducer]
         yield from (Absorb(name, source) for source in sums if plan.stages[source].shape == stage.shape)
+        yield from (Prefetch(name, source, _AHEAD) for source in plan.sources(name) if source not in plan.stages)
         yield from _buffering(plan, name, None)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from ..errors import ScheduleError, brief, listing
 from ..ir.definition import Definition
 from ..ir.index import Index
-from ..ir.nodes import Node
+from ..ir.nodes import Node, loads
 from . import copies, legality, regions, sliding
 from .initial import initial_stages
 from .inlining import Inliner, sources_read
@@ -48,6 +48,26 @@ class Plan:
             self.placed[stage.name], self._origins[stage.name] = placed, origin
             for source in _sources(placed):
                 self.readers.setdefault(source, []).append(placed)
+        for placed in self.placed.values():
+            for source, _ in placed.stage.prefetches:
+                self.prefetched(placed, source)
+
+    def prefetched(self, placed: Placed, source: str) -> tuple[Index, ...]:
+        """The element that the stage reads, or of a tensor of its own shape, the one at its own place."""
+        stage, other = placed.stage, self.stages.get(source)
+        if stage.is_pack or self.tile_owner(source) or (other and (other.at or other.inlined or other.copy)):
+            raise ScheduleError(
+                f"{stage.name} would prefetch {source}, but only whole tensors are prefetched, and not by a pack"
+            )
+        for load in loads(placed.value):
+            if load.source == source and not load.children:
+                return load.indices
+        if self.shape_and_dtype(source)[0] != stage.shape:
+            raise ScheduleError(
+                f"{stage.name} would prefetch {source}, which has another shape, and which it does not read at a known "
+                "place; prefetch last, in a stage that reads it"
+            )
+        return tuple(axis.index for axis in stage.axes)
 
     def _path(self, stage: Stage) -> tuple[PlacedLoop, ...]:
         if stage.at is None:

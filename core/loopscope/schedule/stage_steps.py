@@ -130,7 +130,13 @@ class Absorb(Step):
                 "use compute_at instead"
             )
         untouched = stage.loops == tuple(Loop(axis.name) for axis in stage.axes) and not stage.relations
-        if not untouched or stage.redirects or stage.write_cache or list(plan.attached_to(stage.name)):
+        if (
+            not untouched
+            or stage.redirects
+            or stage.prefetches
+            or stage.write_cache
+            or list(plan.attached_to(stage.name))
+        ):
             raise ScheduleError(
                 f"{stage.name} takes the loops of {producer.name}, so the steps on its own would be lost; absorb first"
             )
@@ -229,6 +235,25 @@ class Pack(Step):
         shared = _is_shared(self.scope)
         name = _stage_name(plan, self.into, f"{brief(self.source, 100)}_pack")
         return _add_copy(plan, self.stage, Copy(self.source, True, pad=self.pad, shared=shared), self.at, name)
+
+
+@dataclass(frozen=True, repr=False)
+class Prefetch(Step):
+    kind = "prefetch"
+    summary = "Ask memory for elements that are needed later, so that they arrive while this stage computes."
+    source: str
+    ahead: int = 0
+
+    def apply(self, plan: Plan) -> Plan:
+        plan.editable(self.stage)
+        stage = plan.stages[self.stage]
+        whole_number(self.ahead, "ahead=", 0)
+        if not isinstance(self.source, str) or not plan.has_name(self.source):
+            raise ScheduleError(
+                f"there is no tensor `{brief(self.source)}`; {stage.name} reads {listing(plan.sources(stage.name))}"
+            )
+        others = tuple(each for each in stage.prefetches if each[0] != self.source)
+        return plan.changed(replace(stage, prefetches=(*others, (self.source, self.ahead))))
 
 
 @dataclass(frozen=True, repr=False)

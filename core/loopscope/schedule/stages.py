@@ -73,6 +73,7 @@ class Stage:
     store: Site | None = None  # where its buffer lives, if that is further out
     inlined: bool = False
     redirects: tuple[tuple[str, str], ...] = ()  # (source, the copy to read instead)
+    prefetches: tuple[tuple[str, int], ...] = ()  # (tensor, how many elements ahead)
     write_cache: WriteCache | None = None
     copy: Copy | None = None
 

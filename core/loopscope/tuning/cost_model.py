@@ -67,7 +67,13 @@ def _of_stage(plan: Plan, placed: Placed, sizes: Sizes, lanes: int) -> tuple[dic
         "shared" if placed.stage.is_shared else "scratch": value(placed.buffer.bytes),
     }
     own = placed.in_loops.indices(tuple(axis.index for axis in placed.stage.axes))
-    accesses = [(placed.buffer.offset(own if placed.taps else placed.locate(own)), value(placed.buffer.bytes), 4)]
+    accesses = [
+        (
+            placed.buffer.offset(placed.slot(0, own) if placed.taps else placed.locate(own)),
+            value(placed.buffer.bytes),
+            4,
+        )
+    ]
     for load in (each for each in loads(node) if each.source != TOTAL):
         producer = plan.placed.get(load.source)
         shape = producer.buffer.shape if producer else plan.shape_and_dtype(load.source)[0]

@@ -26,8 +26,9 @@ _FOR_FINALS, _FOR_PRUNING, _SPARE = 0.1, 0.08, 0.01  # shares of the budget, at 
 _FINAL_ROUNDS = 40
 _BATCH_FOR_EACH_COMPILER, _PROPOSED_FOR_EACH_TRIED = 4, 2.5
 _FEWEST_TO_LEARN_FROM, _PARENTS, _FINALISTS, _MOST_RESUMED = 8, 6, 5, 150
-_TRIAL_SECONDS, _FIRST_GUESS = 0.03, 0.5  # the latter, of what a quick candidate costs in all
-_NOISE = 1.01  # a smaller gain is no gain, and a smaller loss no loss
+_TRIAL_SECONDS, _FIRST_GUESS = 0.02, 0.5  # the latter, of what a quick candidate costs in all
+_PRICE_OF_LENGTH = 0.001  # of the best speed, for each statement: long code takes the time of several trials
+_NOISE, _TRIAL_NOISE = 1.015, 1.04  # what a final, and a single trial, cannot tell apart
 _VITAL = ("vectorize", "bind", "absorb", "parallel")  # steps that are dropped last, since it takes long to see why not
 
 
@@ -94,7 +95,7 @@ class Search:
     def leader(self) -> Trial | None:
         """The winner, or else what is best so far, if its lead is more than one short timing's noise."""
         fastest = next(iter(self.ranked()), None)
-        return self.winner or (fastest if fastest and fastest.speedup > 1.05 else self.start)
+        return self.winner or (fastest if fastest and fastest.speedup > _TRIAL_NOISE else self.start)
 
     @property
     def best(self) -> Schedule:
@@ -127,7 +128,7 @@ class Search:
         fastest = sorted(known, key=lambda each: each.seconds or math.inf)[:_MOST_RESUMED]
         for record in [*winners, *fastest, *(each for each in known[-_MOST_RESUMED:] if each.status != "ok")]:
             with suppress(LoopscopeError, ValueError):
-                s = record.schedule(self._graph.start)
+                s = record.applied_to(self._graph.start)
                 if s.steps not in self._seen and record.status not in ("lost", "cancelled"):
                     trial = Trial(Candidate(s, "records", record.knobs), record.status, record.message, is_new=False)
                     if record.status == "ok" and record.seconds and record.speedup:
@@ -206,6 +207,7 @@ class Search:
             speedups = [each.speedup if each.status == "ok" else 0 for each in learned]
             self._model.learn([self._described(each.schedule) for each in learned], speedups)
             promise = self._model.promise([self._described(each.schedule) for each in listed])
+            promise -= [_PRICE_OF_LENGTH * max(self._space.written_out(each.schedule), 24) for each in listed]
             listed = [listed[place] for place in (-promise).argsort(kind="stable")]
         return listed[:count]
 
@@ -346,7 +348,7 @@ class Search:
                 if len(without.steps) >= len(steps) - 3 and tried.setdefault(without.steps, place) == place:
                     batch.append(Candidate(without, "pruning"))
             self._try(batch, end, winner)
-        harmless = [each for each in self.trials[first:] if each.speedup * _NOISE >= winner.speedup]
+        harmless = [each for each in self.trials[first:] if each.speedup * _TRIAL_NOISE >= winner.speedup]
         harmless.sort(key=lambda each: (each.code != winner.code, -each.speedup))
         if len(harmless) > 1:
             dropped = {tried[each.schedule.steps] for each in harmless}

@@ -20,7 +20,7 @@ from ..schedule.step import Step
 from ..scheduling import Schedule
 
 Template = Callable[[Schedule, Knobs], Schedule]
-_MOST_WRITTEN_OUT = 400  # vector statements in one nest; more take seconds to compile, and are never the fastest
+_MOST_WRITTEN_OUT = 256  # vector statements in one nest; more take seconds to compile, and are never the fastest
 
 
 class Candidate(NamedTuple):
@@ -87,15 +87,17 @@ class Space:
     def _tried(self, make: Callable[[], Candidate]) -> Candidate | None:
         with suppress(ScheduleError):
             candidate = make()
-            return candidate if self._written_out(candidate.schedule) <= _MOST_WRITTEN_OUT else None
+            return candidate if self.written_out(candidate.schedule) <= _MOST_WRITTEN_OUT else None
         return None
 
-    def _written_out(self, s: Schedule) -> float:
+    def written_out(self, s: Schedule) -> float:
+        """The statements in its longest nest, which decide how long it takes to compile."""
         lanes, counts = self._graph.target.lanes(), [1.0]
         for placed in s._plan.placed.values():
             extents = [(loop.kind, loop.var.extent.range[1]) for loop in placed.chain]
             vectors = [math.ceil(n / lanes) for kind, n in extents if kind == VECTORIZED and n <= 8 * lanes]
-            counts.append(math.prod([*(n for kind, n in extents if kind == UNROLLED), *vectors]))
+            edges = 1 + 0.3 * len(placed.guards)
+            counts.append(math.prod([*(n for kind, n in extents if kind == UNROLLED), *vectors]) * edges)
         return max(counts) / (1 if self._graph.target.kind == "cpu" else 3)
 
     def fresh(self) -> Candidate | None:

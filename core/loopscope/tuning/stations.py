@@ -68,7 +68,7 @@ class Here:
         deadline = Deadline(seconds, stop)
         try:
             # Holding the worker keeps everything else in this process from timing meanwhile.
-            with exclusive(deadline), ThreadPoolExecutor(self.width) as pool:
+            with exclusive(deadline), ThreadPoolExecutor(self.width + 1) as pool:  # one may be lowering
                 try:
                     return list(pool.map(lambda s: self.compile_one(s, deadline), schedules))
                 except BaseException:

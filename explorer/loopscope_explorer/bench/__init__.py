@@ -8,12 +8,13 @@ from threadpoolctl import threadpool_info
 import loopscope as ls
 from loopscope.runtime.compiler import toolchain
 
-from . import analyses, automatic, compiler, gpu, kernels, page
+from . import analyses, automatic, compiler, gpu, kernels, page, tuning
 from .figures import Figure
 
 SUITES = {
     "kernels": kernels.figures,
     "auto": automatic.figures,
+    "tuning": tuning.figures,
     "compiler": compiler.figures,
     "analyses": analyses.figures,
     "page": page.figures,

@@ -96,6 +96,45 @@ CONTESTS = {
 }
 
 
+def _distances(a: ls.Tensor, b: ls.Tensor) -> ls.Tensor:
+    """From each point to its nearest neighbour among the others, squared."""
+    d, j = ls.reduce_axis(a.shape[1], "d"), ls.reduce_axis(b.shape[0], "j")
+    squares = ls.compute((a.shape[0], b.shape[0]), lambda i, j: ls.sum((a[i, d] - b[j, d]) * (a[i, d] - b[j, d]), d))
+    return ls.compute(a.shape[:1], lambda i: ls.min(squares[i, j], j))
+
+
+def _min_plus(a: ls.Tensor, b: ls.Tensor) -> ls.Tensor:
+    """The shortest paths of two edges."""
+    k = ls.reduce_axis(a.shape[1], "k")
+    return ls.compute((a.shape[0], b.shape[1]), lambda i, j: ls.min(a[i, k] + b[k, j], k))
+
+
+def _corners(image: ls.Tensor) -> ls.Tensor:
+    """Harris's measure: the gradients' products are summed over 3×3 windows."""
+    height, width = image.shape
+
+    def gradient(dy: int, dx: int) -> ls.Tensor:
+        return ls.compute(
+            (height - 2, width - 2), lambda y, x: image[y + 1 + dy, x + 1 + dx] - image[y + 1 - dy, x + 1 - dx]
+        )
+
+    def summed(a: ls.Tensor, b: ls.Tensor) -> ls.Tensor:
+        products, (u, v) = ops.multiply(a, b), (ls.reduce_axis(3, name) for name in "uv")
+        return ls.compute((height - 4, width - 4), lambda y, x: ls.sum(products[y + u, x + v], [u, v]))
+
+    across, down = gradient(0, 1), gradient(1, 0)
+    xx, yy, xy = summed(across, across), summed(down, down), summed(across, down)
+    return ls.compute(xx.shape, lambda y, x: xx[y, x] * yy[y, x] - xy[y, x] ** 2 - 0.04 * (xx[y, x] + yy[y, x]) ** 2)
+
+
+# No library operator covers these.
+UNCOVERED = {
+    "distances": Entry("nearest of 1024 points, for 1024 others", _distances, [(1024, 32), (1024, 32)]),
+    "min-plus": Entry("min-plus product 512³", _min_plus, [(512, 512), (512, 512)]),
+    "corners": Entry("Harris corners 1024²", _corners, [(1024, 1024)]),
+}
+
+
 def in_turns(runs: Sequence[Run]) -> list[list[float]]:
     """Each one's seconds in each round. They take turns, so that a busy moment slows them all."""
     with threadpool_limits(1):

@@ -9,7 +9,7 @@ from loopscope.ir.printing import show
 from loopscope.schedule import options
 from loopscope.schedule.loop_steps import Bind, Fuse, Reorder, Split, Tile
 from loopscope.schedule.plan import Plan
-from loopscope.schedule.stage_steps import Absorb, CacheRead, CacheWrite, ComputeAt, Pack, StoreAt
+from loopscope.schedule.stage_steps import Absorb, CacheRead, CacheWrite, ComputeAt, Pack, Prefetch, StoreAt
 from loopscope.schedule.step import Step
 
 from ..state.history import State, factors_of
@@ -107,6 +107,8 @@ def _labels(step: Step, stage: str, loops: tuple[str, ...]) -> tuple[str, str]:
             return ("compute here", step.stage) if loops else ("compute at", f"{step.consumer}.{step.loop}")
         case StoreAt():
             return "store at", f"{step.consumer}.{step.loop}" if step.loop else f"outside {step.consumer}"
+        case Prefetch():
+            return "prefetch", step.source
         case Absorb():
             return "absorb", step.producer
         case CacheRead() | Pack():

@@ -4,7 +4,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from ...errors import BuildError
-from ...ir.nest import PARALLEL, Allocate, Block, Buffer, Program, Root, Twin, as_serial, is_bound, statements
+from ...ir.nest import (
+    PARALLEL,
+    Allocate,
+    Block,
+    Buffer,
+    Program,
+    Root,
+    Store,
+    Twin,
+    as_serial,
+    is_bound,
+    map_inner,
+    statements,
+)
 from ...ir.printing import show_shape
 from ...progress import tracked
 from .. import padding, powers, unrolling
@@ -57,6 +70,12 @@ def lower_for_gpu(program: Program) -> list[Launch]:
     return [launch for launch in launches.values() if launch.arguments]
 
 
+def _without_prefetches(block: Block) -> Block:
+    return tuple(
+        replace(e, prefetches=()) if isinstance(e, Store) else map_inner(e, _without_prefetches) for e in block
+    )
+
+
 def _launch(root: Root) -> Launch:
     threads.check_bound(root)
     for each in statements(root.body):
@@ -67,6 +86,7 @@ def _launch(root: Root) -> Launch:
             )
     shape, body = threads.shape_of(root.body), root.body
     for transform in (
+        _without_prefetches,
         partial(as_serial, kinds=(PARALLEL,)),
         partial(threads.guard_threads, root=root, shape=shape),
         partial(threads.combine_across, shape=shape),
