@@ -98,7 +98,7 @@ def farm(tmp_path):
 def test_a_search_survives_a_killed_worker_with_every_record_intact(farm, tmp_path, capsys):
     farm.add_workers(2)
     path, enough, seen = tmp_path / "r.jsonl", threading.Event(), []
-    victim = next(iter(farm.workers.values()))
+    victim = farm.workers[next(iter(farm.client.nthreads()))]  # the one that does the work
 
     def on_trial():
         seen.append(victim.poll())

@@ -368,3 +368,19 @@ def test_every_view_draws_for_a_gpu(drive, seed, tmp_path):
     assert "kernel/kernel.cl" in zipfile.ZipFile(io.BytesIO(exported(d.bench.session, "c")[1])).namelist()
     d.ex.save(tmp_path / "tree.json")
     assert drive(tmp_path / "tree.json", "opencl").act("stop").ex.timings.equals(d.ex.timings)
+
+
+def test_tuning_goes_on_behind_the_gallery_and_stops_from_any_session():
+    driver = Driver(matmul(24, 32, 16), baseline=False)
+    try:
+        tuned = driver.act("tune", seconds="3000").bench.session
+        driver.act("switch", session=None)
+        while not (tuned.tuning.result and len(tuned.tuning.result._rows) > 3):
+            assert not tuned.tuning.ended
+            time.sleep(0.1)
+        driver.act("open_example", name="Chained reshapes").act("stop").settle()
+        assert tuned.errand is None and tuned.tuning.result.interrupted
+        assert tuned.current.schedule.steps == tuned.tuning.result.best.steps
+        assert "not a time" in driver.act("tune", seconds="soon").page.tab["notice"]["text"]
+    finally:
+        driver.ex.close()

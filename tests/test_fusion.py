@@ -168,3 +168,31 @@ def test_random_graphs_by_random_choices(seed, tmp_path):
 def test_random_graphs_on_opencl(seed, tmp_path):
     require(devices.find("opencl")[0], "OpenCL")
     check_rules(seed, "opencl", tmp_path)
+
+
+def test_a_prefetch_shows_in_the_nest_and_changes_no_value(each_compiler):
+    x = ls.placeholder((4, 64), name="X")
+    # Long routines are compiled with other options, which must not let a * b - a * b be contracted.
+    y = ls.compute(x.shape, lambda i, j: ls.exp(x[i, j] / 7) * x[i, j] - ls.exp(x[i, j] / 7) * (x[i, j] + 0), "Y")
+    s = ls.Schedule(y).vectorize("Y", "j").prefetch("Y", "X", 64).prefetch("Y", "Y")
+    assert "prefetch(X.flat[i * 64 + j + 64])" in nest_body(s) and s.source().count("__builtin_prefetch") >= 2
+    assert not run(s, signed(4, 64)).any()
+    assert "prefetch" not in s.map_to_gpu().source("opencl")
+    with pytest.raises(ls.ScheduleError, match="only whole tensors"):
+        ls.Schedule(ops.relu(y, name="Z")).prefetch("Z", "Y").inline("Y")
+
+
+@pytest.mark.parametrize("target", [ONE, "opencl"])
+@pytest.mark.parametrize(
+    "product",
+    [
+        lambda x: ops.matmul(x, x),
+        lambda x: ops.matmul(x, ops.transpose(x)),
+        lambda x: ops.add(ops.matmul(x, ls.placeholder(x.shape)), x),
+        lambda x: ops.add(ops.matmul(ls.placeholder(x.shape), x), x),
+    ],
+)
+def test_an_operand_that_is_read_twice_is_not_copied_for_every_term(product, target):
+    s = ls.auto_schedule(product(ls.placeholder((64, 64))), target)
+    assert s.stats()["scratch_bytes"].sum() <= 2 * 64 * 64 * 4
+    assert s.source(target) and s.measure(ONE, repeats=1).correct

@@ -111,3 +111,15 @@ def test_a_broken_compiler_is_named(monkeypatch):
 
 def test_importing_loads_no_pandas_and_no_widgets():
     assert python("assert not {'pandas', 'ipywidgets', 'plotly', 'IPython'} & set(sys.modules)").wait(timeout=60) == 0
+
+
+def test_a_repeated_call_is_still_checked():
+    X = ls.placeholder((ls.var("n"),), name="X")
+    kernel, x, out = ls.Schedule(ls.ops.negative(X)).build(), signed(6), np.empty(6, "float32")
+    for values in (x, x * 2, x[::-1], x):
+        assert_equal(kernel(values, out=out), -values)
+    frozen = out.copy()
+    frozen.flags.writeable = False
+    for given, result in ((out, out), (x[:5], out), (x.astype("int32"), out), (x, frozen)):
+        with pytest.raises(ls.ArgumentError):
+            kernel(given, out=result)

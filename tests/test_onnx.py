@@ -153,6 +153,7 @@ def test_all_unsupported_operators_are_listed_at_once():
         ("y = Conv <kernel_shape=[2]> (x, x)", "kernel_shape"),
         ('y = MaxPool <kernel_shape=[2], pads=[1,0], auto_pad="VALID"> (x)', "both pads and auto_pad"),
         ('y = AveragePool <kernel_shape=[2], auto_pad="SOME"> (x)', "auto_pad must be"),
+        ('y = MaxPool <kernel_shape=[3], strides=[2], auto_pad="VALID", ceil_mode=1> (x)', "in dispute"),
         ("y = MatMul(x, x)", r"MatMul node .*\(2, 3, 4\).*\(2, 3, 4\)"),
         ("y = Cast <to=10> (x)", "float16"),
         ("t = Cast <to=6> (x)  y = Add(x, t)", "one dtype"),
@@ -207,3 +208,13 @@ def test_a_single_node_runs():
     (y,) = backend.run_node(onnx.helper.make_node("Neg", ["x"], ["y"]), [signed(3)])
     assert_equal(y, -signed(3))
     assert backend.supports_device("CPU") and not backend.supports_device("TPU")
+
+
+def test_whole_powers_of_integers_are_exact():
+    power = model("(int64[4] x, float[4] e) => (int64[4] y) { y = Pow(x, e) }")
+    assert backend.run_model(power, [np.int64([2, 3, 10, 2]), np.float32([50, 20, 0.5, -1])]).y.tolist() == [
+        2**50,
+        3**20,
+        3,
+        0,
+    ]

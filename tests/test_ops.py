@@ -168,3 +168,10 @@ def test_inner_stages_take_the_name_of_their_call():
 def test_misuse_is_explained(call, message):
     with pytest.raises(ls.LoopscopeError, match=message):
         call(ls.placeholder((2, 3)))
+
+
+@pytest.mark.parametrize("n", [0, 2, 9])
+def test_a_negative_size_as_a_bound_counts_from_the_end(n):
+    x, back = tensor(6), -ls.var("n")
+    assert_equal(run(ops.slice(x, [back], [2**31]), signed(6), sizes={"n": n}), signed(6)[-n:])
+    assert_equal(run(ops.slice(x, [0], [back]), signed(6), sizes={"n": n}), signed(6)[:-n])

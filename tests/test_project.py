@@ -63,7 +63,20 @@ def test_the_first_notebook_runs(tmp_path):
     assert (tmp_path / "gemm" / "gemm.c").exists()
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/language.md", "docs/steps.md", "docs/running.md", "docs/gpu.md"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        "docs/language.md",
+        "docs/steps.md",
+        "docs/running.md",
+        "docs/gpu.md",
+        "docs/operators.md",
+        "docs/automatic.md",
+        "docs/onnx.md",
+        "docs/tuning.md",
+    ],
+)
 def test_the_manuals_examples_run_and_print_what_it_shows(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     blocks, names = re.findall(r"```(python|text)\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S), {}

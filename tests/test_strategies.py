@@ -150,3 +150,10 @@ def test_misuse_of_the_decorators_is_explained(rms_norm):
         @ls.operator(np.abs)
         def relu(x):
             return x
+
+
+@pytest.mark.parametrize("name", ["pixel_vectors", "channel_vectors", "direct_rows"])
+def test_either_way_of_convolving_can_be_forced(name):
+    result = ops.conv2d(ls.placeholder((1, 8, 9, 20)), ls.placeholder((16, 8, 3, 3)))
+    assert chosen(result, ONE, force={"conv2d": name}) == {"conv2d": name}
+    assert ls.auto_schedule(result, ONE, force={"conv2d": name}).measure(ONE, repeats=1).correct

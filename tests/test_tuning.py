@@ -30,6 +30,7 @@ from loopscope.tuning.stations import Here, Outcome
 from loopscope_explorer import command, workloads
 from random_graphs import RandomGraph
 from test_export import make
+from test_gpu_compiler import under_oclgrind
 from test_onnx import model
 
 ONE = ls.target("cpu", threads=1)
@@ -337,11 +338,9 @@ def test_gpu_spaces_and_lrns_template_tune_on_opencl_and_pass_oclgrind_and_nvrtc
         assert result.best.launches("cuda")["registers"].min() > 0
         result.best.save(tmp_path / f"{number}.json")
     check = (
-        "import sys, loopscope as ls; assert all(ls.load(p).measure('opencl', repeats=1).correct for p in sys.argv[1:])"
+        f"assert all(ls.load({str(tmp_path)!r} + f'/{{n}}.json').measure('opencl', repeats=1).correct for n in (0, 1))"
     )
-    under = [require(shutil.which("oclgrind"), "Oclgrind"), "--data-races", "--log", tmp_path / "log"]
-    subprocess.run([*under, sys.executable, "-c", check, tmp_path / "0.json", tmp_path / "1.json"], check=True)
-    assert (tmp_path / "log").read_text() == ""
+    assert under_oclgrind(check, tmp_path) == ""
 
 
 def test_a_model_is_tuned_and_exported_from_a_shell(tmp_path, capsys, monkeypatch):
@@ -365,3 +364,20 @@ def test_a_model_is_tuned_and_exported_from_a_shell(tmp_path, capsys, monkeypatc
 
 def test_the_samples_key_is_todays():
     assert list(Records(SAMPLE).by_key) == [Key.of(ls.Schedule(matmul(32, 48, 16))._plan.definition, {}, SAMPLE_TARGET)]
+
+
+def test_a_finalist_that_crashes_costs_only_itself_and_its_record(monkeypatch, tmp_path):
+    def race(_, schedules, seconds, limit, may_give_up, stop):
+        factors = [next((step.factor for step in s.steps if step.kind == "split"), 1) for s in schedules]
+        if 16 in factors and (len(schedules) > 2 or seconds == 0.1):  # a final
+            return [Outcome("crashed", "it ended the process")] * len(schedules)
+        return [Outcome("ok", "", [1 / (n + len(s.steps))] * 5) for n, s in zip(factors, schedules, strict=True)]
+
+    monkeypatch.setattr(Here, "compile", lambda _, schedules, *__: [repr(s.steps) for s in schedules])
+    monkeypatch.setattr(Here, "race", race)
+    result = ls.tune(matmul(32, 32, 32), ONE, seconds=600, template=widths, records=tmp_path / "r")
+    assert result.best.steps[1].factor == 8 and result.trials["status"].tolist().count("crashed") == 1
+    (tmp_path / "killed").write_text(
+        "".join(json.dumps(each) + "\n" for each in lines(tmp_path / "r") if not each["winner"])
+    )
+    assert ls.auto_schedule(matmul(32, 32, 32), ONE, records=tmp_path / "killed").steps[1].factor == 8

@@ -12,10 +12,11 @@ from typing import Any
 
 import loopscope as ls
 from loopscope.files import read_bytes
+from loopscope.graph.fusion import with_batch_of_one
 from loopscope.tuning.cluster import connect
 from loopscope.units import format_seconds
 
-from .opening import open_computation, with_batch_of_one
+from .opening import open_computation
 
 _INTERRUPTED = 130
 

@@ -108,9 +108,7 @@ class Graph:
                 continue
             for each, refusal in strategy.candidates:
                 reason = refusal or _reason(each, chosen, strategy.forced(self.force) is not None)
-                yield Reason(
-                    operator, each.name, each is chosen, reason, leader, group.name, each.priority, *each.place
-                )
+                yield Reason(operator, each.name, each is chosen, reason, leader, group.name, each.rank, *each.place)
 
 
 def _reason(implementation: Implementation, chosen: Implementation, forced: bool) -> str:
@@ -118,9 +116,9 @@ def _reason(implementation: Implementation, chosen: Implementation, forced: bool
         return "it was forced" if forced else "it has the highest priority of those that apply"
     if forced:
         return f"{chosen.name} was forced"
-    if chosen.priority == implementation.priority:
+    if chosen.rank == implementation.rank:
         return f"{chosen.name} has the same priority, and was added later"
-    return f"{chosen.name} has a higher priority, {chosen.priority:g}"
+    return f"{chosen.name} has a higher priority, {chosen.rank:g}"
 
 
 def auto_schedule(

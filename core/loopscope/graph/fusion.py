@@ -14,6 +14,7 @@ from ..ir.tensor import Tensor
 from ..rules.placement import CHEAPER_THAN_MEMORY, Placement
 from ..runtime.arguments import TYPICAL_SIZE, example_sizes
 from ..schedule.plan import Plan
+from ..scheduling import Schedule
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,12 @@ class Group:
 
 def typical_sizes(definition: Definition, sizes: Mapping[str, Any] | None) -> Sizes:
     return definition.bind_sizes(example_sizes(definition, sizes, None, TYPICAL_SIZE), {})
+
+
+def with_batch_of_one(model: Schedule, sizes: Any) -> Any:
+    """`sizes`, with 1 for each other size on an input's first axis. A typical size would make a huge batch."""
+    ones = {var.name: 1 for tensor in model.inputs if tensor.ndim for var in tensor.extents[0].variables}
+    return ones | dict(sizes or {}) if isinstance(sizes, Mapping | None) else sizes
 
 
 def with_implementations(definition: Definition) -> list[Tensor]:

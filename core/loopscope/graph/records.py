@@ -177,9 +177,15 @@ class Records:
         except OSError as error:
             raise FileError(f"cannot add to {self.path}: {error.strerror}; choose another file for records=") from None
 
+    def standing(self, key: Key) -> list[Record]:
+        """Steps that were ever found wrong, or crashed, have lost the records that called them right."""
+        known = self.by_key.get(key, [])
+        faulty = [(each.names, each.steps) for each in known if each.status in ("wrong", "crashed")]
+        return [each for each in known if each.status != "ok" or (each.names, each.steps) not in faulty]
+
     def best(self, key: Key, start: Schedule) -> Schedule | None:
         """The last winner. A search that was killed names none, so then it is the fastest that was found right."""
-        correct: list[Record] = [each for each in self.by_key.get(key, []) if each.status == "ok"]
+        correct = [each for each in self.standing(key) if each.status == "ok"]
         winners = [each for each in reversed(correct) if each.winner]
         alike = len({each.start for each in correct}) == 1
         correct.sort(key=lambda each: -(each.speedup or 0) if alike else each.seconds or 0)

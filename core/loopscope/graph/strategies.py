@@ -34,6 +34,8 @@ GENERAL_RULES = (
 
 
 class Candidate(NamedTuple):
+    """The implementation's priority is a number here."""
+
     implementation: Implementation
     refusal: str | None
 
@@ -118,7 +120,12 @@ def _is_untouched(plan: Plan, name: str) -> bool:
 
 def _candidates(implementations: tuple[Implementation, ...], call: Call) -> list[Candidate]:
     suited = [each for each in reversed(implementations) if call.target.kind in TARGETS[each.target]]
-    return [Candidate(each, _refusal(each, call)) for each in sorted(suited, key=lambda each: -each.priority)]
+    found = []
+    for each in suited:
+        refusal = _refusal(each, call)
+        priority = each.priority if not callable(each.priority) else 0 if refusal else each.priority(call)
+        found.append(Candidate(replace(each, priority=priority), refusal))
+    return sorted(found, key=lambda each: -each.implementation.rank)
 
 
 def _refusal(implementation: Implementation, call: Call) -> str | None:

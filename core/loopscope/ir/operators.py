@@ -41,9 +41,15 @@ class Implementation:
 
     name: str
     target: str
-    priority: float
+    priority: float | Callable[..., float]
     schedule: Callable[..., Any]
     when: Callable[..., Any] | None = None
+
+    @property
+    def rank(self) -> float:
+        """The priority, once a strategy has worked it out."""
+        assert not callable(self.priority)
+        return self.priority
 
     @property
     def is_built_in(self) -> bool:
@@ -141,19 +147,22 @@ class Operator:
         return tuple(self._implementations.values())
 
     def implementation(
-        self, target: str = "cpu", *, name: str | None = None, priority: float = 20, when: Any = None
+        self, target: str = "cpu", *, name: str | None = None, priority: Any = 20, when: Any = None
     ) -> Callable[[Function], Function]:
         """Registers a function `(s, call) -> s` that schedules this operator on "cpu", "gpu", "cuda" or "opencl".
 
         Of those whose `when(call)` is true, the highest priority is chosen; the built-in ones have 15 or less.
-        `when` may return a text in place of False, to say why not. One of the same name and target is replaced.
+        `when` may return a text in place of False, to say why not. `priority` may be a function of the call too.
+        An implementation of the same name and target is replaced.
         """
         if not isinstance(target, str) or target not in TARGETS:
             raise DefinitionError(
                 f'write @{self.name}.implementation("cpu"), with one of {listing(TARGETS)}, not {brief(repr(target))}'
             )
-        if not isinstance(priority, int | float) or not (when is None or callable(when)):
-            raise DefinitionError("priority= takes a number, and when= a function of the call")
+        if not (isinstance(priority, int | float) or callable(priority)) or not (when is None or callable(when)):
+            raise DefinitionError(
+                "priority= takes a number or a function of the call, and when= a function of the call"
+            )
 
         def register(schedule: Function) -> Function:
             label = checked_name(name or getattr(schedule, "__name__", "").strip("_") or "mine")

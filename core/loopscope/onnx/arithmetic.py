@@ -68,8 +68,9 @@ def _thresholded_relu(node: Node) -> Tensor:
 def _pow(node: Node) -> Tensor:
     result = ops.power(node[0], node[1])
     if result.dtype in dtypes.FLOATS and node[0].dtype not in dtypes.FLOATS:
-        # A whole power that is a last digit short must not be truncated to the number below.
-        result = scaled(ops.power(ops.cast(node[0], "float64"), node[1]), 1 + 2.0**-50)
+        # A whole power is a whole number, and must not be truncated to the one below for a last digit's error.
+        result, exponent = ops.power(ops.cast(node[0], "float64"), node[1]), node[1]
+        result = ops.where(ops.equal(ops.floor(ops.abs(exponent)), exponent), ops.round(result), result)
     return result if result.dtype == node[0].dtype else ops.cast(result, node[0].dtype)
 
 

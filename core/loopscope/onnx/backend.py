@@ -13,6 +13,7 @@ from onnx.backend import base
 
 from ..errors import ArgumentError, LoopscopeError, listing
 from ..graph.automatic import auto_schedule
+from ..graph.fusion import with_batch_of_one
 from ..runtime import targets
 from ..runtime.kernel import Kernel
 from ..runtime.targets import Target
@@ -28,8 +29,8 @@ _MOST_KEPT = 8
 class Prepared(base.BackendRep):
     """If a shape depends on an input's values, the model is built when it is run, and again for other values."""
 
-    def __init__(self, source: Source, target: Target) -> None:
-        self._source, self._target = source, target
+    def __init__(self, source: Source, target: Target, sizes: Mapping[str, int] | None) -> None:
+        self._source, self._target, self._sizes = source, target, sizes
         weights = {each.name for each in source.model.graph.initializer}
         self._names = [each.name for each in source.model.graph.input if each.name not in weights]
         self._outputs = base.namedtupledict("Outputs", [each.name for each in source.model.graph.output])
@@ -42,13 +43,14 @@ class Prepared(base.BackendRep):
         key = tuple((name, array.dtype.str, array.shape, array.tobytes()) for name, array in values.items())
         if key not in self._kernels:
             try:
-                model = imported(self._source, values=values)
+                model = imported(self._source, self._sizes, values)
             except NeedsValues as need:
                 self._fixed += [
                     name for name in self._names if tensor_name(name) in [each.name for each in need.inputs]
                 ]
                 raise
-            schedule = auto_schedule(Schedule(model.outputs, list(model.inputs.values())), self._target)
+            start = Schedule(model.outputs, list(model.inputs.values()))
+            schedule = auto_schedule(start, self._target, sizes=with_batch_of_one(start, None))
             self._kernels = dict(list(self._kernels.items())[1 - _MOST_KEPT :])
             self._kernels[key] = model, schedule.build(self._target)
         return self._kernels[key]
@@ -92,9 +94,11 @@ def is_compatible(model: onnx.ModelProto, device: str = "CPU") -> bool:
     return supports_device(device)
 
 
-def prepare(model: Any, device: str = "CPU", *, target: str | Target | None = None) -> Prepared:
-    """Loads a model or its file, schedules it by `auto_schedule`, and builds it."""
-    return Prepared(read(model), _target(device) if target is None else targets.target(target))
+def prepare(
+    model: Any, device: str = "CPU", *, target: str | Target | None = None, sizes: Mapping[str, int] | None = None
+) -> Prepared:
+    """Loads a model or its file, schedules it by `auto_schedule`, and builds it. `sizes` fix named dimensions."""
+    return Prepared(read(model), _target(device) if target is None else targets.target(target), sizes)
 
 
 def run_model(model: Any, inputs: Any, device: str = "CPU", *, target: str | Target | None = None) -> Any:

@@ -79,10 +79,15 @@ def _conv(node: Node) -> Tensor:
 @converts("MaxPool", "AveragePool")
 def _pool(node: Node) -> Tensor | list[Tensor]:
     x, kernel = node[0], node.attribute("kernel_shape")
-    # With auto_pad, the standard's formulas give the same shape in either mode.
-    options = _geometry(node, kernel) | {
-        "ceil_mode": node.attribute("ceil_mode", 0) and node.attribute("auto_pad") == "NOTSET"
-    }
+    options, rule = _geometry(node, kernel), node.attribute("auto_pad")
+    options["ceil_mode"] = node.attribute("ceil_mode", 0) and not rule.startswith("SAME")  # whose shape is fixed
+    if rule == "VALID" and options["ceil_mode"]:
+        shapes = {ops.max_pool(x, kernel, **options | {"ceil_mode": each}).extents for each in (False, True)}
+        if len(shapes) > 1:
+            raise DefinitionError(
+                "with auto_pad=VALID and ceil_mode, the standard's text and onnxruntime give different shapes, so the "
+                "result is in dispute; drop auto_pad"
+            )
     if node.operator == "AveragePool":
         pool = ops.avg_pool2d if x.ndim == 4 else ops.avg_pool
         with_padding = node.attribute("count_include_pad")

@@ -1,5 +1,6 @@
 """Convolution: plain, grouped and depthwise."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -66,17 +67,13 @@ def conv(x: Tensor, w: Tensor, stride: Any = 1, padding: Any = 0, dilation: Any 
     return _convolved(x, w, stride, padding, dilation, groups)
 
 
-def _pixels_are_cheaper(call: Call) -> bool | str:
-    if (refusal := products.applies(call)) is not True:
-        return refusal
-    pixels, channels = (products.estimated_cycles(call, along) for along in ("x", "c"))
-    return (
-        pixels <= channels or f"vectors along the channels take {1 - channels / pixels:.0%} fewer cycles, by estimate"
-    )
+def _by_estimate(call: Call) -> float:
+    """Above `channel_vectors` if a model of the core gives it fewer cycles."""
+    return 12 if products.estimated_cycles(call, "x") <= products.estimated_cycles(call, "c") else 10
 
 
-@conv.implementation("cpu", priority=12, when=_pixels_are_cheaper)
-@conv2d.implementation("cpu", priority=12, when=_pixels_are_cheaper)
+@conv.implementation("cpu", priority=_by_estimate, when=products.applies)
+@conv2d.implementation("cpu", priority=_by_estimate, when=products.applies)
 def pixel_vectors(s: Schedule, call: Call) -> Schedule:
     """A product of the filters with panels of patches. Results are stored as whole vectors, which suits short sums."""
     return products.register_tiles(s, call, along="x")
@@ -87,6 +84,31 @@ def pixel_vectors(s: Schedule, call: Call) -> Schedule:
 def channel_vectors(s: Schedule, call: Call) -> Schedule:
     """A few pixels by a few vectors of channels. The input is read where it lies, and each result is stored singly."""
     return products.register_tiles(s, call, along="c")
+
+
+def _has_plain_rows(call: Call) -> bool | str:
+    given, kernel = call.attributes, call.input_shapes[1][2:]
+    plain = given["groups"] == 1 and given["stride"] in (1, (1, 1)) and call.inputs[0] != call.inputs[1]
+    wide = all(isinstance(n, int) for n in call.shape[1:]) and call.shape[3] >= call.target.lanes(call.dtype)
+    return (plain and wide and 1 < math.prod(kernel) <= 25) or (
+        "it is written for windows of 2 to 25 taps, with no stride or groups, on rows of a vector or more"
+    )
+
+
+@conv2d.implementation("cpu", priority=9, when=_has_plain_rows)
+def direct_rows(s: Schedule, call: Call) -> Schedule:
+    """A template for the tuner: a few channels by a few rows by a vector, read straight from the padded image."""
+    out, knobs = call.stage, call.knobs
+    tiles = [(4, 2, 1), (2, 4, 1), (4, 3, 1), (3, 4, 1), (6, 2, 1), (4, 1, 2), (6, 1, 2), (4, 4, 1), (8, 3, 1)]
+    channels, rows, vectors = knobs.choice("channels, rows and vectors", tiles)
+    s = s.split(out, "c", channels, into=("co", "ci")).split(out, "y", rows, into=("yo", "yi"))
+    s = s.split(out, "x", vectors * call.target.lanes(call.dtype), into=("xo", "xi"))
+    walk, taps = knobs.order("tiles", ["co", "yo", "xo"]), knobs.order("taps", ["ry", "rx"])
+    s = s.reorder(out, *walk, "rc", *taps, "ci", "yi", "xi").cache_write(out, at=walk[-1])
+    for loop in (*taps[knobs.choice("rolled taps", [0, 1]) :], "ci", "yi"):
+        s = s.unroll(out, loop)
+    s = s.vectorize(out, "xi").pack(out, call.inputs[1])
+    return s.parallel(out, walk[0]) if call.target.threads > 1 else s
 
 
 def _is_depthwise(call: Call) -> bool | str:

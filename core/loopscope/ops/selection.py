@@ -81,7 +81,8 @@ def _position(bound: Any, low: int, high: Index, length: Index) -> Index:
     """A bound that counts from the end if it is negative, kept between `low` and `high`."""
     if is_whole(bound) and abs(bound) >= _ENDLESS and (length.constant or 0) < _ENDLESS:
         return high if bound > 0 else algebra.minimum(high, low)
-    place = to_index(bound.node) if isinstance(bound, Expr) else length + bound if bound < 0 else as_index(bound)
+    place = to_index(bound.node) if isinstance(bound, Expr) else as_index(bound)
+    place += length * algebra.minimum(algebra.maximum(-place, 0), 1)
     return algebra.minimum(algebra.maximum(place, low), high)
 
 

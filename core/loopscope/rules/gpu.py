@@ -160,6 +160,8 @@ def shared_tiles(s: Schedule, call: Call) -> Schedule:
 def _in_shared_memory(s: Schedule, reading: Reading, side: products.Side, at: str, plain: bool) -> Schedule:
     """A matrix is copied as a box, turned if need be so that a thread's elements lie next to each other."""
     name, source = reading.name, side.reads[0].source
+    if products.is_read_elsewhere(reading, side, source):
+        return s
     reads = reading.placed.reads(source)
     indices = reads[0].indices
     if (

@@ -2,10 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
-from ..errors import ScheduleError
 from ..ir.index import Quotient
 from ..scheduling import Schedule
 from .call import Call
@@ -159,15 +157,15 @@ def register_tiles(s: Schedule, call: Call, along: str | None = None) -> Schedul
     moving = [loop for loop in batch if any(reading.vars[loop] in each.offset.loops for each in columns.reads)]
     site = None if _is_constant(columns, call) else [None, *moving][-1] if blocks or strips_first else panels
     s = (
-        _packed(s, name, columns, depths[0] if depths and site == panels else site)
+        _packed(s, reading, columns, depths[0] if depths and site == panels else site)
         if strips or _is_constant(columns, call)
         else s
     )
     packs_rows = not _is_constant(rows, call) and call._choose(name, "pack rows", [False, True])
     if rows.loops and _is_constant(rows, call):
-        s = _packed(s, name, rows, None)
+        s = _packed(s, reading, rows, None)
     elif packs_rows and strips:
-        s = _packed(s, name, rows, strips[0] if strips_first else ([None, *batch, *blocks])[-1])
+        s = _packed(s, reading, rows, strips[0] if strips_first else ([None, *batch, *blocks])[-1])
     shared_out = outer[: outer.index(site) + 1] if site == panels else outer[: max(len(outer) - 1, 1)]
     if site and site != panels and reading.length(*batch[: batch.index(site) + 1]) >= 2 * call.target.threads:
         shared_out = batch[: batch.index(site) + 1]
@@ -252,8 +250,14 @@ def _depth_loops(
     return s, [stretch], [rest, *sums[1:]]
 
 
-def _packed(s: Schedule, name: str, side: Side, at: str | None) -> Schedule:
+def is_read_elsewhere(reading: Reading, side: Side, source: str) -> bool:
+    """A copy takes every read of its source, so it would have to serve the other side's, or those after the sum."""
+    return any(each.source == source and each not in side.reads for each in reading.reads) or any(
+        each.source == source for each in reading.after
+    )
+
+
+def _packed(s: Schedule, reading: Reading, side: Side, at: str | None) -> Schedule:
     for source in dict.fromkeys(each.source for each in side.reads):
-        with suppress(ScheduleError):  # one that is also read after the sum has no one order
-            s = s.pack(name, source, at=at)
+        s = s if is_read_elsewhere(reading, side, source) else s.pack(reading.name, source, at=at)
     return s

@@ -159,7 +159,26 @@ class CpuKernel(Kernel):
         super().__init__(writer.program, target)
         built = build(writer)
         self._built, self._library = built, Library(built.library, built.host_library)
+        self._checked: tuple[list[Any], Sizes, int] | None = None
         self._spare_workspaces: list[np.ndarray] = []  # fresh pages cost more than many kernels do
+
+    def __call__(self, /, *arrays: Any, **named: Any) -> Any:
+        """A call like the last skips the checks, which take as long as many kernels do."""
+        out: Any = named.get("out") if len(named) == 1 and "out" not in self._inputs else None
+        given: tuple[Any, ...] = (*arrays, out)
+        if not all(type(each) is np.ndarray for each in given):
+            return super().__call__(*arrays, **named)
+        looks, last = [(each.dtype, each.shape, each.flags.num) for each in given], self._checked
+        if last and last[0] == looks and not any(np.may_share_memory(out, each) for each in arrays):
+            self._run([*arrays, *self._constants, out], *last[1:])
+            return out
+        result = super().__call__(*arrays, **named)
+        if all(map(arguments.is_direct, given)):
+            shapes = dict(
+                zip(self._definition.inputs + self._definition.outputs, (e.shape for e in given), strict=True)
+            )
+            self._checked = (looks, *self._bind(None, shapes, False))
+        return result
 
     def _workspace_bytes(self, sizes: Sizes) -> int:
         return self._built.workspace_bytes(sizes, self.target.threads)

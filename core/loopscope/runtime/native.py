@@ -35,6 +35,15 @@ def aligned_copy(array: np.ndarray) -> np.ndarray:
     return copy
 
 
+def _address(array: np.ndarray) -> int:
+    """`array.ctypes` is several times slower, but the quick way needs a byte that may be written."""
+    return (
+        ctypes.addressof(ctypes.c_char.from_buffer(array))
+        if array.flags.writeable and array.size
+        else array.ctypes.data
+    )
+
+
 @cache
 def _caller(host_library: str) -> Any:
     call = ctypes.CDLL(host_library).ls_call
@@ -74,5 +83,5 @@ class Library:
     def run(
         self, buffers: Sequence[np.ndarray], sizes: Sequence[int], threads: int, workspace: np.ndarray, times: int = 1
     ) -> None:
-        addresses = (ctypes.c_void_p * len(buffers))(*[buffer.ctypes.data for buffer in buffers])
-        self._call(self._entry, addresses, (ctypes.c_int64 * len(sizes))(*sizes), threads, workspace.ctypes.data, times)
+        addresses = (ctypes.c_void_p * len(buffers))(*map(_address, buffers))
+        self._call(self._entry, addresses, (ctypes.c_int64 * len(sizes))(*sizes), threads, _address(workspace), times)

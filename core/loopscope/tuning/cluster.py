@@ -211,11 +211,10 @@ class Cluster:
 
 
 class _Machine:
-    """The workers of one host. They compile together, and then time one candidate at a time."""
+    """The workers of one host. One of them does the work, on all the cores, and another takes over if it is lost."""
 
     def __init__(self, cluster: Cluster, host: str, problem: Problem, target: Target) -> None:
         self._cluster, self._host, self._problem, self._target = cluster, host, problem, target
-        self._compiled_by: dict[Any, str] = {}
 
     def _offers(self) -> list[_Offer]:
         found = self._cluster.offers([self._target.kind])
@@ -249,35 +248,20 @@ class _Machine:
             return Outcome("lost", self._cluster.give_up_on(offer.worker, error))
 
     def compile(self, schedules: Sequence[Schedule], seconds: float, stop: threading.Event) -> list[str | Outcome]:
-        """What a lost worker was compiling goes to the others."""
-        results: dict[int, str | Outcome] = {}
-        lost = Outcome("lost", "every worker on its machine is gone")
-        while (waiting := [n for n in range(len(schedules)) if n not in results]) and (offers := self._offers()):
-
-            def compile_share(place: int) -> None:
-                offer, own = offers[place], waiting[place :: len(offers)]
-                width = max(offer.cores // len(offers), 1)
-                made = (
-                    self._run(offer, "compile", [schedules[n] for n in own], seconds, stop, seconds, width)
-                    if own
-                    else []
-                )
-                if isinstance(made, Outcome):
-                    results.update(dict.fromkeys(own if made.status == "cancelled" else (), made))
-                    return
-                for n, each in zip(own, made, strict=True):
-                    results[n] = each if isinstance(each, str) else Outcome(*each)
-                    self._compiled_by[schedules[n].steps] = offer.worker
-
-            with ThreadPoolExecutor(len(offers)) as pool:
-                list(pool.map(compile_share, range(len(offers))))
-        return [results.get(n, lost) for n in range(len(schedules))]
+        """If the worker is lost, the next one starts again."""
+        made = Outcome("lost", "every worker on its machine is gone")
+        for offer in self._offers():
+            result = self._run(offer, "compile", schedules, seconds, stop, seconds)
+            if not isinstance(result, Outcome):
+                return [each if isinstance(each, str) else Outcome(*each) for each in result]
+            if (made := result).status != "lost":
+                break
+        return [made] * len(schedules)
 
     def race(
         self, schedules: Sequence[Schedule], seconds: float, limit: float, may_give_up: bool, stop: threading.Event
     ) -> list[Outcome]:
-        offers = sorted(self._offers(), key=lambda each: each.worker != self._compiled_by.get(schedules[-1].steps))
-        if not offers:
+        if not (offers := self._offers()):
             return [Outcome("lost", "every worker on its machine is gone")] * len(schedules)
         result = self._run(offers[0], "race", schedules, limit, stop, seconds, limit, may_give_up)
         return [result] * len(schedules) if isinstance(result, Outcome) else [Outcome(*each) for each in result]

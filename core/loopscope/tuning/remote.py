@@ -20,9 +20,8 @@ from .. import __version__
 from ..errors import LoopscopeError
 from ..ir.encoding import decode_definition
 from ..runtime import machine, targets
-from ..runtime.deadline import Deadline
 from ..runtime.gpu import devices
-from ..runtime.measuring import Problem, measure, measure_baseline
+from ..runtime.measuring import Measurement, Problem, measure, measure_baseline
 from ..runtime.targets import Target
 from ..schedule.plan import Plan
 from ..schedule.step import step_from_dict
@@ -94,18 +93,14 @@ def _opened(key: str, place: tuple[str, int, int], steps: list[list[Any]]) -> tu
     return station, [start._replay(map(step_from_dict, each)) for each in steps]
 
 
-def _compile(key: str, place: Any, steps: list[list[Any]], seconds: float, width: int) -> list[Any]:
+def _compile(key: str, place: Any, steps: list[list[Any]], seconds: float) -> list[Any]:
     station, schedules = _opened(key, place, steps)
     with _alone():
-        pass  # another search's timing is allowed to finish
-    station.width = width
-    return list(station.compile(schedules, seconds, threading.Event()))
+        return list(station.compile(schedules, seconds, threading.Event()))
 
 
 def _race(key: str, place: Any, steps: list[list[Any]], seconds: float, limit: float, may_give_up: bool) -> list[Any]:
     station, schedules = _opened(key, place, steps)
-    for each in schedules:
-        station.compile_one(each, Deadline())
     with _alone():
         return list(station.race(schedules, seconds, limit, may_give_up, threading.Event()))
 
@@ -114,10 +109,16 @@ def _measure(key: str, place: Any, steps: list[list[Any]], timeout: float) -> An
     """Of the one schedule, or with none, of the baseline."""
     station, schedules = _opened(key, place, steps)
     problem, target = _problems[key][0], station.target
-    with _alone():
-        if schedules:
-            return dataclasses.asdict(measure(problem, schedules[0]._plan, schedules[0].steps, target, timeout=timeout))
-        found = measure_baseline(problem, target, timeout=timeout)
+    try:
+        with _alone():
+            s = schedules[0] if schedules else None
+            found = (
+                measure(problem, s._plan, s.steps, target, timeout=timeout)
+                if s
+                else measure_baseline(problem, target, timeout=timeout)
+            )
+    except LoopscopeError as error:  # a fault of the schedule, and not of this worker
+        found = Measurement("unbuildable", str(error), target.device)
     return found and dataclasses.asdict(found)
 
 

@@ -27,6 +27,7 @@ _FINAL_ROUNDS = 40
 _BATCH_FOR_EACH_COMPILER, _PROPOSED_FOR_EACH_TRIED = 4, 2.5
 _FEWEST_TO_LEARN_FROM, _PARENTS, _FINALISTS, _MOST_RESUMED = 8, 6, 5, 150
 _TRIAL_SECONDS, _FIRST_GUESS = 0.02, 0.5  # the latter, of what a quick candidate costs in all
+_CONFIRMING_SECONDS = 0.06
 _PRICE_OF_LENGTH = 0.001  # of the best speed, for each statement: long code takes the time of several trials
 _NOISE, _TRIAL_NOISE = 1.015, 1.04  # what a final, and a single trial, cannot tell apart
 _VITAL = ("vectorize", "bind", "absorb", "parallel")  # steps that are dropped last, since it takes long to see why not
@@ -49,6 +50,12 @@ class Trial:
         return self.candidate.schedule
 
 
+def _gain(pacemaker: Outcome, candidate: Outcome) -> float:
+    """A few rounds may all be interrupted, which only ever adds time. So the best times must bear the rounds out."""
+    by_rounds, at_best = ratio(pacemaker.samples, candidate.samples), min(pacemaker.samples) / min(candidate.samples)
+    return at_best if len(candidate.samples) < 5 else min(by_rounds, at_best * _TRIAL_NOISE)
+
+
 class Search:
     def __init__(
         self,
@@ -68,6 +75,7 @@ class Search:
         self._space = Space(graph, template, self._dice)
         self._openings = [Candidate(graph.start._replay(start.steps), "start")] if start else []
         self._openings += [self._space.default()]
+        self._alternatives = self._space.alternatives() if guided else []
         self._key = Key.of(graph.start._plan.definition, graph.sizes, graph.target)
         self.trials: list[Trial] = []
         self.winner: Trial | None = None
@@ -95,6 +103,9 @@ class Search:
     def leader(self) -> Trial | None:
         """The winner, or else what is best so far, if its lead is more than one short timing's noise."""
         fastest = next(iter(self.ranked()), None)
+        standing = [each for each in self._former_winners if each.status == "ok" and each.speedup > 1]
+        if self.winner is None and standing and not any(each.is_new and each is fastest for each in self.trials):
+            return standing[-1]  # a final chose it, and other records are single timings
         return self.winner or (fastest if fastest and fastest.speedup > _TRIAL_NOISE else self.start)
 
     @property
@@ -114,6 +125,8 @@ class Search:
             loading.join()  # before anything is timed for a ranking
         if self._stop.is_set():
             return
+        if not self.trials:
+            raise BuildError("the first schedule was not compiled within the budget; raise seconds=")
         if self.start is None:
             first = self.trials[0]
             raise BuildError(
@@ -122,7 +135,7 @@ class Search:
         self._resume()
 
     def _resume(self) -> None:
-        known = self._records.by_key.get(self._key, []) if self._records else []
+        known = self._records.standing(self._key) if self._records else []
         assert self.start is not None
         winners = [each for each in known if each.winner][-2:]
         fastest = sorted(known, key=lambda each: each.seconds or math.inf)[:_MOST_RESUMED]
@@ -196,6 +209,9 @@ class Search:
             dict[tuple[Step, ...], Candidate](),
         )
         parents = [each.candidate for each in self.ranked()]
+        while self._alternatives and len(pool) < count and not guided:
+            if (other := self._alternatives.pop(0)).schedule.steps not in self._seen:
+                pool[other.schedule.steps] = other
         for _ in range(12 * wanted + 50):
             if len(pool) == wanted or self._stop.is_set() or time.monotonic() > end:
                 break
@@ -272,10 +288,17 @@ class Search:
         limit = max(patience, 1 + 16 * (pacemaker.seconds if pacemaker else 0))
         entries = [*([pacemaker.schedule] if pacemaker else []), candidate.schedule]
         *paced, outcome = station.race(entries, _TRIAL_SECONDS, limit, bool(pacemaker), self._stop)
-        if outcome.status != "ok" or not outcome.samples:
+        leads = (
+            pacemaker and outcome.samples and _gain(paced[0], outcome) * pacemaker.speedup > self.ranked()[0].speedup
+        )
+        if (
+            leads and sum(outcome.samples) < _CONFIRMING_SECONDS
+        ):  # a new record is more often luck than any other timing
+            *paced, outcome = station.race(entries, 2 * _CONFIRMING_SECONDS, limit + 1, False, self._stop)
+        if outcome.status != "ok" or not outcome.samples or not all(each.samples for each in paced):
             fault = outcome if outcome.status != "ok" else Outcome("lost", f"its pacemaker failed: {paced[0].message}")
             return Trial(candidate, fault.status, fault.message, code=code)
-        speedup = pacemaker.speedup * ratio(paced[0].samples, outcome.samples) if pacemaker else 1.0
+        speedup = pacemaker.speedup * _gain(paced[0], outcome) if pacemaker else 1.0
         return Trial(candidate, "ok", outcome.message, statistics.median(outcome.samples), speedup, code)
 
     def _add(self, trial: Trial) -> None:
@@ -314,25 +337,31 @@ class Search:
 
     def _final(self, finalists: list[Trial], seconds: float) -> Trial:
         """The first finalist is the start. Of those within the noise of the fastest, the earliest wins."""
-        start, outcomes = finalists[0], list[Outcome]()
-        for _ in range(2 * (len(finalists) > 1)):  # once more if a worker is lost
-            station, schedules = self._alive()[0], [each.schedule for each in finalists]
-            station.compile(schedules, 60, self._stop)
-            limit = max(seconds, 0) + 5 + 6 * sum(each.seconds for each in finalists)
-            outcomes = station.race(schedules, max(seconds, 0.1), limit, False, self._stop)
-            if outcomes[0].status != "lost":
-                break
-        if not outcomes or outcomes[0].status != "ok":
-            return start
-        for trial, outcome in zip(finalists, outcomes, strict=True):
-            trial.status, trial.message, right = outcome.status, outcome.message, outcome.status == "ok"
-            trial.seconds = statistics.median(outcome.samples) if right else math.nan
-            trial.speedup = ratio(outcomes[0].samples, outcome.samples) if right else math.nan
-            if not right:
+        start, others = finalists[0], finalists[1:]
+        together = self._raced(finalists, seconds) if others else []
+        if together and together[0].status == "ok":
+            pairs = [(together[0], outcome) for outcome in together[1:]]
+        else:  # one that crashes or hangs ends the race for all, so each then runs against the start alone
+            pairs = [(raced[0], raced[1]) for raced in (self._raced([start, each], 0) for each in others)]
+        for trial, (paced, outcome) in zip(others, pairs, strict=True):
+            if outcome.status == paced.status == "ok":
+                trial.seconds, trial.speedup = statistics.median(outcome.samples), ratio(paced.samples, outcome.samples)
+                start.seconds = statistics.median(paced.samples)
+            elif outcome.status not in ("ok", "cancelled"):
+                trial.status, trial.message, trial.seconds, trial.speedup = *outcome[:2], math.nan, math.nan
                 self._record(trial)
         right_ones = [each for each in finalists if each.status == "ok"]
         fastest = max(each.speedup for each in right_ones)
         return next(each for each in right_ones if each.speedup * _NOISE >= fastest)
+
+    def _raced(self, entries: list[Trial], seconds: float) -> list[Outcome]:
+        schedules, limit = (
+            [each.schedule for each in entries],
+            max(seconds, 0) + 5 + 6 * sum(e.seconds for e in entries),
+        )
+        station = self._alive()[0]
+        station.compile(schedules, 60, self._stop)
+        return station.race(schedules, max(seconds, 0.1), limit, False, self._stop)
 
     def _pruned(self, winner: Trial, end: float) -> list[Trial]:
         """Shorter schedules, the shortest first: without every step that could be missed, and without one of them."""

@@ -5,11 +5,12 @@ import random
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from ..errors import ScheduleError, brief
 from ..graph.automatic import Graph
-from ..graph.fusion import Group
+from ..graph.fusion import Group, placement_of
 from ..graph.strategies import Strategy
 from ..ir.nest import UNROLLED, VECTORIZED
 from ..rules.knobs import Knobs
@@ -65,6 +66,8 @@ class Space:
         self._graph, self._dice, self._template = graph, dice, template or _ByRules(graph)
         self.is_closed = template is not None  # a template's author has said what may vary
         self._options: dict[str, list[str]] = {}
+        # They run at build, and other groups may share them.
+        self._constant = placement_of(graph.start._plan, graph.sizes).constant
 
     def default(self) -> Candidate:
         return self._made({}, 0, "template" if self.is_closed else "rules")
@@ -99,6 +102,12 @@ class Space:
             edges = 1 + 0.3 * len(placed.guards)
             counts.append(math.prod([*(n for kind, n in extents if kind == UNROLLED), *vectors]) * edges)
         return max(counts) / (1 if self._graph.target.kind == "cpu" else 3)
+
+    def alternatives(self) -> list[Candidate]:
+        """The defaults of each other implementation. Random knobs would rarely show one at its best."""
+        names = [name for name in self._options if name.endswith(": implementation")]
+        choices = [{name: other} for name in names for other in self._options[name][1:]] if len(names) == 1 else []
+        return [made for each in choices if (made := self._tried(partial(self._made, each, 0, "rules")))]
 
     def fresh(self) -> Candidate | None:
         return self._tried(lambda: self._made({}, self._dice.choice([0.4, 0.7, 1]), "random"))
@@ -149,10 +158,11 @@ class Space:
     def _extended(self, s: Schedule) -> Schedule:
         """By one of the menu's steps. A split changes nothing by itself, so something is done with its parts."""
         dice, target = self._dice, self._graph.target
-        stage = dice.choice(list(s._plan.placed))
+        stage = dice.choice([name for name in s._plan.placed if name not in self._constant])
         kinds: dict[str, list[Step]] = {}
         for step in options.candidate_steps(s._plan, stage, None, target.lanes(), target.kind != "cpu"):
-            if step.kind != "parallel" or target.threads > 1:
+            constant = not self._constant.isdisjoint([step.stage, getattr(step, "producer", "")])
+            if not constant and (step.kind != "parallel" or target.threads > 1):
                 kinds.setdefault(step.kind, []).append(step)
         listed = kinds[dice.choice([*kinds, *["split"] * 2 * ("split" in kinds)])]
         for step in dice.sample(listed, min(len(listed), 4)):

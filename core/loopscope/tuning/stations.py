@@ -59,7 +59,7 @@ class Here:
         self._compiled[s.steps] = known
         return known
 
-    def compile_one(self, s: Schedule, deadline: Deadline) -> str | Outcome:
+    def _digest(self, s: Schedule, deadline: Deadline) -> str | Outcome:
         made = self._prepared(s, deadline)
         return made if isinstance(made, Outcome) else hashlib.sha256(repr(made).encode()).hexdigest()[:16]
 
@@ -70,7 +70,7 @@ class Here:
             # Holding the worker keeps everything else in this process from timing meanwhile.
             with exclusive(deadline), ThreadPoolExecutor(self.width + 1) as pool:  # one may be lowering
                 try:
-                    return list(pool.map(lambda s: self.compile_one(s, deadline), schedules))
+                    return list(pool.map(lambda s: self._digest(s, deadline), schedules))
                 except BaseException:
                     stop.set()  # or leaving the pool would wait for every compiler
                     raise

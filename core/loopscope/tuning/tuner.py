@@ -16,7 +16,7 @@ from ..errors import ArgumentError, BuildError, brief
 from ..files import PathLike
 from ..graph.automatic import Graph, Source
 from ..graph.fusion import Group
-from ..graph.records import Records
+from ..graph.records import Key, Records
 from ..progress import ticking
 from ..runtime import targets
 from ..runtime.deadline import Following
@@ -57,12 +57,13 @@ class TuneResult:
     def __init__(self, graph: Graph) -> None:
         self._graph, self._rows = graph, list[Row]()
         self._searches: dict[Group | None, Search] = {}
+        self._recorded: dict[Group | None, Schedule] = {}  # for the groups that this search does not reach
         self._counts: dict[Group | None, int] = {None: 1}
         self.interrupted, self.seconds = False, 0.0
 
     @cached_property
     def best(self) -> Schedule:
-        return self._whole({group: search.best for group, search in self._searches.items()})
+        return self._whole(self._recorded | {group: search.best for group, search in self._searches.items()})
 
     def _whole(self, schedules: Mapping[Group | None, Schedule]) -> Schedule:
         return schedules.get(None) or self._graph.assembled({group: s for group, s in schedules.items() if group})
@@ -220,6 +221,10 @@ class Tuner:
         graph, weights = self._graph, dict[Search, float]()
         end = self._began + seconds - _ASSEMBLY_SECONDS * len(graph.groups) * len(graph.start.stages)
         tasks = sorted(zip(tasks_of(graph), graph.distinct(), strict=True), key=lambda each: -estimated_work(each[0]))
+        for task, (group, *_) in tasks:
+            key = Key.of(group.definition, graph.sizes, graph.target)
+            if self._records and (known := self._records.best(key, task.schedule)):
+                self.result._recorded[group] = known
         for task, (group, *_) in tasks:
             if self._stop.is_set() or (weights and time.monotonic() > self._began + _SURVEY_SHARE * seconds):
                 break

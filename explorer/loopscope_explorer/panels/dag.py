@@ -54,7 +54,8 @@ def _graph(session: Session, state: State) -> dict[str, Any]:
         role, notes = "given", [formulas.get(name, "")]
         if done := work.get(name):
             role = "output" if name in plan.outputs else "inlined" if done.placement == "inlined" else "stage"
-            notes = ["output" if role == "output" else done.placement]
+            absorbed = role == "inlined" and TOTAL in sources_read(plan.stages[name].value)
+            notes = ["output" if role == "output" else "absorbed" if absorbed else done.placement]
             notes += [format_bytes(done.scratch_bytes)] * bool(done.scratch_bytes)
             notes += [f"computed {done.recomputation:.3g}×"] * (done.recomputation > 1.005)
         size = "×".join(map(show, shape)) or "scalar" if dtype else "tile"

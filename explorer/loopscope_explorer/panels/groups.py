@@ -14,6 +14,7 @@ from loopscope.runtime.measuring import Problem
 from loopscope.units import format_seconds
 
 from ..state.groups import graph_of, named_sizes
+from ..state.history import within_noise
 from ..state.session import Session
 from ..state.workbench import Pending, Workbench
 from .toolbar import summary
@@ -97,7 +98,8 @@ def _detail(bench: Workbench, graph: Graph, entry: _Entry) -> dict[str, Any]:
     if len(group.calls) > 1:
         fused, apart = _timing(bench, graph, group, entry.schedule), _timing(bench, graph, group, None)
         ratio = fused and apart and fused.correct and apart.correct and apart.seconds / fused.seconds
-        change = ratio and (f"{ratio:.2f}× as fast" if ratio >= 1 else f"{1 / ratio:.2f}× as slow")
+        same = ratio and fused and apart and within_noise(fused, apart) and "as fast, within the noise"
+        change = same or (ratio and (f"{ratio:.2f}× as fast" if ratio >= 1 else f"{1 / ratio:.2f}× as slow"))
         verdict = {
             "fused": summary(fused),
             "apart": summary(apart),

@@ -101,8 +101,8 @@ def view(bench: Workbench) -> dict[str, Any]:
         "timing": summary(m),
         "ratio": m and baseline and _against(m, baseline, session.baseline_on(device)),
         "whole": session.whole and session.whole.title,
-        "errand": session.errand and session.errand.label,
-        "busy": (job and (session.errand or not session.paused) and job.label)
+        "errand": job and bench.with_errand() and job.label,
+        "busy": (job and (bench.with_errand() or not session.paused) and job.label)
         or (m is None and not (session.paused or session.is_model) and "this schedule"),
         "baseline_trouble": f"The baseline is not shown: {baseline.message}"
         if baseline and not baseline.correct

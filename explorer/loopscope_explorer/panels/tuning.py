@@ -30,7 +30,7 @@ def view(bench: Workbench) -> dict[str, Any]:
     return drawn | {
         "share": 1 if tuning.ended else min((time.monotonic() - tuning.began) / tuning.seconds, 1),
         "status": status if rows or not tuning.ended else "",
-        "figure": _figure(rows, tuning.seconds) if rows else None,
+        "figure": _figure(rows) if rows else None,
     }
 
 
@@ -49,7 +49,7 @@ def _hover(number: int, row: Row) -> str:
 def _points(name: str, numbered: list[tuple[int, Row]], colour: str, symbol: str) -> dict[str, Any]:
     return {
         "name": figures.text(name, 30),
-        "x": [row.elapsed for _, row in numbered],
+        "x": [number for number, _ in numbered],
         "y": [row.trial.speedup if row.trial.status == "ok" else 0 for _, row in numbered],
         "customdata": [number for number, _ in numbered],
         "mode": "markers",
@@ -60,7 +60,7 @@ def _points(name: str, numbered: list[tuple[int, Row]], colour: str, symbol: str
     }
 
 
-def _figure(rows: list[Row], seconds: float) -> dict[str, Any]:
+def _figure(rows: list[Row]) -> dict[str, Any]:
     """A graph has a series for each group that was searched, and not only timed."""
     tasks: dict[str, list[tuple[int, Row]]] = {}
     for number, row in enumerate(rows):
@@ -79,7 +79,7 @@ def _figure(rows: list[Row], seconds: float) -> dict[str, Any]:
     start = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": 1, "y1": 1, "layer": "below"}
     return figures.figure(
         traces,
-        figures.axis("seconds", range=[0, max(seconds, rows[-1].elapsed) * 1.02]),
-        figures.axis("speed, against the start"),
+        figures.axis("trial", range=[-1, max(len(rows) + 1, 25)]),
+        figures.axis("speed-up"),
         shapes=[start | {"line": {"color": figures.NEUTRAL, "dash": "dash", "width": 1}}],
     )

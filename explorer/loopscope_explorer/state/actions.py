@@ -122,12 +122,11 @@ def use_target(
 
 @_action()
 def stop(bench: Workbench) -> None:
-    if (running := bench.session.tuning) and not running.ended and running.result:
-        running.stop.set()  # it then goes to the best so far
-        return
-    bench.session.errand = None
-    if running:
-        running.ended = True
+    if owner := bench.with_errand():
+        if (running := owner.tuning) and not running.ended:
+            running.stop.set()  # it then goes to the best so far
+            return
+        owner.errand = None
     bench.session.paused = True
     for each in bench.session.sweeps:
         each.stopped = True

@@ -8,11 +8,12 @@ from typing import Any
 from loopscope import Measurement, Schedule, Target
 from loopscope.documents import Arrays, read_document, reading, write_document
 from loopscope.files import PathLike, as_path
+from loopscope.graph.fusion import with_batch_of_one
 from loopscope.ir.definition import concrete
 from loopscope.schedule.step import step_from_dict
 from loopscope.scheduling import FORMAT_VERSION as SCHEDULE_VERSION
 
-from ..opening import open_computation, with_batch_of_one
+from ..opening import open_computation
 from .history import factors_of
 from .session import Session
 from .sweeps import Sweep

@@ -98,14 +98,18 @@ class Workbench:
         self._wanted.append((Job(key, timed, work, keep), bool(timed)))
         raise Pending
 
+    def with_errand(self) -> Session | None:
+        """An errand goes on whichever session is shown."""
+        return next((each for each in self.sessions if each.errand and not each.errand.cancel.is_set()), None)
+
     def _next_analysis(self) -> Job | None:
         return next((job for job, timed in self._wanted if not timed and not self.closed), None)
 
     def _next_timing(self) -> Job | None:
+        if owner := not self.closed and self.with_errand():
+            return owner.errand
         if self.closed or not self.active:
             return None
-        if errand := next((each.errand for each in self.sessions if each.errand), None):
-            return errand
         session, job = self.active, next_measurement(self.active, self.clock)
         if session.paused:
             return None
