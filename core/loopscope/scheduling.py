@@ -21,19 +21,9 @@ from .runtime import targets
 from .runtime.deadline import DEFAULT_TIMEOUT
 from .runtime.targets import Target
 from .schedule.loop_steps import Bind, Fuse, Parallel, Reorder, Split, Tile, Unroll, Vectorize
+from .schedule.placement_steps import Absorb, ComputeAt, ComputeRoot, Inline, StoreAt
 from .schedule.plan import Plan
-from .schedule.stage_steps import (
-    Absorb,
-    CacheRead,
-    CacheWrite,
-    ComputeAt,
-    ComputeRoot,
-    Inline,
-    Pack,
-    Prefetch,
-    Rfactor,
-    StoreAt,
-)
+from .schedule.stage_steps import CacheRead, CacheWrite, Pack, Prefetch, Rfactor
 from .schedule.step import Step, applied, step_from_dict
 
 if TYPE_CHECKING:

@@ -14,8 +14,9 @@ from ..runtime.targets import Target
 from ..schedule.gpu_mapping import gpu_steps
 from ..schedule.loop_steps import Parallel, Reorder, Split, Tile, Unroll, Vectorize
 from ..schedule.placed import PlacedLoop
+from ..schedule.placement_steps import ComputeAt, ComputeRoot, Inline
 from ..schedule.plan import Plan
-from ..schedule.stage_steps import CacheWrite, ComputeAt, ComputeRoot, Inline, Pack, Rfactor
+from ..schedule.stage_steps import CacheWrite, Pack, Rfactor
 from ..schedule.step import Step
 from ..units import format_bytes, format_count
 from .counting import Occurrence, occurrences

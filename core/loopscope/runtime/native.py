@@ -38,7 +38,7 @@ def aligned_copy(array: np.ndarray) -> np.ndarray:
 def _address(array: np.ndarray) -> int:
     """`array.ctypes` is several times slower, but the quick way needs a byte that may be written."""
     return (
-        ctypes.addressof(ctypes.c_char.from_buffer(array))
+        ctypes.addressof(ctypes.c_char.from_buffer(array.data))
         if array.flags.writeable and array.size
         else array.ctypes.data
     )

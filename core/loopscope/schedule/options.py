@@ -8,8 +8,9 @@ from ..errors import ScheduleError, brief
 from ..ir.nest import GPU_AXES
 from .loop_steps import Bind, Fuse, Parallel, Reorder, Split, Tile, Unroll, Vectorize
 from .placed import PlacedLoop
+from .placement_steps import Absorb, ComputeAt, ComputeRoot, Inline, StoreAt
 from .plan import Plan
-from .stage_steps import Absorb, CacheRead, CacheWrite, ComputeAt, ComputeRoot, Inline, Pack, Prefetch, Rfactor, StoreAt
+from .stage_steps import CacheRead, CacheWrite, Pack, Prefetch, Rfactor
 from .step import Step, applied, position
 
 _AHEAD = 512  # elements: about as many as arrive while memory answers one request

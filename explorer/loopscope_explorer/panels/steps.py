@@ -8,8 +8,9 @@ from loopscope.analysis.hints import find_hints
 from loopscope.ir.printing import show
 from loopscope.schedule import options
 from loopscope.schedule.loop_steps import Bind, Fuse, Reorder, Split, Tile
+from loopscope.schedule.placement_steps import Absorb, ComputeAt, StoreAt
 from loopscope.schedule.plan import Plan
-from loopscope.schedule.stage_steps import Absorb, CacheRead, CacheWrite, ComputeAt, Pack, Prefetch, StoreAt
+from loopscope.schedule.stage_steps import CacheRead, CacheWrite, Pack, Prefetch
 from loopscope.schedule.step import Step
 
 from ..state.history import State, factors_of
