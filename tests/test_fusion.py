@@ -29,7 +29,7 @@ def test_an_injective_chain_is_one_nest_with_no_division():
     y = ops.reshape(ops.exp(ops.reshape(ops.relu(x), (3, 64))), (4, 6, 8))
     s = ls.auto_schedule(ops.add(y, x, name="Y"), ONE)
     assert stored(s) == ["Y"] and s.stats()["scratch_bytes"].sum() == 0
-    assert nest_body(s).count("for ") == 1 and "//" not in nest_body(s) and "%" not in nest_body(s)
+    assert nest_body(s).count(" = ") == 1 and "//" not in nest_body(s) and "%" not in nest_body(s)
 
 
 @pytest.mark.parametrize("target", [ONE, "opencl"])

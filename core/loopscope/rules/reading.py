@@ -91,7 +91,7 @@ def fused(s: Schedule, stage: str, loops: Sequence[str], name: str | None = None
     if len(loops) == 1:
         return s, loops[0]
     own = s.loops(stage)
-    (into,) = free_names(s, stage, name or "_".join(loops)[:100])
+    (into,) = free_names(s, stage, name or ("_".join(loops)[:100] if len(loops) == 2 else "place"))
     return s.fuse(stage, *own[own.index(loops[0]) : own.index(loops[-1]) + 1], into=into), into
 
 
