@@ -99,21 +99,16 @@ _TEMPLATES = {
     return @select((M)(b == #(0)) | (M)(a == #(1)), #(1), result);
 }""",
     "inverse_three_quarters": """(V a) { /* a^(-3/4) */
-    M done = {0};
-    V result = a;
 #if defined(__FMA__) && defined(__AVX__) && !defined(__AVX512F__) && $narrow
-    V r, y; /* y estimates a^(-1/4). e is its error, which is NaN or 1 for every special value */
-    __asm__("vrsqrtps %1, %0" : "=x"(r) : "x"(a));
-    __asm__("vrsqrtps %1, %0" : "=x"(y) : "x"(a * r));
-    V cube = y * y * y, e = @fma(-(a * y), cube, #(1));
-    result = @fma(cube * e, @fma(e, #(0.65625), #(0.75)), cube);
-    done = (M)(e < #(0.01));
-    int lanes;
-    __asm__("vmovmskps %1, %0" : "=r"(lanes) : "x"(done));
-    if (__builtin_expect(lanes == (1 << sizeof a / 4) - 1, 1)) return result;
-#endif
+    V s = @sqrt(a), y; /* y estimates a^(-1/4). e is its error; where that is NaN, so is a, or y is 0 or infinite */
+    __asm__("vrsqrtps %1, %0" : "=x"(y) : "x"(s));
+    V square = y * y, cube = square * y, e = @fma(-s, square, #(1));
+    V result = @select((M)(e == e), @fma(cube * e, @fma(e, #(1.875), #(1.5)), cube), square);
+    return (V)((M)result & (M)(a != #(-inf)));
+#else
     V root = @sqrt(@select((M)(a == #(-inf)), #(inf), a + #(0)));
-    return @select(done, result, #(1) / (root * @sqrt(root)));
+    return #(1) / (root * @sqrt(root));
+#endif
 }""",
     "tanh": """(V a) { /* t / (t + 2) for t = e^2x - 1 */
     M n;

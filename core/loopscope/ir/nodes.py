@@ -26,7 +26,8 @@ OPERATIONS: dict[str, tuple[int, tuple[str, ...]]] = {
     "not": (1, _BITS),
     "div": (2, dtypes.FLOATS),
 }
-LONG_ROUTINES = ("exp", "log", "tanh", "erf", "power")  # each a long chain of dependent instructions
+# Each is a long chain of dependent instructions. The last is made only by lowering.
+LONG_ROUTINES = ("exp", "log", "tanh", "erf", "power", "inverse_three_quarters")
 REDUCERS = ("sum", "max", "min")
 
 
