@@ -75,7 +75,11 @@ def softmax(rows: int, columns: int) -> Tensor:
 
 
 def attention(length: int, width: int) -> Tensor:
-    Q, K, V = (ls.placeholder((length, width), name=name) for name in "QKV")
+    return attention_of(*(ls.placeholder((length, width), name=name) for name in "QKV"))
+
+
+def attention_of(Q: Tensor, K: Tensor, V: Tensor) -> Tensor:
+    length, width = Q.shape
     d, k = ls.reduce_axis(width, name="d"), ls.reduce_axis(length, name="k")
     scores = ls.compute((length, length), lambda i, j: ls.sum(Q[i, d] * K[j, d], axis=d) * width**-0.5, name="scores")
     top = ls.compute((length,), lambda i: ls.max(scores[i, k], axis=k), name="top")

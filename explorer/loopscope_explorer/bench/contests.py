@@ -15,6 +15,7 @@ from loopscope.checking.trial import Trial
 from loopscope.runtime.native import aligned_copy, unwritten
 from loopscope.units import format_seconds
 
+from ..workloads import attention_of
 from .figures import Figure, WrongResult, seconds_of
 
 Run = Callable[[], Any]
@@ -131,6 +132,7 @@ def _corners(image: ls.Tensor) -> ls.Tensor:
 UNCOVERED = {
     "distances": Entry("nearest of 1024 points, for 1024 others", _distances, [(1024, 32), (1024, 32)]),
     "min-plus": Entry("min-plus product 512³", _min_plus, [(512, 512), (512, 512)]),
+    "attention": Entry("attention 512×64", attention_of, [(512, 64)] * 3),
     "corners": Entry("Harris corners 1024²", _corners, [(1024, 1024)]),
 }
 

@@ -1,4 +1,4 @@
-"""The tuner, from empty records and an empty cache, in float32 on one thread. It takes about ten minutes."""
+"""The tuner, from empty records and an empty cache, in float32 on one thread. It takes a quarter of an hour."""
 
 import json
 import os
