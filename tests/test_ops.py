@@ -50,6 +50,7 @@ def tensor(*shape, dtype="float32"):
 
 def arguments(name):
     n, image, rows = ls.var("n"), tensor(2, 6, 9, 11), tensor(5, 70)
+    bytes_ = tensor(2, 6, 9, 11, dtype="int8")
     channels = [tensor(6) for _ in range(3)] + [ls.constant(np.linspace(0.5, 2, 6, dtype="float32"))]
     special = {
         "avg_pool": (tensor(1, 2, 5, 6, 7), 2, 1, 1),
@@ -69,6 +70,13 @@ def arguments(name):
         "matmul": (tensor(3, 13, 20), tensor(3, 20, 35)),
         "max_pool": (tensor(2, 3, 20, dtype="int8"), 3, 2, 1, True),
         "max_pool2d": (image, 3, 2, 1),
+        "quantize": (image, ls.constant(np.linspace(0.004, 0.02, 6)), -3),
+        "dequantize": (tensor(5, 70, dtype="uint8"), tensor(70), tensor(70, dtype="uint8")),
+        "requantize": (tensor(5, 70, dtype="int32"), 1.7, 120, "uint8", 1, 4),
+        "quantized_conv": (tensor(2, 4, 30, dtype="uint8"), tensor(4, 1, 3, dtype="int8"), 9, 0, 2, 1, 1, 4),
+        "quantized_conv2d": (bytes_, tensor(20, 3, 3, 2, dtype="int8"), -7, tensor(20, dtype="int8"), 1, 1, 1, 2),
+        "quantized_dense": (tensor(n, 20, dtype="uint8"), ls.constant(signed(33, 20, dtype="int8")), 128, 3),
+        "quantized_matmul": (bytes_, tensor(11, 35, dtype="uint8"), *(tensor(k, dtype="int8") for k in (9, 35))),
         "pad": (rows, [(1, 2), (3, 0)], 0, "wrap"),
         "quotient": (tensor(40, dtype="int32"), ls.constant(np.int32(-7))),
         "reshape": (tensor(n, 6), (n, 2, 3)),

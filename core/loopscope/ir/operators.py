@@ -107,7 +107,8 @@ class Operator:
             several = isinstance(value, list | tuple) and bool(value) and all(isinstance(v, Tensor) for v in value)
             wanted = str(self._own.parameters[key].annotation)
             wants_list = "Tensor]" in wanted
-            if "Tensor" in wanted and not (value is None and "None" in wanted):
+            is_number = isinstance(value, int | float | np.integer | np.floating) and wanted.endswith(("int", "float"))
+            if "Tensor" in wanted and not (is_number or (value is None and "None" in wanted)):
                 if not (several if wants_list else isinstance(value, Tensor)):
                     raise DefinitionError(
                         f"it takes {'a list of ' * wants_list}tensors, but {key} is {type(value).__name__}; "

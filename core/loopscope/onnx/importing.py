@@ -13,7 +13,7 @@ from ..errors import ArgumentError, DefinitionError, FileError, brief, listing
 from ..files import PathLike
 from ..ir.tensor import Tensor, constant, next_serial, placeholder, var
 from ..runtime.arguments import checked_input
-from . import arithmetic, layers, shapes  # noqa: F401  (they register the converters)
+from . import arithmetic, layers, quantized, shapes  # noqa: F401  (they register the converters)
 from .nodes import CONVERTERS, Node
 from .reading import Source, dtype_of, read
 from .values import NeedsValues, folded

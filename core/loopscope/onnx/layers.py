@@ -65,14 +65,16 @@ def _geometry(node: Node, kernel: Sequence[Any]) -> dict[str, Any]:
     return {"stride": strides, "dilation": dilations, "padding": pads}
 
 
+def conv_options(node: Node, w: Tensor) -> dict[str, Any]:
+    if tuple(node.attribute("kernel_shape", w.shape[2:])) != w.shape[2:]:
+        raise DefinitionError(f"its kernel_shape {node.attribute('kernel_shape')} is not that of {described(w)}")
+    return {"groups": node.attribute("group"), **_geometry(node, w.shape[2:])}
+
+
 @converts("Conv")
 def _conv(node: Node) -> Tensor:
     (x, w, *_), bias = node.alike(), node.optional(2)
-    if tuple(node.attribute("kernel_shape", w.shape[2:])) != w.shape[2:]:
-        raise DefinitionError(f"its kernel_shape {node.attribute('kernel_shape')} is not that of {described(w)}")
-    result = (ops.conv2d if x.ndim == 4 else ops.conv)(
-        x, w, groups=node.attribute("group"), **_geometry(node, w.shape[2:])
-    )
+    result = (ops.conv2d if x.ndim == 4 else ops.conv)(x, w, **conv_options(node, w))
     return result if bias is None else ops.bias_add(result, bias)
 
 

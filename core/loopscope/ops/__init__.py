@@ -36,6 +36,15 @@ from .layout import broadcast_to, flatten, identity, reshape, squeeze, tile, tra
 from .normalization import batch_norm, layer_norm, log_softmax, softmax
 from .pooling import avg_pool, avg_pool2d, global_avg_pool, global_max_pool, max_pool, max_pool2d
 from .products import dense, matmul
+from .quantized import (
+    dequantize,
+    quantize,
+    quantized_conv,
+    quantized_conv2d,
+    quantized_dense,
+    quantized_matmul,
+    requantize,
+)
 from .reductions import argmax, argmin, max, mean, min, sum
 from .response_norm import lrn
 from .selection import concat, gather, pad, slice
@@ -57,6 +66,7 @@ __all__ = [
     "conv",
     "conv2d",
     "dense",
+    "dequantize",
     "divide",
     "elu",
     "equal",
@@ -93,8 +103,14 @@ __all__ = [
     "pad",
     "power",
     "prelu",
+    "quantize",
+    "quantized_conv",
+    "quantized_conv2d",
+    "quantized_dense",
+    "quantized_matmul",
     "quotient",
     "relu",
+    "requantize",
     "reshape",
     "round",
     "sigmoid",

@@ -11,6 +11,8 @@ from ..ir.index import ONE, Index
 from ..ir.printing import show_shape
 from ..ir.tensor import Tensor, define
 
+Reader = Callable[[Sequence[Any]], Expr]  # an element, by its indices
+
 
 def stage(
     extents: Sequence[Index], formula: Callable[..., Any], role: str | None = None, loops: Sequence[str] = ()

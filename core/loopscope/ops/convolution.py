@@ -1,6 +1,7 @@
 """Convolution: plain, grouped and depthwise."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,11 @@ from ..ir.tensor import Tensor, reduce_axis
 from ..rules import cpu, gpu, products
 from ..rules.call import Call
 from ..scheduling import Schedule
-from .common import described, is_whole, stage
+from .common import Reader, described, is_whole, stage
 from .windows import Window, check_images, numpy_windows, slides
 
 
-def _numpy_conv(x: np.ndarray, w: np.ndarray, stride: Any, padding: Any, dilation: Any, groups: int) -> Any:
+def numpy_conv(x: np.ndarray, w: np.ndarray, stride: Any, padding: Any, dilation: Any, groups: int) -> Any:
     patches = numpy_windows(x, slides(x.shape[2:], w.shape[2:], stride, padding, dilation, False), 0, 0)
     patches = patches.reshape(len(x), groups, w.shape[1], *patches.shape[2:])
     places, taps = "zyx"[: x.ndim - 2], "ijk"[: x.ndim - 2]
@@ -27,7 +28,9 @@ def _numpy_conv(x: np.ndarray, w: np.ndarray, stride: Any, padding: Any, dilatio
     return sums.reshape(len(x), len(w), *sums.shape[3:])
 
 
-def _convolved(x: Tensor, w: Tensor, stride: Any, padding: Any, dilation: Any, groups: int) -> Tensor:
+def convolved(x: Tensor, w: Tensor, geometry: Sequence[Any], image: Tensor, weight: Reader) -> Tensor:
+    """The sum reads `image` in place of `x`, and `weight` in place of `w`."""
+    stride, padding, dilation, groups = geometry
     if not is_whole(groups) or groups < 1:
         raise DefinitionError(f"groups must be a whole number from 1 up, not {groups!r}")
     if w.ndim != x.ndim or w.extents[1] * groups != x.extents[1]:
@@ -40,40 +43,40 @@ def _convolved(x: Tensor, w: Tensor, stride: Any, padding: Any, dilation: Any, g
         raise DefinitionError(
             f"the filters of {described(w)} do not divide into {groups} groups, as {described(x)} does"
         )
-    window = Window(x, slides(x.extents[2:], w.shape[2:], stride, padding, dilation, False), False)
+    window = Window(image, slides(x.extents[2:], w.shape[2:], stride, padding, dilation, False), False)
     rc = reduce_axis(w.shape[1], "rc")
 
     def element(n: Expr, c: Expr, *place: Expr) -> Expr:
         first = c // index_expr(in_group) * w.shape[1] if groups > 1 and in_group.range[1] else 0
-        return expr.sum(window.read(n, first + rc, place) * w[(c, rc, *window.taps)], axis=[rc, *window.taps])
+        return expr.sum(window.read(n, first + rc, place) * weight((c, rc, *window.taps)), axis=[rc, *window.taps])
 
     return stage([x.extents[0], w.extents[0], *window.extents], element, loops=window.loops)
 
 
-@operator(_numpy_conv)
+@operator(numpy_conv)
 def conv2d(x: Tensor, w: Tensor, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1) -> Tensor:
     """Of NCHW images with OIHW filters, by the loops `n`, `c`, `y`, `x`, `rc`, `ry` and `rx`.
 
     `padding` is an int, a pair, or (top, left, bottom, right). With as many groups as channels, it is depthwise.
     """
     check_images(x, 2)
-    return _convolved(x, w, stride, padding, dilation, groups)
+    return convolved(x, w, (stride, padding, dilation, groups), x, w.__getitem__)
 
 
-@operator(_numpy_conv)
+@operator(numpy_conv)
 def conv(x: Tensor, w: Tensor, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1) -> Tensor:
     """Like `conv2d`, over one, two or three axes."""
     check_images(x, None)
-    return _convolved(x, w, stride, padding, dilation, groups)
+    return convolved(x, w, (stride, padding, dilation, groups), x, w.__getitem__)
 
 
-def _by_estimate(call: Call) -> float:
+def by_estimate(call: Call) -> float:
     """Above `channel_vectors` if a model of the core gives it fewer cycles."""
     return 12 if products.estimated_cycles(call, "x") <= products.estimated_cycles(call, "c") else 10
 
 
-@conv.implementation("cpu", priority=_by_estimate, when=products.applies)
-@conv2d.implementation("cpu", priority=_by_estimate, when=products.applies)
+@conv.implementation("cpu", priority=by_estimate, when=products.applies)
+@conv2d.implementation("cpu", priority=by_estimate, when=products.applies)
 def pixel_vectors(s: Schedule, call: Call) -> Schedule:
     """A product of the filters with panels of patches. Results are stored as whole vectors, which suits short sums."""
     return products.register_tiles(s, call, along="x")
@@ -111,12 +114,12 @@ def direct_rows(s: Schedule, call: Call) -> Schedule:
     return s.parallel(out, walk[0]) if call.target.threads > 1 else s
 
 
-def _is_depthwise(call: Call) -> bool | str:
+def is_depthwise(call: Call) -> bool | str:
     return products.applies(call) is not True or "each input is used by several filters, which register tiles exploit"
 
 
-@conv.implementation("cpu", priority=10, when=_is_depthwise)
-@conv2d.implementation("cpu", priority=10, when=_is_depthwise)
+@conv.implementation("cpu", priority=10, when=is_depthwise)
+@conv2d.implementation("cpu", priority=10, when=is_depthwise)
 def depthwise(s: Schedule, call: Call) -> Schedule:
     """One channel at a time, padded while it is in cache."""
     return cpu.blocks(s, call)

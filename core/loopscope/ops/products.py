@@ -12,7 +12,7 @@ from ..ir.tensor import Tensor, reduce_axis
 from ..rules import gpu, products
 from ..rules.call import Call
 from ..scheduling import Schedule
-from .common import broadcast, broadcast_indices, described, stage
+from .common import Reader, broadcast, broadcast_indices, described, stage
 
 
 def _loops(batch: int, rows: int, columns: int) -> list[str]:
@@ -22,6 +22,11 @@ def _loops(batch: int, rows: int, columns: int) -> list[str]:
 @operator(np.matmul)
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b`, as in NumPy, with the loops `i`, `j` and `k`. Leading axes are batches: `b0`, `b1`, ..."""
+    return matrix_product(a, b, a, b.__getitem__)
+
+
+def matrix_product(a: Tensor, b: Tensor, first: Tensor, second: Reader) -> Tensor:
+    """The sum reads `first` in place of `a`, and `second` in place of `b`."""
     if not a.ndim or not b.ndim or a.extents[-1] != b.extents[-min(b.ndim, 2)]:
         raise DefinitionError(
             f"cannot multiply {described(a)} by {described(b)}; "
@@ -33,8 +38,8 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
 
     def element(*indices: Expr) -> Expr:
         outer, inner = indices[: len(batch)], indices[len(batch) :]
-        left = a[(*broadcast_indices(a.extents[:-2], outer), *inner[: len(rows)], k)]
-        right = b[(*broadcast_indices(b.extents[:-2], outer), k, *inner[len(rows) :])]
+        left = first[(*broadcast_indices(a.extents[:-2], outer), *inner[: len(rows)], k)]
+        right = second((*broadcast_indices(b.extents[:-2], outer), k, *inner[len(rows) :]))
         return expr.sum(left * right, axis=k)
 
     return stage(batch + rows + columns, element, loops=_loops(len(batch), len(rows), len(columns)))
@@ -47,6 +52,11 @@ def _numpy_dense(x: np.ndarray, w: np.ndarray, bias: np.ndarray | None) -> Any:
 @operator(_numpy_dense)
 def dense(x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
     """`x @ w.T + bias`: a layer whose weights have a row for each output. Its loops are those of `matmul`."""
+    return layer_sums(x, w, bias, x, w.__getitem__)
+
+
+def layer_sums(x: Tensor, w: Tensor, bias: Tensor | None, rows: Tensor, weight: Reader) -> Tensor:
+    """The sum reads `rows` in place of `x`, and `weight` in place of `w`."""
     if not x.ndim or w.ndim != 2 or x.extents[-1] != w.extents[1]:
         raise DefinitionError(f"the weights {described(w)} must be a matrix with as many columns as {described(x)}")
     if bias is not None and bias.extents != w.extents[:1]:
@@ -54,7 +64,7 @@ def dense(x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
     k = reduce_axis(x.shape[-1], "k")
 
     def element(*i: Expr) -> Expr:
-        total = expr.sum(x[(*i[:-1], k)] * w[i[-1], k], axis=k)
+        total = expr.sum(rows[(*i[:-1], k)] * weight((i[-1], k)), axis=k)
         return total if bias is None else total + bias[i[-1]]
 
     return stage((*x.extents[:-1], w.extents[0]), element, loops=_loops(x.ndim - 2, min(x.ndim - 1, 1), 1))
