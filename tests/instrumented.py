@@ -29,7 +29,7 @@ void __tsan_write_range(char *p, long n) { note('w', p, n); }
 void __tsan_init(void) {}
 void __tsan_func_entry(void *caller) {}
 void __tsan_func_exit(void) {}
-void ls_entry(void *const *buffers, const int64_t *sizes, const ls_pool *pool, char *workspace);
+const char *ls_entry(void *const *buffers, const int64_t *sizes, const ls_pool *pool, char *workspace);
 int main(void) {
     const ls_pool pool = ls_pool_of(1);
     for (int n = 0; n < COUNT; n++) buffers[n] = calloc(lengths[n] + 1, 1);

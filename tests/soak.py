@@ -2,7 +2,8 @@
 
 Every fifth schedule also runs under AddressSanitizer. With `opencl`, the schedules are for a GPU; run that under
 `oclgrind --data-races` too. With `rules-cpu` or `rules-opencl`, graphs of library operators get random implementations
-and knobs. It prints the share of schedules that have each kind of step.
+and knobs. With `partitions`, random graphs get random accelerators.
+It prints the share of schedules that have each kind of step.
 """
 
 import sys
@@ -17,6 +18,7 @@ from gpu_cases import random_case
 from loopscope.schedule.step import STEP_TYPES
 from random_graphs import check_rules
 from random_programs import kind_of
+from test_partition import check_partition
 from test_random_schedules import check_kept, check_sanitized, check_values
 
 
@@ -41,7 +43,9 @@ def on_gpu(seed, target):
 def try_seed(target, seed):
     try:
         with tempfile.TemporaryDirectory() as folder:
-            if target.startswith("rules-"):
+            if target == "partitions":
+                schedule = check_partition(seed)
+            elif target.startswith("rules-"):
                 schedule = check_rules(seed, target.removeprefix("rules-"), Path(folder))
             else:
                 schedule = on_cpu(seed, Path(folder)) if target == "cpu" else on_gpu(seed, target)

@@ -7,11 +7,19 @@ import subprocess
 import pytest
 
 import loopscope as ls
+import loopscope.onnx
 from helpers import matmul, require, signed
 from loopscope import ops
-from loopscope_explorer.workloads import tuned_matmul
+from loopscope.accelerators import dla
+from loopscope.runtime import architectures
+from loopscope_explorer.bench.models import light_model
+from loopscope_explorer.workloads import quantized_cnn, tuned_matmul
+from random_graphs import RandomGraph
+from random_programs import Program
 from test_names import hostile_schedule
 
+QEMU = {"aarch64": "qemu-aarch64", "armv7": "qemu-arm", "x86-64": "qemu-x86_64"}
+FOREIGN = "x86-64" if architectures.here() == "aarch64" else "aarch64"
 STRICT = "CFLAGS=-O2 -Wall -Wextra -Werror -Wno-psabi"
 
 
@@ -84,3 +92,114 @@ def test_a_kernel_that_cannot_be_checked_is_exported_and_says_so(tmp_path):
     A = ls.placeholder((5,))
     ls.Schedule(ls.compute((5,), lambda i: ls.log(-1 - ls.abs(A[i])))).export(tmp_path)
     assert "kernel: UNCHECKED, since" in make(tmp_path, "check").stdout
+
+
+def test_exporting_again_replaces_its_own_files_and_no_others(tmp_path):
+    ls.partition(quantized_cnn(), dla.accelerator()).schedule.export(tmp_path, name="net")
+    ls.Schedule(matmul(2, 3, 4)).export(tmp_path, name="other")
+    assert "net: correct" in make(tmp_path, "check").stdout and make(tmp_path, "clean").returncode == 0
+    (tmp_path / "net_regions" / "notes.txt").write_text("mine")
+    ls.Schedule(matmul(2, 3, 4)).export(tmp_path, name="net")
+    files = sorted(path.name for path in tmp_path.rglob("*") if path.is_file() and not path.name.startswith("other"))
+    assert files == ["Makefile", "net.c", "net.h", "net_check.bin", "net_check.c", "notes.txt"]
+    assert make(tmp_path, "check").stdout.count("correct") == 2
+
+
+CALLER = """
+#include "first/first.h"
+#include "second/second.h"
+#include <cstring>
+#include <fstream>
+#include <vector>
+int main() {
+    std::vector<float> image(2 * 3 * 32 * 32);
+    for (size_t i = 0; i < image.size(); i++) image[i] = (i * i % 199) / 99.0f - 1;
+    std::vector<char> room(FIRST_WORKSPACE_BYTES + 1), more(second_workspace_bytes(2)), weights(SECOND_WEIGHTS_BYTES);
+    float a[10], b[10], c[20];
+    if (first(image.data(), a) || first_run(image.data(), b, nullptr, room.data() + 1)) return 1;
+    if (first_run(image.data(), b, nullptr, nullptr) != 2 || first_workspace_bytes() != FIRST_WORKSPACE_BYTES) return 2;
+    if (second(image.data(), c, 2) != 1 || second_run(image.data(), c, 2, weights.data(), more.data()) != 1) return 3;
+    std::ifstream("second/second_weights.bin", std::ios::binary).read(weights.data(), SECOND_WEIGHTS_BYTES);
+    if (second_run(image.data(), c, 2, weights.data(), more.data())) return 4;
+    return a[0] == a[1] || std::memcmp(a, b, sizeof a) || std::memcmp(a, c, sizeof a);
+}
+"""
+
+
+def test_two_models_link_into_a_cpp_program_that_owns_their_memory(tmp_path):
+    for name, batch, options in (("first", 1, ""), ("second", ls.var("n"), "-DLS_WEIGHTS_APART")):
+        s = ls.auto_schedule(
+            ls.partition(quantized_cnn(batch, "uint8"), dla.accelerator()).schedule, sizes={"n": 1} if options else None
+        )
+        s.export(tmp_path / name, name=name, sizes={"n": 2} if options else None)
+        result = make(
+            tmp_path / name,
+            "check",
+            f"{STRICT} -fsanitize=address",
+            f"CPPFLAGS={options}",
+            "CC=gcc",
+            "RUN=env ASAN_OPTIONS=detect_leaks=0",
+        )
+        assert f"{name}: correct" in result.stdout, result.stderr
+    (tmp_path / "main.cpp").write_text(CALLER)
+    command = [require(shutil.which("g++"), "g++"), "-Wall", "-Wextra", "-Werror", "-fsanitize=address", "main.cpp"]
+    subprocess.run([*command, "first/libfirst.a", "second/libsecond.a", "-pthread"], cwd=tmp_path, check=True)
+    assert subprocess.run(["./a.out"], cwd=tmp_path, env={"ASAN_OPTIONS": "detect_leaks=0"}).returncode == 0
+
+
+def exported_examples(folder, target):
+    tuned_matmul(ls.Schedule(matmul(200, 300, 270))).export(folder, target, "gemm")
+    ls.auto_schedule(loopscope.onnx.load(light_model("SqueezeNet")), target).export(folder, target, "squeezenet")
+    s = ls.auto_schedule(ls.partition(quantized_cnn(1, "uint8"), dla.accelerator()).schedule, target)
+    return s.export(folder, target, "quantized")
+
+
+def test_whole_models_pass_natively_by_gcc_and_clang(tmp_path):
+    exported_examples(tmp_path, "cpu")
+    for compiler in ("gcc", "clang"):
+        result = make(tmp_path, "check", STRICT, f"CC={require(shutil.which(compiler), compiler)}")
+        assert result.stdout.count(": correct") == 3, result.stdout + result.stderr
+        assert (b"clang" in (tmp_path / "libgemm.a").read_bytes()) == (compiler == "clang")
+
+
+def test_whole_models_pass_on_another_architecture(tmp_path):
+    require(shutil.which(QEMU[FOREIGN]), "qemu-user")
+    result = make(exported_examples(tmp_path, ls.target("cpu", arch=FOREIGN)), "check", STRICT)
+    assert result.stdout.count(": correct") == 3, result.stdout + result.stderr
+    assert architectures.of_library((tmp_path / "libgemm.a").read_bytes()) == FOREIGN
+
+
+@pytest.mark.parametrize(("arch", "lanes"), [("arm64", 4), ("armv7", 4), ("x86_64", 8)])
+def test_each_architecture_has_its_own_vectors(arch, lanes, tmp_path, monkeypatch):
+    monkeypatch.setattr(architectures, "here", lambda: "riscv64")
+    target = ls.target("cpu", arch=arch)
+    s = ls.auto_schedule(ops.softmax(matmul(40, 64, 30)), target)
+    assert target.lanes() == lanes and f"f32x{lanes}" in s.source(target) and f"f32x{2 * lanes}" not in s.source(target)
+    monkeypatch.undo()
+    assert make(s.export(tmp_path, target), STRICT).returncode == 0
+    assert architectures.of_library((tmp_path / "libkernel.a").read_bytes()) == target.arch
+
+
+def test_code_for_another_machine_names_both(tmp_path):
+    here, target, s = architectures.here(), ls.target("cpu", arch=FOREIGN), ls.Schedule(matmul(2, 3, 4))
+    assert ls.target("cpu", arch=here) == ls.target("cpu")
+    for attempt in (s.build, s.measure, lambda target: ls.tune(s, target, 1)):
+        with pytest.raises(ls.BuildError, match=f"for {FOREIGN} cannot be loaded on this machine, which is {here}"):
+            attempt(target)
+    s.export(tmp_path, target, "board")
+    with pytest.raises(ls.FileError, match=f"for {FOREIGN}, and cannot be linked with native, which is for {here}"):
+        s.export(tmp_path, name="native")
+    assert f"builds for {here}, but these kernels are for {FOREIGN}" in make(tmp_path, "CC=cc").stderr
+    with pytest.raises(ls.BuildError, match="x86-64, aarch64, armv7"):
+        ls.target("cpu", arch="sparc")
+
+
+def test_random_schedules_compile_without_a_warning(tmp_path):
+    for seed in (19, 38, 105, *range(300, 312)):
+        program = Program(seed)
+        s = program.schedule()
+        s.export(tmp_path, name=f"program{seed}", sizes=program.sizes_for(s))
+    RandomGraph(36).schedule(ls.target()).export(tmp_path, name="graph")
+    for compiler in ("gcc", "clang"):
+        result = make(tmp_path, STRICT, f"CC={require(shutil.which(compiler), compiler)}")
+        assert result.returncode == 0, result.stderr

@@ -13,25 +13,26 @@ function dagPanel({ nodes, edges, failure }, ui) {
     const d = `M${DAG_MARGIN - 6} ${y(from)} C${out} ${y(from)} ${out} ${y(to)} ${DAG_MARGIN - 6} ${y(to)}`;
     return h("path", { d, class: (from === selected || to === selected) && "ls-near" });
   };
-  const dot = (node, row) => h("circle", { cx: DAG_MARGIN - 6, cy: y(row), r: 3.5, class: `ls-${node.role}` });
+  const looks = ({ role, colour }) => classes(`ls-${role}`, colour && `ls-owner-${colour}`);
+  const dot = (node, row) => h("circle", { cx: DAG_MARGIN - 6, cy: y(row), r: 3.5, class: looks(node) });
   const row = (node, place) =>
     button(
       [
         h("span", null, h("b", null, node.name), " ", h("small", null, node.shape)),
         h("small", null, node.notes.join(" · ")),
       ],
-      () => ui.act("select", { stage: node.name }),
+      () => ui.act("select", { stage: node.stage ?? node.name }),
       {
-        class: `ls-node ls-${node.role}`,
+        class: `ls-node ${looks(node)}`,
         "data-stage": node.name,
         "aria-pressed": place === selected,
         tabindex: place === Math.max(selected, 0) ? 0 : -1,
-        title: [`${node.name}: ${node.dtype} ${node.shape}`, node.notes.join(", "), node.formula].filter(Boolean).join("\n"),
+        title: [`${node.name}: ${node.dtype} ${node.shape}`, node.notes.join(", "), node.formula, node.reason].filter(Boolean).join("\n"),
       });
   const oninput = ({ target }) => {
     const text = target.value.toLowerCase();
     const found = nodes.find((node) => node.name.toLowerCase() === text) ?? nodes.find((node) => node.name.toLowerCase().includes(text));
-    if (text && found) ui.act("select", { stage: found.name });
+    if (text && found) ui.act("select", { stage: found.stage ?? found.name });
   };
   const size = { viewBox: `0 0 ${DAG_MARGIN} ${nodes.length * DAG_ROW}`, style: `width: ${DAG_MARGIN / 13}em` };
   return [

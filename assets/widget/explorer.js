@@ -6,6 +6,7 @@ const TABS = {
   sweep: ["Sweep", sweepTab],
   groups: ["Groups", groupsTab],
   tuning: ["Tuning", tuningTab],
+  partition: ["Partition", partitionTab],
   breakdown: ["Breakdown", breakdownTab],
   traversal: ["Traversal", traversalTab],
   cache: ["Cache", cacheTab],

@@ -13,6 +13,16 @@ from .scheduling import Schedule, load
 # Imported on first use, which keeps `import loopscope` quick.
 _ON_FIRST_USE = {
     "Call": ".rules.call",
+    "Accelerator": ".accelerators.accelerator",
+    "Partition": ".accelerators.partitioning",
+    "PartitionWarning": ".accelerators.partitioning",
+    "partition": ".accelerators.partitioning",
+    "Code": ".codegen.external",
+    "register_codegen": ".codegen.external",
+    "Match": ".ir.offloading",
+    "Operation": ".ir.offloading",
+    "Region": ".ir.offloading",
+    "Pattern": ".patterns",
     "Kernel": ".runtime.kernel",
     "Measurement": ".runtime.measuring",
     "auto_schedule": ".graph.automatic",
@@ -27,10 +37,15 @@ _ON_FIRST_USE = {
 }
 
 if TYPE_CHECKING:
-    from . import ops
+    from . import ops, patterns
+    from .accelerators.accelerator import Accelerator
+    from .accelerators.partitioning import Partition, PartitionWarning, partition
+    from .codegen.external import Code, register_codegen
     from .graph.automatic import auto_schedule, explain
     from .graph.records import RecordsWarning
     from .graph.verifying import check_operator
+    from .ir.offloading import Match, Operation, Region
+    from .patterns import Pattern
     from .rules.call import Call
     from .rules.knobs import Knobs
     from .runtime.kernel import Kernel
@@ -40,8 +55,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name == "ops":
-            return import_module(".ops", __name__)
+        if name in ("ops", "patterns"):
+            return import_module(f".{name}", __name__)
         if name not in _ON_FIRST_USE:
             raise AttributeError(f"module 'loopscope' has no attribute {name!r}")
         return getattr(import_module(_ON_FIRST_USE[name], __name__), name)
@@ -52,17 +67,25 @@ else:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Accelerator",
     "ArgumentError",
     "BuildError",
     "Call",
+    "Code",
     "DefinitionError",
     "FileError",
     "Kernel",
     "Knobs",
     "LoopscopeError",
+    "Match",
     "Measurement",
+    "Operation",
     "Operator",
+    "Partition",
+    "PartitionWarning",
+    "Pattern",
     "RecordsWarning",
+    "Region",
     "Schedule",
     "ScheduleError",
     "Target",
@@ -87,9 +110,12 @@ __all__ = [
     "minimum",
     "operator",
     "ops",
+    "partition",
+    "patterns",
     "placeholder",
     "power",
     "reduce_axis",
+    "register_codegen",
     "round",
     "sqrt",
     "sum",

@@ -15,6 +15,7 @@ from .errors import ScheduleError, brief
 from .ir.definition import Definition
 from .ir.nest import Program
 from .ir.nest_text import LoopNest, print_program
+from .ir.offloading import decode_regions
 from .ir.rich import code_html
 from .ir.tensor import Tensor
 from .runtime import targets
@@ -45,8 +46,12 @@ class Schedule:
     Stages and loops are named by strings, as `lower()` prints them. A refused step raises `ScheduleError`.
     """
 
-    def __init__(self, outputs: Tensor | Sequence[Tensor], inputs: Sequence[Tensor] | None = None) -> None:
-        self._plan = Plan(Definition(outputs, inputs))
+    def __init__(
+        self, outputs: Tensor | Sequence[Tensor], inputs: Sequence[Tensor] | None = None, *, regions: Sequence[Any] = ()
+    ) -> None:
+        """`regions` is for the scripts that `to_python` writes; `ls.partition` is the way to make some."""
+        definition = Definition(outputs, inputs)
+        self._plan = Plan(decode_regions(definition, regions, {}) if regions else definition)
         self._steps: tuple[Step, ...] = ()
 
     @classmethod
@@ -67,7 +72,8 @@ class Schedule:
     @property
     def stages(self) -> list[str]:
         """The names of the stages, producers first. Inlined ones are included."""
-        return list(self._plan.names)
+        stages = self._plan.stages
+        return [name for name in self._plan.names if not (name in stages and stages[name].is_side_result)]
 
     @property
     def steps(self) -> tuple[Step, ...]:

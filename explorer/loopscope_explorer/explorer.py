@@ -16,6 +16,7 @@ from loopscope.runtime.deadline import DEFAULT_TIMEOUT
 from loopscope.runtime.measuring import check_timeout
 from loopscope.tuning.cluster import Cluster
 
+from .opening import as_schedule
 from .report import report_html
 from .state.measurements import Clock
 from .state.session import Session
@@ -123,7 +124,7 @@ def _same_computation(session: Session, schedule: ls.Schedule) -> bool:
 
 
 def explore(
-    source: ls.Tensor | Sequence[ls.Tensor] | ls.Schedule | PathLike | None = None,
+    source: ls.Tensor | Sequence[ls.Tensor] | ls.Schedule | ls.Partition | PathLike | None = None,
     target: str | ls.Target = "cpu",
     baseline: Callable[..., Any] | bool | None = None,
     *,
@@ -133,7 +134,7 @@ def explore(
     executor: Any = None,
     records: PathLike | None = None,
 ) -> Explorer:
-    """Opens the explorer on a tensor, a schedule, a saved file or an ONNX model, or with no argument on a gallery.
+    """Opens the explorer on a tensor, schedule, partition, saved file or ONNX model, or with no argument on a gallery.
 
     `baseline` is a function of the input arrays that returns the outputs, or False for none. By default it is
     NumPy, where NumPy has a natural way. `timeout` limits each measurement, in seconds. With `executor`, a
@@ -148,6 +149,5 @@ def explore(
         bench.open(load_session(source, bench.target, sizes, data, baseline))
         bench.options["tab"] = "groups" if bench.session.is_model else "timings"
     elif source is not None:
-        schedule = source if isinstance(source, ls.Schedule) else ls.Schedule(source)
-        bench.open(Session(schedule, bench.target, sizes, data, baseline))
+        bench.open(Session(as_schedule(source), bench.target, sizes, data, baseline))
     return Explorer(bench)

@@ -4,14 +4,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from loopscope import Tensor
+from loopscope import Partition, Tensor, partition
+from loopscope.accelerators import dla
 
 from . import workloads
 
 
 class Example(NamedTuple):
     lesson: str
-    define: Callable[[], Tensor]
+    define: Callable[[], Tensor | Partition]
 
 
 EXAMPLES = {
@@ -42,5 +43,9 @@ EXAMPLES = {
     "Attention": Example(
         "Five stages that can share one block of rows, so that the scores stay in cache.",
         partial(workloads.attention, 512, 64),
+    ),
+    "Accelerator": Example(
+        "A quantized network, shared between the host and a simulated int8 chip. See why each operator went where.",
+        lambda: partition(workloads.quantized_cnn(second="uint8"), dla.accelerator()),
     ),
 }

@@ -1,4 +1,6 @@
-"""The computation in a file: an ONNX model, or a saved schedule."""
+"""The computation in whatever a user hands over, such as an ONNX model or a saved schedule."""
+
+from collections.abc import Sequence
 
 import loopscope as ls
 from loopscope.files import PathLike, as_path
@@ -13,3 +15,9 @@ def open_computation(path: PathLike, sizes: dict[str, int] | None = None) -> ls.
 
     model = imported(read(path), sizes)
     return ls.Schedule(model.outputs, list(model.inputs.values()))
+
+
+def as_schedule(source: ls.Tensor | Sequence[ls.Tensor] | ls.Schedule | ls.Partition) -> ls.Schedule:
+    if isinstance(source, ls.Partition):
+        return source.schedule
+    return source if isinstance(source, ls.Schedule) else ls.Schedule(source)

@@ -46,6 +46,7 @@ def add_commands(commands: Any) -> None:
         tuning.add_argument(f"--tls-{option}", type=Path, metavar="FILE", help="for a scheduler at tls://")
     exporting = commands.add_parser("export", parents=[shared], help="write C, a header and a Makefile")
     exporting.add_argument("-o", "--out", type=Path, metavar="FOLDER", help="default: the function's name")
+    exporting.add_argument("--arch", help="aarch64, armv7 or x86-64 (default: this machine's)")
     exporting.add_argument("--name", help="of the function (default: from the file's name)")
 
 
@@ -101,8 +102,12 @@ def tune(options: argparse.Namespace) -> int:
 
 def export(options: argparse.Namespace) -> int:
     """A saved schedule keeps its own steps, unless there are records or it has none."""
-    (s, sizes), records, target = _opened(options), _records(options), ls.target(options.target, options.threads)
-    tuned = bool(options.records) or records.exists()
+    (s, sizes), records, target = (
+        _opened(options),
+        _records(options),
+        ls.target(options.target, options.threads, arch=options.arch),
+    )
+    tuned = bool(options.records) or (records.exists() and not target.arch)
     name = options.name or re.sub(r"^(?![A-Za-z])", "model_", re.sub(r"\W", "_", options.file.stem, flags=re.ASCII))
     how = f"by {records}, and else the rules" if tuned else "with its own steps" if s.steps else "by the rules"
     if tuned or not s.steps:

@@ -1,5 +1,9 @@
 """Example computations and good schedules for them, for the gallery and the benchmarks."""
 
+from typing import Any
+
+import numpy as np
+
 import loopscope as ls
 from loopscope import Schedule, Tensor, ops
 
@@ -102,3 +106,26 @@ def tuned_attention(s: Schedule) -> Schedule:
         s = s.split(stage, "k", lanes, into=("ko", "lane")).rfactor(stage, "lane").vectorize(f"{stage}_rf", "lane")
         s = s.vectorize(stage, "i")
     return s.pack("scores", "K").vectorize("weights", "j")
+
+
+def quantized_cnn(batch: Any = 1, second: str = "int8") -> Tensor:
+    """Two convolutions and a dense layer, with seeded weights. The second layer's result is of dtype `second`."""
+    generator = np.random.default_rng(0)
+
+    def weights(name: str, *shape: int) -> Tensor:
+        return ls.constant(generator.integers(-127, 128, shape, "int8"), f"{name}_w")
+
+    def finished(sums: Tensor, name: str, scale: float, zero_point: int, dtype: str = "int8") -> Tensor:
+        bias = ls.constant(generator.integers(-3000, 3000, sums.shape[1], "int32"), f"{name}_b")
+        scales = ls.constant(scale * generator.uniform(0.7, 1.3, sums.shape[1]).astype("float32"), f"{name}_scale")
+        return ops.requantize(ops.bias_add(sums, bias, f"{name}_biased"), scales, zero_point, dtype, name=name)
+
+    x = ops.quantize(ls.placeholder((batch, 3, 32, 32), name="image"), 1 / 120, -3, name="pixels")
+    x = ops.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)], -3, name="padded")
+    x = finished(ops.quantized_conv2d(x, weights("conv1", 16, 3, 3, 3), -3, name="conv1_sum"), "conv1", 1 / 600, 5)
+    sums = ops.quantized_conv2d(x, weights("conv2", 24, 16, 3, 3), 5, stride=2, padding=1, name="conv2_sum")
+    x = finished(sums, "conv2", 1 / 900, -7 if second == "int8" else 121, second)
+    x = x if second == "int8" else ops.requantize(x, 1, -7, x_zero_point=121, name="signed")
+    x = ops.flatten(ops.max_pool2d(x, 2, 2, name="pooled"), name="flat")
+    x = finished(ops.quantized_dense(x, weights("dense", 10, 24 * 8 * 8), -7, name="dense_sum"), "dense", 1 / 4000, 0)
+    return ops.dequantize(x, 1 / 16, name="scores")

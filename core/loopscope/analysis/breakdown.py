@@ -5,11 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..codegen.kernel import KernelWriter
-from ..ir.nest import Buffer, For, Program, Statement
+from ..ir.nest import Buffer, For, Program, Root, Statement
 from ..lower.passes import lower_for_cpu
 from ..lower.precomputing import per_call
 from ..runtime import kernel
-from ..runtime.compiler import toolchain
 from ..runtime.deadline import Deadline
 from ..runtime.measuring import Measurement, Problem, attempt, kernel_files
 from ..runtime.races import Prepared
@@ -43,6 +42,12 @@ class _Marking(KernelWriter):
         self.inside = outer
         return [f"ls_stage = {number};", *lines, f"ls_stage = {self.numbers[outer]};"]
 
+    def call(self, root: Root, text: str) -> list[str]:
+        if not root.handover:
+            return super().call(root, text)
+        number = self.numbers.setdefault(root.stage, len(self.numbers))
+        return [f"ls_stage = {number};", *super().call(root, text), "ls_stage = -1;"]
+
     def text(self, ending: str | None = None) -> str:
         return _VARIABLE + super().text(ending)
 
@@ -50,7 +55,8 @@ class _Marking(KernelWriter):
 def stage_breakdown(
     problem: Problem, program: Program, target: Target, timeout: float, cancel: threading.Event | None = None
 ) -> Breakdown:
-    writer = _Marking(lower_for_cpu(per_call(program), target.vector_bytes), toolchain().has_fma)
+    target.require_here()
+    writer = _Marking(lower_for_cpu(per_call(program), target.vector_bytes), target.has_fma)
 
     def work(worker: Worker, deadline: Deadline) -> Breakdown:
         files = kernel_files(problem, kernel.build(writer, deadline), 1)

@@ -61,10 +61,11 @@ static void ls_walk(ls_model *model, int64_t root, const int64_t *sizes);
 #ifdef _WIN32
 __declspec(dllexport)
 #endif
-void ls_entry(int64_t *const *buffers, const int64_t *root_budget_and_sizes, const void *pool, char *workspace) {
+const char *ls_entry(int64_t *const *buffers, const int64_t *root_budget_and_sizes, const void *pool, char *workspace) {
     ls_model model = ls_start(buffers[0], buffers[1], buffers[2], root_budget_and_sizes[1]);
     ls_walk(&model, root_budget_and_sizes[0], root_budget_and_sizes + 2);
     buffers[3][0] = model.halfway_stored;
     buffers[3][1] = model.stored;
     buffers[3][2] = model.left;
+    return 0;
 }

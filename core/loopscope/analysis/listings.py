@@ -43,13 +43,12 @@ class _AnnotatingForGpu(GpuWriter):
         return _marked(statement, super().statement(statement))
 
 
-def source_listing(program: Program, target: Target) -> list[SourceLine]:
-    if target.kind == "cpu":
-        text = c_writer(program, target, _Annotating).text()
-    else:
-        text = gpu_writer(program, target, _AnnotatingForGpu).text()
-    parts = (line.split(_MARK) for line in text.splitlines())
-    return [SourceLine(text, *filter(None, origin)) for text, *origin in parts]
+def source_listing(program: Program, target: Target, with_regions: bool = False) -> list[SourceLine]:
+    writer = c_writer(program, target, _Annotating) if target.kind == "cpu" else None
+    text = (writer or gpu_writer(program, target, _AnnotatingForGpu)).text()
+    lines = [SourceLine(text, *filter(None, origin)) for text, *origin in (e.split(_MARK) for e in text.splitlines())]
+    files = writer.external_text() if writer and with_regions else []
+    return lines + [SourceLine(line, stage) for text, stage in files for line in text.splitlines()]
 
 
 def ptx_listing(source: list[SourceLine], target: Target) -> list[SourceLine]:

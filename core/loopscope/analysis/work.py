@@ -41,7 +41,7 @@ def stage_work(plan: Plan, program: Program, sizes: Sizes) -> dict[str, StageWor
             count = occurrence.runs(sizes)
             runs[occurrence.store.stage, occurrence.store.role] += count.value
             sampled |= set() if count.exact else {occurrence.store.stage}
-        own = [] if root.buffer in program.outputs else [Allocate(root.buffer, root.stage)]
+        own = [Allocate(each, each.name) for each in root.made if each not in program.outputs]
         for each in (*own, *statements(root.body)):
             if isinstance(each, Allocate):
                 scratch[each.stage] += int(algebra.evaluate(each.buffer.bytes, sizes))
@@ -60,6 +60,8 @@ def stage_work(plan: Plan, program: Program, sizes: Sizes) -> dict[str, StageWor
             made = runs[name, "reset"] or evaluations
             table[cache.name] = StageWork(where, points, made, scratch[cache.name], name not in sampled)
         where = "inlined" if stage.inlined else f"at {stage.at.stage}.{stage.at.loop}" if stage.at else "root"
+        if stage.region:
+            where, evaluations = f"on {stage.region.accelerator}", points
         exact = not sampled if stage.inlined else name not in sampled
         table[name] = StageWork(where, points, evaluations, scratch[name], exact)
     return table
@@ -84,6 +86,7 @@ def stage_table(plan: Plan, program: Program, sizes: Sizes) -> pandas.DataFrame:
     import pandas
 
     work = stage_work(plan, program, sizes)
+    work = {name: each for name, each in work.items() if not (name in plan.stages and plan.stages[name].is_side_result)}
     table = pandas.DataFrame(list(work.values()), pandas.Index(list(work), name="stage"), list(StageWork._fields))
     table.insert(3, "recomputation", [each.recomputation for each in work.values()])
     return table

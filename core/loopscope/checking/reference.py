@@ -19,6 +19,7 @@ from .arithmetic import Value, slack_of, wide
 
 _PIECE = 1 << 20  # elements in the largest temporary
 _WHOLE_WORK = 1 << 28  # element operations; a costlier tensor is evaluated only where it is asked for
+_FEW_TERMS = 8
 _PRODUCT_SPEEDUP = 100  # of a matrix product over elementwise operations
 
 
@@ -191,7 +192,8 @@ def _sum_of_products(factors: list[Value], along: tuple[int, ...]) -> tuple[Any,
     """The sum, the sum of magnitudes, and the slack that the factors bring in."""
     arrays = [wide(factor.array) for factor in factors]
     sizes = [np.abs(array) for array in arrays]
-    carried = 0.0
+    # A few errors may all be near their bounds. Many never are, and a margin there would compound from layer to layer.
+    carried, margin = 0.0, 2 if math.prod(arrays[0].shape[axis] for axis in along) <= _FEW_TERMS else 1
     for place, factor in enumerate(factors):
         if factor.slack is not None:
             others = [
@@ -200,7 +202,7 @@ def _sum_of_products(factors: list[Value], along: tuple[int, ...]) -> tuple[Any,
             # Errors of different elements add like a random walk. One that is in every term adds up in full.
             repeated = not any(factor.slack.strides[axis] for axis in along)
             parts = [each if repeated else each * each for each in (factor.slack, *others)]
-            carried = carried + (_contract(parts, along) if repeated else 2 * np.sqrt(_contract(parts, along)))
+            carried = carried + (_contract(parts, along) if repeated else margin * np.sqrt(_contract(parts, along)))
     return _contract(arrays, along), _contract(sizes, along), carried
 
 

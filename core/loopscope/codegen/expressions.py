@@ -144,7 +144,8 @@ class StoreWriter(CIndexPrinter):
                 self.lines += [*indented([*then_lines, f"{name} = {then.text};"]), "} else {"]
                 self.lines += [*indented([*otherwise_lines, f"{name} = {otherwise.text};"]), "}"]
                 return Text(name)
-        return Text(f"{condition.at(COMPARE)} ? {then.at(COMPARE)} : {otherwise.at(COMPARE)}", OR)
+        joined = isinstance(node.condition, Op) and node.condition.name in ("and", "or", "xor")  # clang wants brackets
+        return Text(f"{condition.at(ADD if joined else COMPARE)} ? {then.at(COMPARE)} : {otherwise.at(COMPARE)}", OR)
 
     def opaque(self, node: Node) -> Text:
         return cast_to("int64_t", self.value(node))

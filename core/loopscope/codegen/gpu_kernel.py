@@ -27,8 +27,8 @@ from ..lower.gpu.passes import Launch, lower_for_gpu
 from ..lower.gpu.vectors import wide_accesses
 from .dialects import DIALECTS, RESERVED
 from .expressions import CIndexPrinter, StoreWriter, indented
-from .kernel import function
 from .names import Scope, comment, identifier
+from .text import function
 from .types import CType
 
 

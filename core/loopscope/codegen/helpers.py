@@ -63,6 +63,7 @@ _VECTOR_FLOAT = {
 }
 # They give b if either is NaN, which is what one x86 instruction does.
 _ONE_SIDED = {"larger": (">", "max"), "smaller": ("<", "min")}
+_MAY_BE_UNUSED = '#pragma GCC diagnostic ignored "-Wunused-function" /* some helpers serve only other machines */'
 _ARITY = {"fma": 3, "accumulate": 3, "sqrt": 1, "exp": 1, "log": 1, "tanh": 1, "erf": 1, "inverse_three_quarters": 1}
 
 
@@ -81,7 +82,10 @@ class Helpers:
         self._functions: dict[str, str] = {}
 
     def text(self) -> str:
-        return "\n\n".join(filter(None, ["\n".join(self._types.values()), "\n\n".join(self._functions.values())]))
+        functions = "\n\n".join(self._functions.values())
+        return "\n\n".join(
+            filter(None, [_MAY_BE_UNUSED * ("#else" in functions), "\n".join(self._types.values()), functions])
+        )
 
     def type(self, ctype: CType) -> str:
         if ctype.lanes > 1 and ctype.name not in self._types:

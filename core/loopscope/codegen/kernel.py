@@ -1,33 +1,27 @@
 """A lowered program as a C file: one function for each root stage, and `ls_run`, which calls them in order."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
-from ..ir.index import Index, Var
+from ..ir.index import Var
 from ..ir.nest import (
     PARALLEL,
-    VECTORIZED,
-    Allocate,
     Block,
     Buffer,
     For,
-    If,
     Program,
     Root,
-    Statement,
-    Store,
     statements,
     stores,
     variables_of,
 )
 from ..ir.nodes import LONG_ROUTINES, Node, Op, walk
-from ..lower.memory import THREADS, MemoryPlan, aligned_bytes, allocations, buffers_used, plan_memory
-from .expressions import CIndexPrinter, StoreWriter, indented
-from .helpers import Helpers
-from .names import Scope, comment, identifier
+from ..lower.memory import THREADS, aligned_bytes, allocations, buffers_used, plan_memory
+from .expressions import indented
+from .external import with_external_code
+from .loops import LoopWriter
+from .names import Scope, comment, string
+from .text import HAS_BUILTIN, function, with_unused
 from .types import CType
-from .vector_expressions import VectorStoreWriter
 
 _PRELUDE = """\
 #include <stdint.h>
@@ -41,11 +35,12 @@ typedef struct ls_pool {
     void (*run)(const struct ls_pool *pool, ls_task task, void *captures, int64_t begin, int64_t end);
 } ls_pool;
 #endif"""
-_HAS_BUILTIN = """\
-#ifdef __has_builtin
-#define LS_HAS_BUILTIN(name) __has_builtin(name)
-#else
-#define LS_HAS_BUILTIN(name) 0
+_OLD_GCC = """\
+#if !defined(__clang__) && __GNUC__ < 9 /* as on a Jetson Nano */
+#define __builtin_convertvector(value, type) __extension__({ \\
+    __auto_type ls_all = value; type ls_new = {0}; \\
+    for (unsigned ls_n = 0; ls_n < sizeof ls_new / sizeof ls_new[0]; ls_n++) ls_new[ls_n] = ls_all[ls_n]; \\
+    ls_new; })
 #endif"""
 # Before gcc 12, this attribute would undo the options on the command line.
 _INTERLEAVED = """\
@@ -67,26 +62,14 @@ class _Parameter:
         return f"{self.type}{'restrict ' if restricted else '' if self.type.endswith('*') else ' '}{self.name}"
 
 
-def signature(head: str, parameters: Iterable[object]) -> str:
-    texts = [str(parameter) for parameter in parameters] or ["void"]
-    one_line = f"{head}({', '.join(texts)})"
-    return one_line if len(one_line) <= 116 else f"{head}(\n    " + ",\n    ".join(texts) + ")"
-
-
-def function(head: str, parameters: Iterable[object], lines: list[str]) -> str:
-    return "\n".join([signature(head, parameters) + " {", *indented(lines), "}"])
-
-
-class KernelWriter:
-    def __init__(self, program: Program, fuses_sums: bool) -> None:
-        """With `fuses_sums`, sums of products accumulate by fused multiply-add."""
-        self.program, self.fuses_sums = program, fuses_sums
-        self.memory: MemoryPlan = plan_memory(program)
-        self.helpers, self.scope = Helpers(), Scope()
-        self.names: dict[Any, str] = {THREADS: f"{_POOL[1]}->threads"}
-        self.indices = CIndexPrinter(self.helpers, self.names)
+class KernelWriter(LoopWriter):
+    def __init__(self, program: Program, fuses_sums: bool, prefix: str = "ls_region_") -> None:
+        """`prefix` starts the names of the regions' functions, which the linker sees."""
+        program, self.externals = with_external_code(program, prefix, fuses_sums)
+        super().__init__(plan_memory(program), fuses_sums)
+        self.program, self.names[THREADS] = program, f"{_POOL[1]}->threads"
         self.arguments = (*program.inputs, *program.constants, *program.outputs)
-        scratch = [b for root in program.roots for b in (root.buffer, *(b for b, _ in allocations(root.body)))]
+        scratch = [b for root in program.roots for b in (*root.made, *(b for b, _ in allocations(root.body)))]
         named: list[Buffer | Var] = [*self.arguments, *program.definition.sizes, *scratch]
         for item in dict.fromkeys(named):
             self.names[item] = self.scope.claim(item.name)
@@ -94,14 +77,12 @@ class KernelWriter:
         self._function_names, self._interleaves = Scope(), False
         self._functions.append(self._run_function())
 
-    def index(self, index: Index) -> str:
-        return self.indices.index(index).text
-
     def text(self, ending: str | None = None) -> str:
         """The file. It ends with `ending`, or with the entry point that Python calls."""
         helpers = self.helpers.text()
-        parts = [_PRELUDE, _HAS_BUILTIN * ("LS_HAS_BUILTIN" in helpers), _INTERLEAVED * self._interleaves, helpers]
-        parts += self._functions
+        parts = [_PRELUDE, HAS_BUILTIN * ("LS_HAS_BUILTIN" in helpers), _INTERLEAVED * self._interleaves, helpers]
+        parts.insert(1, _OLD_GCC * any("convertvector" in each for each in (helpers, *self._functions)))
+        parts += [*self.externals.declarations, *self._functions]
         return "\n\n".join(filter(None, [*parts, ending or self._entry_point()])) + "\n"
 
     def pointer_type(self, buffer: Buffer, written: bool) -> str:
@@ -112,7 +93,9 @@ class KernelWriter:
         arguments += [f"sizes[{number}]" for number in range(len(self.program.definition.sizes))]
         parameters = ["void *const *buffers", "const int64_t *sizes", "const ls_pool *pool", "char *workspace"]
         export = "#ifdef _WIN32\n__declspec(dllexport)\n#endif\n"
-        return export + function("void ls_entry", parameters, [f"ls_run({', '.join(arguments)}, pool, workspace);"])
+        call = f"ls_run({', '.join(arguments)}, pool, workspace);"
+        lines = [f"return {call}"] if self.externals.symbols else [call, "return 0;"]
+        return export + function("const char *ls_entry", parameters, lines)
 
     def scratch_address(self, buffer: Buffer) -> str:
         offset = self.memory.offsets[buffer]
@@ -129,25 +112,39 @@ class KernelWriter:
                 name, arguments = calls[root.twin.stage]
                 own = {self.names[theirs]: self.names[ours] for theirs, ours in root.twin.buffers.items()}
                 calls[root.stage] = name, [own.get(each, each) for each in arguments]
+            elif root.handover:
+                passed = [*root.handover.buffers, *self.program.definition.sizes]
+                calls[root.stage] = self.externals.symbols[root.handover.region], [self.names[e] for e in passed]
             elif root.body:
                 calls[root.stage] = self._root_function(root)
-        lines += [f"{name}({', '.join(arguments)});" for name, arguments in calls.values()]
-        used = {name for _, names in calls.values() for name in names}
-        used |= {"ls_workspace"} if self.memory.offsets else set()
+        for root in (root for root in self.program.roots if root.stage in calls):
+            lines += self.call(root, f"{calls[root.stage][0]}({', '.join(calls[root.stage][1])})")
         parameters = [f"{self.pointer_type(b, b in self.program.outputs)}{self.names[b]}" for b in self.arguments]
         parameters += [f"int64_t {self.names[size]}" for size in self.program.definition.sizes]
         parameters += ["".join(_POOL), "char *ls_workspace"]
-        declared = [
-            self.names[each] for each in (*self.arguments, *self.program.definition.sizes, *self.memory.offsets)
-        ]
-        lines += [f"(void){name};" for name in (*declared, _POOL[1], "ls_workspace") if name not in used]
-        return function("static void ls_run", parameters, lines)
+        declared = [self.names[each] for each in (*self.arguments, *self.program.definition.sizes)]
+        lines = with_unused([*declared, _POOL[1], "ls_workspace"], lines)
+        calling = {name for _, names in calls.values() for name in names}
+        lines += [f"(void){self.names[each]};" for each in self.memory.offsets if self.names[each] not in calling]
+        if not self.externals.symbols:
+            return function("static void ls_run", parameters, lines)
+        head = "/* Returns the name of a region whose code reported a failure. */\nstatic const char *ls_run"
+        return function(head, parameters, [*lines, "return 0;"])
+
+    def call(self, root: Root, text: str) -> list[str]:
+        """The lines of `ls_run` for one root. Subclasses annotate or instrument them."""
+        return [f"if ({text}) return {string(root.handover.region.name)};" if root.handover else f"{text};"]
+
+    def external_text(self) -> list[tuple[str, str]]:
+        """The generators' files, for people to read, each with the stage of its region."""
+        files = self.externals.files.items()
+        return [(f"\n{comment(f'The file {name}, compiled apart:')}\n{text}", e.stage) for name, (text, e) in files]
 
     def _root_function(self, root: Root) -> tuple[str, list[str]]:
         """Writes the stage's function. Returns its name, and those of its arguments."""
         name = "ls_compute_" + self._function_names.claim(root.stage)
         parameters = self._captures(root.body, None)
-        lines = self._block(root.body, set())
+        lines = with_unused((each.name for each in parameters), self.nest(root.body))
         # Kept apart, so that each is compiled knowing that its buffers do not overlap.
         self._functions.append(function(self._head(name, root.body), parameters, lines))
         return name, [parameter.name for parameter in parameters]
@@ -177,44 +174,6 @@ class KernelWriter:
         forks = any(isinstance(each, For) and each.kind == PARALLEL for each in statements(block))
         return parameters + [_Parameter(*_POOL)] * forks
 
-    def _block(self, block: Block, declared: set[Buffer]) -> list[str]:
-        return [line for statement in block for line in self.statement(statement, declared)]
-
-    def statement(self, statement: Statement, declared: set[Buffer]) -> list[str]:
-        """The lines of one statement. Subclasses annotate or instrument them."""
-        match statement:
-            case Store():
-                return StoreWriter(self.helpers, self.names, self.scope, self.fuses_sums).write(statement)
-            case For():
-                return self._loop(statement, declared)
-            case If():
-                test = " && ".join(self.indices.condition(each).text for each in statement.conditions)
-                lines = [f"if ({test}) {{", *indented(self._block(statement.body, set(declared)))]
-                if statement.otherwise:
-                    lines += ["} else {", *indented(self._block(statement.otherwise, set(declared)))]
-                return [*lines, "}"]
-        assert isinstance(statement, Allocate)
-        buffer, ctype = statement.buffer, CType(statement.buffer.dtype)
-        if buffer in self.memory.offsets or buffer in declared:
-            return []
-        declared.add(buffer)
-        count = max((buffer.bytes.constant or 0) // ctype.element_bytes, 1)
-        return [f"{ctype.name} {self.names[buffer]}[{count}] __attribute__((aligned(64)));"]
-
-    def _loop(self, loop: For, declared: set[Buffer]) -> list[str]:
-        if loop.kind == VECTORIZED:
-            (store,) = stores(loop.body)
-            return VectorStoreWriter(self.helpers, self.names, self.scope, self.fuses_sums, loop).write(store)
-        if loop.count == 1 and not any(loop.var in variables_of(each) for each in statements(loop.body)):
-            label = [comment(f"{identifier(loop.var.name)} = {self.index(loop.start)}")]
-            return label * (loop.var.extent.constant != 1) + self._block(loop.body, declared)
-        name = self.names[loop.var] = self.scope.claim(loop.var.name, f"{loop.stage}_{loop.var.name}")
-        bounds = ("ls_begin", "ls_end") if loop.kind == PARALLEL else (self.index(loop.start), self.index(loop.stop))
-        lines = [f"for (int64_t {name} = {bounds[0]}; {name} < {bounds[1]}; {name}++) {{"]
-        lines += [*indented(self._block(loop.body, set(declared))), "}"]
-        self.scope.taken.remove(name)
-        return self.fork(loop, lines) if loop.kind == PARALLEL else lines
-
     def fork(self, loop: For, lines: list[str]) -> list[str]:
         """Move the loop into a function that threads call for parts of its range."""
         name = "ls_parallel_" + self._function_names.claim(f"{loop.stage}_{loop.var.name}")
@@ -232,7 +191,9 @@ class KernelWriter:
         task = [f"const {name}_captures *ls_from = ls_captures;", *["(void)ls_thread;"] * (not private)]
         task.append(f"{name}({', '.join(arguments)}, ls_begin, ls_end);")
         self._functions += [
-            function(self._head(name, loop.body), [*captures, *span], lines),
+            function(
+                self._head(name, loop.body), [*captures, *span], with_unused((each.name for each in captures), lines)
+            ),
             "\n".join(["typedef struct {", *indented(fields), f"}} {name}_captures;"]),
             function(f"static void {name}_task", ["void *ls_captures", *span, "int ls_thread"], task),
         ]

@@ -52,7 +52,8 @@ class VectorStoreWriter(StoreWriter):
             between = CType("int16" if {source.element_bytes, target.element_bytes} == {1, 4} else "int32", self.lanes)
             between = CType("int32", self.lanes) if source.is_float or target.is_float else between
             return self._convert(self._convert(value, source, between), between, target)
-        return Text(f"__builtin_convertvector({value.text}, {self._name(target)})")
+        argument = f"({value.text})" if "{" in value.text else value.text  # for an old gcc, it is a macro's
+        return Text(f"__builtin_convertvector({argument}, {self._name(target)})")
 
     def _as_mask(self, comparison: Text, operands: CType) -> Text:
         return self._convert(cast_to(self._name(operands.mask), comparison), operands.mask, self.mask)

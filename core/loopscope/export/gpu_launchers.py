@@ -2,7 +2,7 @@
 
 from ..codegen.expressions import CIndexPrinter, indented
 from ..codegen.helpers import Helpers
-from ..codegen.kernel import function
+from ..codegen.text import function
 from ..codegen.types import CType
 from ..ir.index import Index
 from ..ir.nest import Program
@@ -38,8 +38,10 @@ class _GpuLauncher(Launcher):
 
 class CudaLauncher(_GpuLauncher):
     includes = "#include <cuda_runtime_api.h>\n#include <stdint.h>"
-    check_call = "call_cuda.c.in"
     more_parameters = ("cudaStream_t stream",)
+
+    def check_call(self, arguments: list[str], sizes: list[str]) -> str:
+        return bundled_template("call_cuda.c.in").substitute(name=self.name, arguments=", ".join(arguments + sizes))
 
     def notes(self) -> list[str]:
         return [

@@ -1,5 +1,6 @@
 """The function that users of an export call: what is the same for every target."""
 
+import hashlib
 from functools import cached_property
 from importlib import resources
 from string import Template
@@ -7,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..codegen.expressions import CIndexPrinter, indented
-from ..codegen.kernel import signature
+from ..codegen.expressions import CIndexPrinter
 from ..codegen.names import comment
-from ..codegen.types import CType, literal
+from ..codegen.text import signature, table
+from ..codegen.types import CType
 from ..ir.nest import Buffer, Program
 from ..ir.printing import show
 from ..lower.precomputing import per_call
@@ -18,7 +19,7 @@ from ..runtime.kernel import Constants
 from ..runtime.targets import Target
 
 MARK = "Written by Loopscope"  # a file without these words is the user's, and is never replaced
-_LARGEST_AS_TEXT, _ALIGNMENT = 1 << 18, 64
+_LARGEST_AS_TEXT, _ALIGNMENT = 4096, 64
 
 
 def bundled_template(name: str) -> Template:
@@ -27,7 +28,6 @@ def bundled_template(name: str) -> Template:
 
 class Launcher:
     includes = "#include <stdint.h>"
-    check_call = "call_host.c.in"  # how the test calls it
     timed = ""  # what else the test's time includes
     more_parameters: tuple[str, ...] = ()
     names: dict[Any, str]
@@ -44,13 +44,18 @@ class Launcher:
     def notes(self) -> list[str]:
         raise NotImplementedError
 
+    def check_call(self, arguments: list[str], sizes: list[str]) -> str:
+        """How the test calls it, and moves arrays to where it wants them."""
+        call = f"static int ls_call(void **ls_arrays) {{ return {self.name}({', '.join(arguments + sizes)}); }}\n"
+        return call + bundled_template("in_place.c.in").template
+
     @property
     def parameters(self) -> list[str]:
         arrays = [f"const {CType(b.dtype).name} *{self.names[b]}" for b in self.program.inputs]
         arrays += [f"{CType(b.dtype).name} *{self.names[b]}" for b in self.program.outputs]
         return [*arrays, *(f"int64_t {self.names[size]}" for size in self.sizes), *self.more_parameters]
 
-    def header(self) -> str:
+    def declarations(self) -> list[str]:
         lines = ["Arrays are dense and row-major. Outputs must not overlap each other or an input.", ""]
         for role, buffers in (("in ", self.program.inputs), ("out", self.program.outputs)):
             lines += [f"    {role} {self.names[b]}: {b.dtype}[{', '.join(map(show, b.shape))}]" for b in buffers]
@@ -58,16 +63,14 @@ class Launcher:
             "",
             "Returns 0 on success, 1 if the sizes are not valid, and 2 if there is no memory. It is reentrant.",
         ]
+        return [
+            comment("\n".join([*lines, *self.notes()])) + "\n" + signature(f"int {self.name}", self.parameters) + ";"
+        ]
+
+    def header(self) -> str:
         guard = f"LOOPSCOPE_KERNEL_{self.name}"
-        return "\n".join(
-            [
-                comment("\n".join([*lines, *self.notes()])),
-                f"#ifndef {guard}\n#define {guard}\n\n{self.includes}\n",
-                '#ifdef __cplusplus\nextern "C"\n#endif',
-                signature(f"int {self.name}", self.parameters) + ";",
-                "\n#endif\n",
-            ]
-        )
+        opening = [f"#ifndef {guard}\n#define {guard}", self.includes, '#ifdef __cplusplus\nextern "C" {\n#endif']
+        return "\n\n".join([*opening, *self.declarations(), "#ifdef __cplusplus\n}\n#endif", "#endif\n"])
 
     def size_checks(self) -> list[str]:
         lines = [f"if ({self.names[size]} < 0) return 1;" for size in self.sizes]
@@ -83,13 +86,16 @@ class Launcher:
             zip(self.program.constants, Constants.of(self.program).arrays(self.program.definition), strict=True)
         )
 
-    def tables(self, qualifiers: str = "static const") -> list[str]:
-        """The constants, each as `ls_table_<name>`."""
+    def tables(self, qualifiers: str = "static const", given: str | None = None) -> list[str]:
+        """The constants, each as `ls_table_<name>`. `given` is a variable that points to the weights."""
         if not self.weights:
-            return [self._table(qualifiers, buffer, data) for buffer, data in self._constants.items()]
-        lines, offset = [bundled_template("weights.c.in").substitute(name=self.name).rstrip()], _ALIGNMENT
+            return [
+                table(qualifiers, f"ls_table_{self.names[b]}", b.dtype, data) for b, data in self._constants.items()
+            ]
+        linked = bundled_template("weights.c.in").substitute(name=self.name, optional=int(bool(given)))
+        lines, offset = [linked.rstrip()], _ALIGNMENT
         for buffer, data in self._constants.items():
-            address = f"(const {CType(buffer.dtype).name} *)(ls_{self.name}_weights + {offset})"
+            address = f"(const {CType(buffer.dtype).name} *)((const char *){given or 'LS_LINKED_WEIGHTS'} + {offset})"
             lines.append(f"#define ls_table_{self.names[buffer]} ({address})")
             offset += -(-data.nbytes // _ALIGNMENT) * _ALIGNMENT
         return ["\n".join(lines)]
@@ -100,11 +106,6 @@ class Launcher:
         arrays = self._constants.values()
         if self.target.kind == "cuda" or sum(each.nbytes for each in arrays) <= _LARGEST_AS_TEXT:
             return b""
-        parts = [MARK.encode(), *(each.tobytes() for each in arrays)]
-        return b"".join(part.ljust(-(-len(part) // _ALIGNMENT) * _ALIGNMENT, b"\0") for part in parts)
-
-    def _table(self, qualifiers: str, buffer: Buffer, data: np.ndarray) -> str:
-        values = [literal(value, buffer.dtype) for value in data.reshape(-1).tolist()] or ["0"]
-        rows = [", ".join(values[start : start + 8]) + "," for start in range(0, len(values), 8)]
-        head = f"{qualifiers} {CType(buffer.dtype).name} ls_table_{self.names[buffer]}[]"
-        return "\n".join([head + " __attribute__((aligned(64))) = {", *indented(rows), "};"])
+        body = b"".join(each.tobytes().ljust(-(-each.nbytes // _ALIGNMENT) * _ALIGNMENT, b"\0") for each in arrays)
+        # The kernel looks for this line, so it cannot be given another export's file.
+        return f"{MARK}, {hashlib.sha256(body).hexdigest()[:32]}".encode().ljust(_ALIGNMENT, b"\0") + body

@@ -1,13 +1,14 @@
 """A schedule as a folder of C: the kernel, its header, a test and a Makefile."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..codegen import names
-from ..errors import BuildError, FileError
-from ..files import PathLike, as_path, read_bytes, write_atomically
+from ..errors import BuildError
+from ..files import PathLike, as_path
 from ..ir.nest import Program
 from ..ir.nest_text import print_program
 from ..lower.gpu.passes import with_barriers
@@ -16,11 +17,13 @@ from ..runtime.measuring import Problem
 from ..runtime.targets import Target
 from ..schedule.step import Step
 from . import self_test
-from .cpu_launcher import CpuLauncher
+from .cpu_launcher import CpuLauncher, for_make
+from .folder import write_into
 from .gpu_launchers import CudaLauncher, OpenClLauncher
 from .launcher import MARK, Launcher, bundled_template
 
 _LAUNCHERS: dict[str, type[Launcher]] = {"cpu": CpuLauncher, "cuda": CudaLauncher, "opencl": OpenClLauncher}
+_OWN_ENDINGS = ("_check", "_run", "_workspace_bytes")  # they would be the names of another export's parts
 _LIBRARY_HEADERS = ("math.h", "signal.h", "stdio.h", "stdlib.h", "string.h", "time.h")
 
 
@@ -34,16 +37,7 @@ def write_project(
     data: Mapping[str, Any] | None,
 ) -> Path:
     directory, files = as_path(folder), project_files(name, program, steps, target, sizes, data)
-    for path in (directory / file for file in files):
-        if path.exists() and MARK.encode() not in read_bytes(path, path.stat().st_size)[:400]:
-            raise FileError(f"{path} exists and was not written by Loopscope; move it, or export to another folder")
-    for other in (f"{name}{suffix}" for suffix in (".c", ".cu", ".cl")):
-        if other not in files and (directory / other).exists():
-            raise FileError(
-                f"{directory / other} exists, and make would confuse the two; choose another name or folder"
-            )
-    for file, content in files.items():
-        write_atomically(directory / file, content)
+    write_into(directory, name, files)
     return directory
 
 
@@ -63,8 +57,9 @@ def project_files(
     texts = launcher.files(names.comment("\n".join([*story, str(print_program(with_barriers(program)))])))
     doubt, data_file = self_test.reference_data(problem)
     texts |= {f"{name}.h": launcher.header(), f"{name}_check.c": self_test.program_text(launcher, problem, doubt)}
-    texts = {file: f"/* {MARK}. */\n{text}" for file, text in texts.items()} | {"Makefile": f"# {MARK}.\n{_makefile()}"}
-    files = {file: text.encode() for file, text in texts.items()}
+    texts["Makefile"] = _makefile(target)
+    marks = {file: f"# {MARK}." if file.endswith(("Makefile", ".mk")) else f"/* {MARK}. */" for file in texts}
+    files = {file: f"{marks[file]}\n{text}".encode() for file, text in texts.items()}
     files |= {f"{name}_weights.bin": launcher.weights} if launcher.weights else {}
     return files | {f"{name}_check.bin": MARK.encode().ljust(32) + data_file}
 
@@ -75,7 +70,7 @@ def _check_name(name: Any) -> None:
     includes = "".join(f"#include <{header}>\n" for header in _LIBRARY_HEADERS)
     compiler.toolchain()  # so that having no compiler is not blamed on the name
     try:
-        if names.is_free(name) and name.lower() != "loopscope_pool" and not name.endswith("_check"):
+        if names.is_free(name) and name.lower() != "loopscope_pool" and not name.endswith(_OWN_ENDINGS):
             probe = f"{includes}#ifdef {name}\n#error\n#endif\nstruct probe {{ int unused; }} {name};\n"
             compiler.toolchain().compiler.build(compiler.bundled_source("loopscope_pool.h") + probe)
             return
@@ -86,8 +81,8 @@ def _check_name(name: Any) -> None:
     )
 
 
-def _makefile() -> str:
-    flags = {family: " ".join(each) for family, each in compiler.FAMILY_FLAGS.items()}
-    return bundled_template("Makefile.in").safe_substitute(
-        flags, tuning=" ".join(compiler.GCC_X86_TUNING), common=" ".join(compiler.COMMON_FLAGS)
-    )
+def _makefile(target: Target) -> str:
+    flags = {**compiler.FAMILY_FLAGS, "tuning": compiler.GCC_X86_TUNING, "common": compiler.COMMON_FLAGS}
+    values = {key: " ".join(each) for key, each in flags.items()}
+    values |= {"machine": target.arch or "", "zig": for_make(shlex.quote(compiler.bundled_zig() or "zig"))}
+    return re.sub(r"@(\w+)@", lambda found: values[found[1]], bundled_template("Makefile.in").template)

@@ -3,6 +3,7 @@
 import base64
 import keyword
 import math
+import pprint
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -16,13 +17,14 @@ from ..ir.definition import Definition, fresh_name
 from ..ir.expr import Expr
 from ..ir.index import Clamp, Index, Opaque, Var
 from ..ir.nodes import Cast, Const, Load, Node, Op, Reduce, walk
+from ..ir.offloading import encode_regions
 from ..ir.operators import called_again, is_whole_call, parts_of
 from ..ir.printing import ATOM, UNARY, Text, ValuePrinter, call
 from ..ir.reads import to_index
 from ..ir.tensor import Tensor
 from ..schedule.step import Step, literal
 
-_RESERVED = {"ls", "np", "ops", "base64", "schedule", "float", "formula", *keyword.kwlist}
+_RESERVED = {"ls", "np", "ops", "base64", "schedule", "regions", "float", "formula", *keyword.kwlist}
 _MOST_LISTED = 64  # elements of a constant that are written out as numbers
 
 
@@ -39,7 +41,9 @@ def python_script(definition: Definition, steps: Sequence[Step]) -> str:
             lines += writer.computed(tensor) if tensor in computed else [writer.given(tensor)]
     outputs, inputs = (", ".join(writer.names[t] for t in group) for group in (definition.outputs, definition.inputs))
     outputs = outputs if len(definition.outputs) == 1 else f"[{outputs}]"
-    lines += ["", f"schedule = ls.Schedule({outputs}, inputs=[{inputs}])"]
+    regions = encode_regions(definition)
+    lines += ["", f"regions = {pprint.pformat(regions, width=110, sort_dicts=False)}"] * bool(regions)
+    lines += ["", f"schedule = ls.Schedule({outputs}, inputs=[{inputs}]{', regions=regions' * bool(regions)})"]
     lines += [f"schedule = schedule.{step}" for step in steps]
     imports = {"base64": "import base64", "np": "import numpy as np", "ops": "from loopscope import ops"}
     header = ["import loopscope as ls", *(line for module, line in imports.items() if module in writer.modules)]

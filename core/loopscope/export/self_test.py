@@ -20,8 +20,8 @@ def program_text(launcher: Launcher, problem: Problem, doubt: str) -> str:
     for tensor in (*definition.inputs, *definition.outputs):
         dtype, count = np.dtype(tensor.dtype), math.prod(concrete(tensor.extents, problem.sizes))
         rows.append(f"    {{{names.string(definition.names[tensor])}, '{dtype.kind}', {dtype.itemsize}, {count}}},")
-    arguments = [f"ls_arrays[{n}]" for n in range(len(rows))] + [str(problem.sizes[var]) for var in definition.sizes]
-    call = bundled_template(launcher.check_call).substitute(name=launcher.name, arguments=", ".join(arguments))
+    arrays, sizes = [f"ls_arrays[{n}]" for n in range(len(rows))], [str(problem.sizes[var]) for var in definition.sizes]
+    call = launcher.check_call(arrays, sizes)
     parts = {"call": call, "tensors": "\n".join(rows), "inputs": len(definition.inputs), "timed": launcher.timed}
     verdict = names.string(f"UNCHECKED, since {doubt}" if doubt else "correct")
     return bundled_template("check.c.in").substitute(parts, name=launcher.name, verdict=verdict)

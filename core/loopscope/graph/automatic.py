@@ -74,6 +74,10 @@ class Graph:
                 f"operator.\nName one of {listing(known)}, or pass fuse=False."
             )
 
+    @property
+    def is_one_group(self) -> bool:
+        return len(self.groups) == 1 and not self.start._plan.definition.regions
+
     def strategy(self, group: Group) -> Strategy:
         if group not in self._strategies:
             self._strategies[group] = Strategy(group.definition, self.target, group.sizes(self.sizes))

@@ -1,4 +1,4 @@
-"""Fusion groups: the operators that are scheduled together, as one piece of work."""
+"""Fusion groups: the operators that are scheduled together, as one piece of work. A region is in none."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ def with_batch_of_one(model: Schedule, sizes: Any) -> Any:
 
 def with_implementations(definition: Definition) -> list[Tensor]:
     """The calls whose operators bring schedules of their own."""
-    known = (tensor for tensor in definition.computed if (op := operator_of(tensor)) and op.implementations)
+    known = (tensor for tensor in definition.on_host if (op := operator_of(tensor)) and op.implementations)
     return [tensor for tensor in known if is_whole_call(definition, tensor)]
 
 
@@ -80,23 +80,24 @@ def find_groups(plan: Plan, sizes: Sizes, fuse: bool = True) -> list[Group]:
     definition, placement = plan.definition, placement_of(plan, sizes)
     names, tensors = definition.names, {name: tensor for tensor, name in definition.names.items()}
     calls = (
-        [t for t in definition.computed if t.tag and is_whole_call(definition, t)]
+        [t for t in definition.on_host if t.tag and is_whole_call(definition, t)]
         if not fuse
         else with_implementations(definition)
     )
     owners = {part: call for call in calls for part in parts_of(call)}
+    stored = {*definition.outputs, *(each for region in definition.regions for each in region.inputs)}
     readers: dict[Tensor, list[Tensor]] = {}
     ends: dict[Tensor, Tensor] = {}
-    for tensor in reversed(definition.computed):
+    for tensor in reversed(definition.on_host):
         name = names[tensor]
         if name not in placement.constant:
             joins = tensor in owners or (fuse and placement.kinds[name] != "root")
             near = {ends[reader] for reader in readers.get(tensor, ())}
-            ends[tensor] = near.pop() if joins and len(near) == 1 and tensor not in definition.outputs else tensor
+            ends[tensor] = near.pop() if joins and len(near) == 1 and tensor not in stored else tensor
             for source in tensor.sources:
                 readers.setdefault(source, []).append(tensor)
-    members: dict[Tensor, list[Tensor]] = {tensor: [] for tensor in definition.computed if ends.get(tensor) is tensor}
-    for tensor in definition.computed:
+    members: dict[Tensor, list[Tensor]] = {tensor: [] for tensor in definition.on_host if ends.get(tensor) is tensor}
+    for tensor in definition.on_host:
         if tensor in ends:
             members[ends[tensor]].append(tensor)
     constant = {tensors[name] for name in placement.constant if name in tensors}

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from . import algebra
 from .index import Index, Var
 from .nodes import Reduce, walk
 from .tensor import Tensor
+
+if TYPE_CHECKING:
+    from .offloading import Region
 
 Sizes = dict[Var, int]
 
@@ -43,6 +46,10 @@ class Definition:
             raise DefinitionError(f"inputs= lacks {listing(missing)}, which the computation reads; add it")
         self.tensors = (*self.inputs, *self.constants, *self.computed)
         self.names = self._name_tensors(names)
+        # A partition hands some of the computed tensors to accelerators, and has a reason for each operator.
+        self.on_host = self.computed
+        self.regions: tuple[Region, ...] = ()
+        self.reasons: dict[str, str] = {}
         self.requirements = tuple(dict.fromkeys(each for tensor in self.tensors for each in tensor.requirements))
 
     def _name_tensors(self, chosen: Mapping[Tensor, str] | None) -> dict[Tensor, str]:

@@ -31,6 +31,7 @@ from .nodes import (
     holds,
     walk,
 )
+from .offloading import decode_regions, encode_regions
 from .tensor import Tag, Tensor, as_extent, checked_name
 
 
@@ -50,7 +51,8 @@ def encode_definition(definition: Definition, arrays: Arrays) -> dict[str, Any]:
             entry["data"] = arrays.encode(tensor.data)
         tensors.append(entry)
     inputs, outputs = ([names[tensor] for tensor in group] for group in (definition.inputs, definition.outputs))
-    return {"inputs": inputs, "outputs": outputs, "tensors": tensors}
+    partition = {"regions": encode_regions(definition), "reasons": definition.reasons}
+    return {"inputs": inputs, "outputs": outputs, "tensors": tensors} | {k: v for k, v in partition.items() if v}
 
 
 class _Outlines(Arrays):
@@ -62,7 +64,9 @@ def structure_of(definition: Definition, with_data: bool = False) -> str:
     """A digest that two definitions share if they differ only in their tensors' names and their constants' values."""
     numbered = {tensor: f"t{number}" for number, tensor in enumerate(definition.tensors)}
     arrays = Arrays() if with_data else _Outlines()
-    content = encode_definition(Definition(definition.outputs, definition.inputs, numbered), arrays)
+    anonymous = Definition(definition.outputs, definition.inputs, numbered)
+    anonymous.regions = definition.regions
+    content = encode_definition(anonymous, arrays)
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode() + arrays.binary).hexdigest()[:32]
 
 
@@ -136,7 +140,8 @@ def decode_definition(content: Mapping[str, Any], arrays: Arrays) -> Definition:
         _expect(entry["name"] not in tensors, "a second tensor is called", entry["name"])
         tensors[checked_name(entry["name"])] = _Decoder(tensors).tensor(entry, arrays)
     outputs, inputs = ([tensors[name] for name in content[group]] for group in ("outputs", "inputs"))
-    return Definition(outputs, inputs)
+    definition, regions, reasons = Definition(outputs, inputs), content.get("regions", ()), content.get("reasons", {})
+    return decode_regions(definition, regions, reasons) if regions or reasons else definition
 
 
 def _expect(condition: object, fault: str, found: Any) -> None:

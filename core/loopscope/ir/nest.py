@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
 
 from . import dtypes, ranges
 from .definition import Definition
 from .index import Index, Var, flatten, product
 from .nodes import Load, Node, loads
 from .rewrite import Rewriter
+
+if TYPE_CHECKING:
+    from .offloading import Region
 
 SERIAL, PARALLEL, UNROLLED, VECTORIZED = "serial", "parallel", "unrolled", "vectorized"
 WIDENED = (UNROLLED, VECTORIZED)  # their iterations stand side by side in the code
@@ -127,6 +131,20 @@ class Twin:
 
 
 @dataclass(frozen=True)
+class Handover:
+    """A root calls the code of a region. Its `scratch` is known once the generator has run."""
+
+    region: Region
+    inputs: tuple[Buffer, ...]
+    outputs: tuple[Buffer, ...]
+    scratch: tuple[Buffer, ...] = ()
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.inputs + self.outputs + self.scratch
+
+
+@dataclass(frozen=True)
 class Root:
     """A stage that is computed whole, with everything that is attached inside it."""
 
@@ -136,6 +154,12 @@ class Root:
     is_copy: bool = False
     once: bool = False  # it runs when the kernel is built
     twin: Twin | None = None
+    handover: Handover | None = None
+
+    @property
+    def made(self) -> tuple[Buffer, ...]:
+        """The whole buffers that it writes."""
+        return self.handover.outputs + self.handover.scratch if self.handover else (self.buffer,)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ..errors import listing
 from .definition import fresh_name
 from .index import Index, Quotient, Var
 from .nest import SERIAL, Allocate, Barrier, Block, Buffer, For, If, Program, Store, is_bound
@@ -46,12 +47,16 @@ def print_program(program: Program) -> LoopNest:
     for constant in program.constants:
         printer.lines.append(Line(1, f"{constant.name} = constant({printer.allocation(constant)})", "allocate"))
     for root in program.roots:
-        scratch = () if root.buffer in program.outputs else (Allocate(root.buffer, root.stage),)
+        scratch = tuple(Allocate(each, root.stage) for each in root.made if each not in program.outputs)
         if root.once:
             printer.lines.append(
                 Line(1, f"# {root.stage} is made once, when the kernel is built", "allocate", root.stage)
             )
         printer.block(scratch + root.body, 1)
+        if call := root.handover:
+            reads, writes = (", ".join(each.name for each in group) for group in (call.inputs, call.outputs))
+            about = f"on {call.region.accelerator}: {listing((node.operator for node in call.region.nodes), 8)}"
+            printer.lines.append(Line(1, f"{writes} = {call.region.name}({reads})  # {about}", "store", root.stage))
     return LoopNest(tuple(printer.lines))
 
 

@@ -105,6 +105,13 @@ class Reduce(Node):
         self.variables = term.variables - set(axes)
 
 
+class External(Node):
+    """A result of an accelerator's code, which may read all of the tensors that the `reads` name."""
+
+    def __init__(self, dtype: str, *reads: Load) -> None:
+        super().__init__("external", dtype, reads)
+
+
 def const(value: Any, dtype: str) -> Const:
     if dtype not in dtypes.FLOATS:
         return Const(str(int(bool(value) if dtype == "bool" else value)), dtype)

@@ -122,7 +122,7 @@ class Operator:
             elif isinstance(value, Tensor):
                 inputs.append(value)
             else:
-                attributes[key] = _plain(key, value)
+                attributes[key] = plain_attribute(key, value)
         return Tag(self.name, tuple(inputs), attributes, lists, self)
 
     def arguments(self, tag: Tag, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> dict[str, Any]:
@@ -195,7 +195,7 @@ def operator(reference: Callable[..., Any]) -> Callable[[Callable[..., Tensor]],
         if not callable(definition) or isinstance(definition, Tensor):
             raise DefinitionError("write @ls.operator(reference=...), with a function that gives the result in NumPy")
         made = Operator(definition, reference)
-        if not made.is_built_in and (known := _registered(made.name)) and known.is_built_in:
+        if not made.is_built_in and (known := registered(made.name)) and known.is_built_in:
             raise DefinitionError(
                 f"ops.{made.name} exists; choose another name, or add a schedule with @ops.{made.name}.implementation"
             )
@@ -205,17 +205,22 @@ def operator(reference: Callable[..., Any]) -> Callable[[Callable[..., Tensor]],
     return register
 
 
-def _registered(name: str) -> Operator | None:
+def registered(name: str) -> Operator | None:
     import_module("loopscope.ops")  # the library is loaded on first use
     return _OPERATORS.get(name)
 
 
-def _plain(key: str, value: Any) -> Any:
+def operator_names() -> list[str]:
+    import_module("loopscope.ops")
+    return sorted(_OPERATORS)
+
+
+def plain_attribute(key: str, value: Any) -> Any:
     """An attribute as it can be saved."""
     if isinstance(value, np.ndarray | np.generic) and value.size <= 1024:
         value = value.tolist()
     if isinstance(value, list | tuple | range):
-        return tuple(_plain(key, each) for each in value)
+        return tuple(plain_attribute(key, each) for each in value)
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic | float | int)):
         return np.dtype(value).name
     if isinstance(value, Expr):
@@ -279,7 +284,7 @@ def called_again(tensor: Tensor, name: str | None) -> Tensor | None:
     from .encoding import structure_of  # on first use, to keep `import loopscope` quick
 
     tag = tensor.tag
-    if tag is None or not (known := tag.made_by or _registered(tag.operator)) or "name" in tag.attributes:
+    if tag is None or not (known := tag.made_by or registered(tag.operator)) or "name" in tag.attributes:
         return None
     try:
         again: Tensor = known(**known.arguments(tag, tag.inputs, tag.attributes), name=name)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..ir import dtypes, ranges
 from ..ir.definition import fresh_name
 from ..ir.index import ONE, ZERO
-from ..ir.nest import WIDENED, Allocate, Block, Buffer, For, Program, Root, Store, guarded
+from ..ir.nest import WIDENED, Allocate, Block, Buffer, For, Handover, Program, Root, Store, guarded
 from ..ir.nodes import Load, Node, const, loads
 from ..ir.ranges import Facts
 from ..ir.rewrite import LoadReplacement, Substitution
@@ -29,12 +29,18 @@ def build_nest(plan: Plan, with_points: bool = False) -> Program:
             context.attached.setdefault(stage.at, []).append(plan.placed[stage.name])
         if stage.store:
             context.stored.setdefault(stage.store, []).append(plan.placed[stage.name])
-    roots = tuple(
-        Root(p.stage.name, p.buffer, _StageNest(context, p, ()).block(), bool(p.stage.copy))
-        for p in context.attached[None]
-    )
+    roots = tuple(_root(context, each) for each in context.attached[None] if not each.stage.is_side_result)
     outputs = tuple(plan.placed[name].buffer for name in plan.outputs)
     return mark_constant_roots(Program(definition, inputs, constants, outputs, roots))
+
+
+def _root(context: "_Context", placed: Placed) -> Root:
+    stage, plan = placed.stage, context.plan
+    if stage.region is None:
+        return Root(stage.name, placed.buffer, _StageNest(context, placed, ()).block(), bool(stage.copy))
+    names = ([plan.definition.names[each] for each in group] for group in (stage.region.inputs, stage.region.outputs))
+    inputs, outputs = (tuple(context.given.get(name) or plan.placed[name].buffer for name in each) for each in names)
+    return Root(stage.name, placed.buffer, (), handover=Handover(stage.region, inputs, outputs))
 
 
 def _known_to(producer: Placed, facts: Facts) -> Facts:

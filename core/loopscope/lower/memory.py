@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ..ir import algebra, ranges
 from ..ir.index import ZERO, Index, Var
-from ..ir.nest import PARALLEL, Allocate, Block, Buffer, For, If, Program, stores
+from ..ir.nest import PARALLEL, Allocate, Block, Buffer, For, If, Program, Root, stores
 from ..ir.nodes import loads
 
 THREADS = Var("threads", None, "the pool")  # a size that the pool gives
@@ -49,13 +49,17 @@ def buffers_used(block: Block) -> list[Buffer]:
     return list(dict.fromkeys(load.source for load in accesses))
 
 
+def root_buffers(root: Root) -> list[Buffer]:
+    return list(root.handover.buffers) if root.handover else buffers_used(root.body)
+
+
 def plan_memory(program: Program) -> MemoryPlan:
     plan, slots = MemoryPlan(), list[_Slot]()
-    used = {root.stage: buffers_used(root.body) for root in program.roots}
+    used = {root.stage: root_buffers(root) for root in program.roots}
     used |= {r.stage: [r.twin.buffers.get(b, b) for b in used[r.twin.stage]] for r in program.roots if r.twin}
     last_use = {buffer: number for number, root in enumerate(program.roots) for buffer in used[root.stage]}
     for number, root in enumerate(program.roots):
-        on_heap, stack = [] if root.buffer in program.outputs else [root.buffer], 0
+        on_heap, stack = [each for each in root.made if each not in program.outputs], 0
         inner = list(allocations(root.body))
         plan.per_thread.update(buffer for buffer, threaded in inner if threaded)
         for buffer in dict.fromkeys(buffer for buffer, _ in inner):

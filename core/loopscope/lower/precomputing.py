@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ..ir.index import Index
 from ..ir.nest import Buffer, Program, statements, variables_of
-from .memory import allocations, buffers_used
+from .memory import allocations, buffers_used, root_buffers
 
 _GROWTH, _ALWAYS_FITS = 4, 1 << 16
 
@@ -37,7 +37,7 @@ def per_call(program: Program) -> Program:
     if not once:
         return program
     rest = tuple(root for root in program.roots if not root.once)
-    used: set[Buffer] = {buffer for root in rest for buffer in buffers_used(root.body)}
+    used: set[Buffer] = {buffer for root in rest for buffer in root_buffers(root)}
     made = tuple(root.buffer for root in once if root.buffer in used)
     setup = Program(program.definition, (), program.constants, made, tuple(replace(r, once=False) for r in once))
     return replace(program, constants=(*(b for b in program.constants if b in used), *made), roots=rest, setup=setup)

@@ -53,6 +53,7 @@ class Placement:
 
     def __init__(self, plan: Plan, pinned: Set[str], sizes: Sizes, worth: int) -> None:
         self.plan, self._pinned, self._sizes, self._worth = plan, pinned, sizes, worth
+        self._stored = {*plan.outputs, *plan.handed_over, *(name for name, s in plan.stages.items() if s.region)}
         self.constant: set[str] = {plan.definition.names[tensor] for tensor in plan.definition.constants}
         for name, stage in plan.stages.items():
             self.constant |= {name} if self._is_constant(stage) else set()
@@ -74,7 +75,7 @@ class Placement:
 
     def _is_constant(self, stage: Stage) -> bool:
         sources = self.plan.sources(stage.name)
-        if stage.name in self.plan.outputs or not self.constant.issuperset(sources):
+        if stage.name in self.plan.outputs or stage.region or not self.constant.issuperset(sources):
             return False
         indices = [axis.extent for axis in stage.axes + stage.reduce_axes]
         used: list[Index | Node] = [*indices, stage.value, stage.finish or stage.value]
@@ -92,7 +93,7 @@ class Placement:
             if seed in taken or seed in self.constant or not (stage.reducer or seed in self._pinned):
                 continue
             members, waiting, whole = [seed], set(self._readers(seed)), 1
-            while waiting and members[-1] not in self.plan.outputs and len(members) < _MOST_INLINED:
+            while waiting and members[-1] not in self._stored and len(members) < _MOST_INLINED:
                 reader = stages[min(waiting, key=order.__getitem__)]
                 reads = [each for each in loads(reader.value) if each.source in members]
                 in_place = reader.shape == stage.shape and all(is_in_place(e.indices, reader.axes) for e in reads)
@@ -113,7 +114,7 @@ class Placement:
     def _place(self, stage: Stage, chained: str | None) -> None:
         name, uses = stage.name, self._uses.pop(stage.name, set())
         roots = {self.roots[use.nest] for use in uses}
-        alone = name in self.plan.outputs or len(roots) != 1
+        alone = name in self._stored or len(roots) != 1
         kind = self.kinds[name] = chained or ("root" if alone else self._best_kind(stage, uses, *roots))
         root = self.roots[name] = name if kind == "root" or not roots else roots.pop()
         self._counts[root, kind] = self._counts.get((root, kind), 0) + 1

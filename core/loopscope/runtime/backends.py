@@ -8,10 +8,14 @@ from .targets import Target
 
 
 def source(program: Program, target: Target) -> str:
-    return (c_writer(program, target) if target.kind == "cpu" else gpu_writer(program, target)).text()
+    if target.kind != "cpu":
+        return gpu_writer(program, target).text()
+    writer = c_writer(program, target)
+    return writer.text() + "".join(text for text, _ in writer.external_text())
 
 
 def kernel(program: Program, target: Target) -> Kernel:
+    target.require_here()
     if target.kind == "cpu":
         return CpuKernel(c_writer(program, target), target)
     return GpuKernel(GpuBuilt(gpu_writer(program, target), target))

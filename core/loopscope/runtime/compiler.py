@@ -3,22 +3,22 @@
 import ctypes
 import importlib.util
 import os
-import platform
 import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
 from pathlib import Path
+from types import MappingProxyType
 
 from ..errors import BuildError
 from ..progress import progress
+from . import architectures, machine
 from . import cache as disk_cache
-from . import machine
 from .deadline import POLL_SECONDS, Deadline
 
 # The compiler must not reschedule, and must not change a value: what is timed is the user's schedule.
@@ -44,13 +44,17 @@ def family(version: str) -> str:
 
 
 def native_flags(family: str) -> tuple[str, ...]:
-    if platform.machine().lower() not in ("x86_64", "amd64", "i686"):
+    if architectures.here() not in ("x86-64", "i686"):
         return ("-mcpu=native",)
     return ("-march=native", *GCC_X86_TUNING * (family == "gcc"))
 
 
 def bundled_source(name: str) -> str:
     return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+class CompilerFailed(BuildError):
+    messages = ""
 
 
 @dataclass(frozen=True)
@@ -63,11 +67,25 @@ class Compiler:
     def flags(self) -> tuple[str, ...]:
         return (*COMMON_FLAGS, *FAMILY_FLAGS[family(self.version)], *self.machine_flags)
 
-    def build(self, source: str, deadline: Deadline | None = None) -> Path:
-        """A shared library, from the cache if it is there."""
+    def build(
+        self,
+        source: str,
+        deadline: Deadline | None = None,
+        files: Mapping[str, str] = MappingProxyType({}),
+        options: Sequence[str] = (),
+    ) -> Path:
+        """A shared library, from the cache if it is there. `files` are more sources and headers, by name."""
         linking = ("-shared",) if sys.platform == "win32" else ("-shared", "-fPIC", "-pthread", "-lm")
-        recipe = "\n".join([*self.command, self.version, *self.flags, machine.fingerprint(), source])
-        return disk_cache.cached(recipe, lambda path: self.compile(source, path, linking, deadline))
+        texts = [source, *options, *(text for each in files.items() for text in each)]
+
+        def make(path: Path) -> None:
+            for name, text in files.items():
+                path.with_name(name).write_text(text, encoding="utf-8")
+            self.compile(source, path, [*(name for name in files if name.endswith(".c")), *options, *linking], deadline)
+
+        return disk_cache.cached(
+            "\n".join([*self.command, self.version, *self.flags, machine.fingerprint(), *texts]), make
+        )
 
     def compile(self, source: str, output: Path, options: Sequence[str], deadline: Deadline | None = None) -> None:
         output.with_suffix(".c").write_text(source, encoding="utf-8")
@@ -86,7 +104,9 @@ class Compiler:
             if "No space left" in messages:
                 raise OSError(messages)
             first_lines = "\n".join(messages.splitlines()[:12])
-            raise BuildError(f"{shlex.join(self.command)} failed; `loopscope doctor` checks it.\n{first_lines}")
+            failure = CompilerFailed(f"{shlex.join(self.command)} failed; `loopscope doctor` checks it.\n{first_lines}")
+            failure.messages = first_lines
+            raise failure
 
 
 def _run(command: Sequence[str], folder: Path | None, deadline: Deadline) -> tuple[int, str]:
@@ -137,8 +157,14 @@ def candidate_commands() -> Iterator[tuple[str, ...]]:
         yield (os.path.abspath(path) if (path := shutil.which(words[0])) else words[0], *words[1:])
         return
     yield from ((path,) for name in ("gcc", "clang", "cc") if (path := shutil.which(name)))
-    if (zig := importlib.util.find_spec("ziglang")) and zig.origin:
-        yield (str(Path(zig.origin).with_name("zig.exe" if sys.platform == "win32" else "zig")), "cc")
+    if zig := bundled_zig():
+        yield (zig, "cc")
+
+
+def bundled_zig() -> str | None:
+    package = importlib.util.find_spec("ziglang")
+    name = "zig.exe" if sys.platform == "win32" else "zig"
+    return str(Path(package.origin).with_name(name)) if package and package.origin else None
 
 
 @cache

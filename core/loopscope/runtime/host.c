@@ -24,11 +24,13 @@ LS_EXPORT int ls_has_fma(void) {
 #endif
 }
 
-typedef void (*ls_entry_point)(void *const *buffers, const int64_t *sizes, const ls_pool *pool, char *workspace);
+typedef const char *(*ls_entry_point)(void *const *buffers, const int64_t *sizes, const ls_pool *pool, char *workspace);
 
-/* Repeating here keeps Python's overhead out of the timings of small kernels. */
-LS_EXPORT void ls_call(
+/* Repeating here keeps Python's overhead out of the timings of small kernels. It returns a region that failed. */
+LS_EXPORT const char *ls_call(
     ls_entry_point entry, void *const *buffers, const int64_t *sizes, int threads, char *workspace, int64_t times) {
     const ls_pool pool = ls_pool_of(threads);
-    while (times-- > 0) entry(buffers, sizes, &pool, workspace);
+    const char *failed = 0;
+    while (times-- > 0 && !failed) failed = entry(buffers, sizes, &pool, workspace);
+    return failed;
 }

@@ -1,6 +1,6 @@
 """A built schedule, callable on NumPy arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,15 +16,15 @@ from ..lower.memory import THREADS
 from ..lower.passes import lower_for_cpu
 from ..lower.precomputing import per_call
 from ..lower.twins import share_twins
-from . import arguments
+from . import arguments, linking
 from .compiler import toolchain
 from .deadline import Deadline
 from .native import KernelFiles, Library, aligned_empty
 from .targets import Target
 
 
-def c_writer(program: Program, target: Target, writer: type[KernelWriter] = KernelWriter) -> KernelWriter:
-    return writer(lower_for_cpu(share_twins(per_call(program)), target.vector_bytes), toolchain().has_fma)
+def c_writer(program: Program, target: Target, writer: Callable[..., KernelWriter] = KernelWriter) -> KernelWriter:
+    return writer(lower_for_cpu(share_twins(per_call(program)), target.vector_bytes), target.has_fma)
 
 
 class Built(NamedTuple):
@@ -38,7 +38,8 @@ class Built(NamedTuple):
 
 def build(writer: KernelWriter, deadline: Deadline | None = None) -> Built:
     tools = toolchain()
-    return Built(tools.compiler.build(writer.text(), deadline), tools.host_library, writer.memory.total)
+    library = linking.build(tools.compiler, writer.text(), writer.externals, deadline)
+    return Built(library, tools.host_library, writer.memory.total)
 
 
 class Constants(NamedTuple):

@@ -195,6 +195,7 @@ def kernel_files(problem: Problem, built: kernel.Built, threads: int) -> KernelF
 
 
 def prepared(problem: Problem, plan: Plan, target: Target, deadline: Deadline) -> Prepared:
+    target.require_here()
     if target.kind == "cpu":
         writer = kernel.c_writer(build_nest(plan), target)
         files = kernel_files(problem, kernel.build(writer, deadline), target.threads)
@@ -224,7 +225,7 @@ def measure(
 
     def work(worker: Worker, deadline: Deadline) -> Measurement:
         result = run(worker, deadline, problem, plan, repeats)
-        if result.status != "wrong" or not _sums_float32(problem.definition):
+        if result.status != "wrong" or plan.definition.regions or not _sums_float32(problem.definition):
             return result
         # Rounding shrinks with a wider type, and a wrong schedule stays wrong.
         try:
@@ -260,9 +261,8 @@ def measure_baseline(
 
     On a CUDA device it is cuBLAS, for a matrix product. Other GPU work has no baseline of its own.
     """
-    if target.kind != "cpu" and not (
-        target.kind == "cuda" and target.gpu.is_gpu and cublas.applies(problem.definition)
-    ):
+    with_cublas = target.kind == "cuda" and target.gpu.is_gpu and cublas.applies(problem.definition)
+    if target.arch or not (target.kind == "cpu" or with_cublas):
         return None
 
     def work(worker: Worker, deadline: Deadline) -> Measurement | None:

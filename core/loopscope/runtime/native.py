@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..checking.trial import UNWRITTEN
+from ..errors import LoopscopeError
 from ..lower.memory import ALIGNMENT
 
 
@@ -48,7 +49,7 @@ def _address(array: np.ndarray) -> int:
 def _caller(host_library: str) -> Any:
     call = ctypes.CDLL(host_library).ls_call
     pointer = ctypes.c_void_p
-    call.argtypes, call.restype = [pointer, pointer, pointer, ctypes.c_int, pointer, ctypes.c_int64], None
+    call.argtypes, call.restype = [pointer, pointer, pointer, ctypes.c_int, pointer, ctypes.c_int64], ctypes.c_char_p
     return call
 
 
@@ -84,4 +85,8 @@ class Library:
         self, buffers: Sequence[np.ndarray], sizes: Sequence[int], threads: int, workspace: np.ndarray, times: int = 1
     ) -> None:
         addresses = (ctypes.c_void_p * len(buffers))(*map(_address, buffers))
-        self._call(self._entry, addresses, (ctypes.c_int64 * len(sizes))(*sizes), threads, _address(workspace), times)
+        numbers = (ctypes.c_int64 * len(sizes))(*sizes)
+        if failed := self._call(self._entry, addresses, numbers, threads, _address(workspace), times):
+            raise LoopscopeError(
+                f"the code of the region {failed.decode()} reported a failure; the outputs are not valid"
+            )

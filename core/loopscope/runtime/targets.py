@@ -1,6 +1,5 @@
 """What a kernel is built for."""
 
-import platform
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,11 +7,13 @@ import numpy as np
 
 from .. import limits
 from ..errors import BuildError, brief, listing
-from . import machine
+from . import architectures, machine
+from .architectures import ARCHITECTURES
 from .gpu import devices
 from .gpu.devices import Device
 
 _GPU_VECTOR_BYTES = 16
+_BOARD_CORES = 4
 REMOTE = "remote "  # starts the name of a cluster's device
 
 
@@ -29,12 +30,16 @@ class Hardware:
 
 @dataclass(frozen=True)
 class Target:
-    """A device, and how to use it. Make one with `ls.target`. `number` counts the devices of its kind from 0."""
+    """A device, and how to use it. Make one with `ls.target`. `number` counts the devices of its kind from 0.
+
+    `arch` is None for this machine's own architecture.
+    """
 
     kind: str
     threads: int
     number: int = 0
     remote: Hardware | None = field(default=None, repr=False)  # if the device is a cluster's
+    arch: str | None = None
 
     @property
     def hardware(self) -> Hardware:
@@ -42,8 +47,11 @@ class Target:
             return self.remote
         if self.kind != "cpu":
             return Hardware(self.gpu.name, self.gpu.name, _GPU_VECTOR_BYTES, 0, 0)
+        if self.arch:
+            typical = ARCHITECTURES[self.arch]
+            return Hardware(self.arch, self.arch, typical.vector_bytes, typical.registers, typical.cache_bytes)
         levels, width = machine.data_caches(), self.vector_bytes
-        registers = 32 if width == 64 or platform.machine().lower() in ("aarch64", "arm64") else 16
+        registers = 32 if width == 64 or architectures.here() == "aarch64" else 16
         return Hardware(machine.cpu_name(), machine.model(), width, registers, levels[min(1, len(levels) - 1)].bytes)
 
     @property
@@ -51,9 +59,22 @@ class Target:
         """The width of a vector register, or of a GPU thread's widest load."""
         from .compiler import toolchain  # on first use, to keep `import loopscope` quick
 
-        if self.remote:
-            return self.remote.vector_bytes
+        if self.remote or self.arch:
+            return self.hardware.vector_bytes
         return toolchain().vector_bytes if self.kind == "cpu" else _GPU_VECTOR_BYTES
+
+    @property
+    def has_fma(self) -> bool:
+        from .compiler import toolchain
+
+        return ARCHITECTURES[self.arch].has_fma if self.arch else toolchain().has_fma
+
+    def require_here(self) -> None:
+        if self.arch:
+            raise BuildError(
+                f"code for {self.arch} cannot be loaded on this machine, which is {architectures.here()}.\n"
+                "Export it, and `make check` runs it there or under qemu; or leave arch= out to run it here."
+            )
 
     def lanes(self, dtype: Any = "float32") -> int:
         """How many elements of this dtype one vector holds."""
@@ -61,7 +82,7 @@ class Target:
 
     @property
     def uses_all_cores(self) -> bool:
-        return self.threads == machine.usable_cores() > 1
+        return self.threads == (_BOARD_CORES if self.arch else machine.usable_cores()) > 1
 
     @property
     def gpu(self) -> Device:
@@ -76,30 +97,44 @@ class Target:
 
     @property
     def device(self) -> str:
-        name = self.remote.name if self.remote else machine.cpu_name() if self.kind == "cpu" else self.gpu.name
+        name = machine.cpu_name() if self.kind == "cpu" and not (self.remote or self.arch) else self.hardware.name
         threads = f", {self.threads} thread{'s' * (self.threads != 1)}" * (self.kind == "cpu")
         return REMOTE * bool(self.remote) + name + threads
 
 
-def target(kind: "str | Target" = "cpu", threads: int | None = None, *, device: int | str | None = None) -> Target:
+def target(
+    kind: "str | Target" = "cpu",
+    threads: int | None = None,
+    *,
+    device: int | str | None = None,
+    arch: str | None = None,
+) -> Target:
     """The target "cpu", "opencl" or "cuda".
 
     On the CPU, parallel loops use `threads` threads; the default is every usable core. Of several OpenCL or CUDA
     devices, `device` picks one by its number or by a part of its name; the default is the first GPU.
+
+    `arch` is "aarch64", "armv7" or "x86-64". For another than this machine's, code can be scheduled, read and
+    exported, and the default is to schedule for 4 threads.
     """
     if isinstance(kind, Target):
-        return kind if threads is None and device is None else target(kind.kind, threads, device=device)
+        if threads is None and device is None and arch is None:
+            return kind
+        return target(kind.kind, threads, device=device, arch=arch or kind.arch)
     if not isinstance(kind, str) or kind not in ("cpu", *devices.KINDS):
         raise BuildError(f'there is no target {brief(repr(kind))}; use "cpu", "opencl" or "cuda"')
-    if (device if kind == "cpu" else threads) is not None:
-        raise BuildError('threads= is for the target "cpu", and device= for "opencl" and "cuda"')
+    if (device is not None) if kind == "cpu" else (threads is not None or arch is not None):
+        raise BuildError('threads= and arch= are for the target "cpu", and device= for "opencl" and "cuda"')
     if kind != "cpu":
         return Target(kind, 1, 0 if device is None else _device_number(kind, device))
+    foreign = (
+        None if arch is None or architectures.checked(arch) == architectures.here() else architectures.checked(arch)
+    )
     if threads is None:
-        threads = min(machine.usable_cores(), limits.THREADS)
+        threads = _BOARD_CORES if foreign else min(machine.usable_cores(), limits.THREADS)
     if isinstance(threads, bool) or not isinstance(threads, int | np.integer) or not 1 <= threads <= limits.THREADS:
         raise BuildError(f"threads= must be a whole number from 1 to {limits.THREADS}, not {threads!r}")
-    return Target(kind, int(threads))
+    return Target(kind, int(threads), arch=foreign)
 
 
 def _device_number(kind: str, wanted: Any) -> int:

@@ -2,22 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from ..ir import dtypes
 from ..ir.definition import Definition, fresh_name
-from ..ir.index import Index, Var
-from ..ir.nodes import Load, Node, Reduce, Select, const, walk
+from ..ir.index import ZERO, Index, Var
+from ..ir.nodes import External, Load, Node, Reduce, Select, const, walk
+from ..ir.offloading import Region, run_order
 from ..ir.rewrite import Rewriter, Substitution
 from .stages import TOTAL, Loop, Stage, axis_var
 
 
 def initial_stages(definition: Definition) -> dict[str, Stage]:
     builder = _StageBuilder(definition)
-    for tensor in definition.computed:
-        assert tensor.body is not None
-        builder.add(definition.names[tensor], tensor.axes, _Naming(definition).node(tensor.body))
+    for part in run_order(definition) if definition.regions else definition.computed:
+        if isinstance(part, Region):
+            builder.stages |= {stage.name: stage for stage in _region_stages(part, definition)}
+        else:
+            assert part.body is not None
+            builder.add(definition.names[part], part.axes, _Naming(definition).node(part.body))
     return builder.stages
+
+
+def _region_stages(region: Region, definition: Definition) -> Iterator[Stage]:
+    """Its own, which reads all its inputs, and one that follows from that for each other output."""
+    *others, last = region.outputs
+    for tensor, sources in [(last, region.inputs), *((each, (last,)) for each in others)]:
+        name = definition.names[tensor]
+        reads = (Load(definition.names[each], (ZERO,) * each.ndim, each.dtype) for each in sources)
+        axes = tuple(axis_var(name, f"i{number}", extent) for number, extent in enumerate(tensor.extents))
+        yield Stage(name, tensor.dtype, axes, External(tensor.dtype, *reads), (), region=region)
 
 
 class _Naming(Rewriter):

@@ -67,6 +67,8 @@ def stage_steps(plan: Plan, name: str) -> Iterator[Step]:
     stage = plan.stages[name]
     if not stage.inlined:
         yield Inline(name)
+    if stage.region:
+        return
     if stage.inlined or stage.at:
         yield ComputeRoot(name)
     for loop in _loops_around_readers(plan, name):

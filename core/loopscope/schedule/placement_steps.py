@@ -11,7 +11,9 @@ from .step import Step, position
 
 
 def _movable(plan: Plan, name: str) -> Stage:
-    stage = plan.stage(name)
+    stage = plan.on_host(name)
+    if region := plan.handed_over.get(name):
+        raise ScheduleError(f"the region {region} takes {name} as a whole array, so all of it must be stored")
     if name in plan.outputs:
         raise ScheduleError(
             f"{name} is an output, so all of it must be stored; only intermediate stages move or inline"

@@ -108,6 +108,19 @@ class Plan:
         return tuple(self.definition.names[tensor] for tensor in self.definition.outputs)
 
     @cached_property
+    def handed_over(self) -> dict[str, str]:
+        """The tensors that regions read, each with the name of one that does."""
+        return {
+            self.definition.names[each]: region.name for region in self.definition.regions for each in region.inputs
+        }
+
+    @cached_property
+    def inside_regions(self) -> dict[str, str]:
+        """The tensors that only a region's code has, each with that region's name."""
+        inside = ((each, region) for region in self.definition.regions for each in region._tensors)
+        return {self.definition.names[each]: region.name for each, region in inside if each not in region.outputs}
+
+    @cached_property
     def _given(self) -> dict[str, tuple[tuple[Index, ...], str]]:
         tensors = (*self.definition.inputs, *self.definition.constants)
         return {self.definition.names[tensor]: (tensor.extents, tensor.dtype) for tensor in tensors}
@@ -116,7 +129,7 @@ class Plan:
         return self._given.get(name) or (self.stages[name].shape, self.stages[name].dtype)
 
     def has_name(self, name: str) -> bool:
-        return name in self._given or name in self.names
+        return name in self._given or name in self.names or name in self.inside_regions
 
     def tile_owner(self, name: str) -> Stage | None:
         """The stage whose `cache_write` added `name`."""
@@ -130,11 +143,22 @@ class Plan:
                 raise ScheduleError(f"{name} is a tile that follows the loops of {owner.name}; schedule {owner.name}")
             if name in self._given:
                 raise ScheduleError(f"{name} is an input, not a stage; the stages are {listing(self.names)}")
+            if region := self.inside_regions.get(name):
+                raise ScheduleError(f"{name} is inside the region {region}; only the host's stages take steps")
         raise ScheduleError(f"no stage `{brief(name)}`; the stages are {listing(self.names)}")
+
+    def on_host(self, name: Any) -> Stage:
+        stage = self.stage(name)
+        if region := stage.region:
+            raise ScheduleError(
+                f"{name} is computed by the region {region.name}, whose loops are in {region.accelerator}'s own code; "
+                "only the host's stages take steps"
+            )
+        return stage
 
     def editable(self, name: Any) -> Stage:
         """The stage, ready for a step on its loops."""
-        stage = self.stage(name)
+        stage = self.on_host(name)
         if stage.inlined:
             raise ScheduleError(f"{name} is inlined, so it has no loops; compute_root brings them back")
         if stage.copy and stage.is_pack and stage.copy.layout is None:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..ir.index import ONE, ZERO, Index, Var
 from ..ir.nest import SERIAL, THREAD_AXES
 from ..ir.nodes import Node
+
+if TYPE_CHECKING:
+    from ..ir.offloading import Region
 
 # The source of the load that stands for a reduction's result in `Stage.finish`. No tensor has this name.
 TOTAL = ""
@@ -76,6 +79,7 @@ class Stage:
     prefetches: tuple[tuple[str, int], ...] = ()  # (tensor, how many elements ahead)
     write_cache: WriteCache | None = None
     copy: Copy | None = None
+    region: Region | None = None  # whose code computes it. Then it has no loops, and takes no steps
 
     @property
     def shape(self) -> tuple[Index, ...]:
@@ -90,6 +94,11 @@ class Stage:
     @property
     def reduces_across(self) -> tuple[str, ...]:
         return tuple(loop.kind for loop in self.loops if loop.reduces and loop.kind in THREAD_AXES)
+
+    @property
+    def is_side_result(self) -> bool:
+        """A region is one stage, whose code may store other tensors too."""
+        return self.region is not None and self.region.stage != self.name
 
     @property
     def is_pack(self) -> bool:

@@ -44,7 +44,7 @@ class _ByRules:
         return next(iter(chosen.values())) if self._is_whole() else graph.assembled(chosen)
 
     def _is_whole(self) -> bool:
-        return len(self._graph.groups) == 1 and len(self._graph.start.outputs) == 1
+        return self._graph.is_one_group and len(self._graph.start.outputs) == 1
 
     def _group(self, group: Group, knobs: Knobs) -> Schedule:
         graph, worth = self._graph, CHEAPER_THAN_MEMORY

@@ -162,6 +162,7 @@ class Tuner:
         self._closing, self._cluster = ExitStack(), None
         with ExitStack() as opened:
             chosen = targets.target("cpu" if target is None else target)
+            chosen.require_here()
             if executor is not None:
                 from .cluster import connected
 
@@ -171,6 +172,8 @@ class Tuner:
                 chosen.require_gpu()
             self._problem = Problem.with_examples(given._plan.definition, sizes, data)
             self._graph = Graph(given, chosen, self._problem.named_sizes)
+            if not self._graph.groups:
+                raise ArgumentError("accelerators compute all of this, so the host has nothing to tune")
             self._closing = opened.pop_all()
         self._start = given if given.steps else None
         self._template, self._seed, self._guided = template, int(seed), search == "guided"
@@ -181,7 +184,7 @@ class Tuner:
         graph = self._graph
         try:
             with self._closing, ticking("Tuning", seconds, self._began, self._status):
-                by_groups = len(graph.groups) > 1 and self._template is None
+                by_groups = not graph.is_one_group and self._template is None
                 if by_groups and (self._start is None or self._start.steps == graph.assembled({}).steps):
                     self._tune_groups(seconds)
                 else:

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -96,6 +97,25 @@ def _scaling() -> Iterator[Figure]:
     yield Figure("  and memory", measured, "15×", large / small <= 15)
 
 
+def _partitioning(seed: int) -> float:
+    """A braid of operators, a third of them the host's, so that most merges must be checked for a cycle."""
+    choose, tensors = random.Random(seed), [ls.placeholder((10, 10), "int8", name) for name in "xy"]
+    while len(tensors) < 1002:
+        operator = choose.choice([ls.ops.add, ls.ops.multiply, ls.ops.maximum])
+        tensors.append(operator(tensors[-1], choose.choice(tensors[-30:])))
+    shape = ls.patterns.operator("add", ls.patterns.operator("multiply"))
+    device, results = ls.Accelerator("dla", ["add", "multiply"], [ls.Pattern("multiply_add", shape)]), []
+
+    def partition() -> None:
+        p = ls.partition(tensors[-1], device)
+        results.append((p.report, p.schedule))
+
+    seconds = seconds_of(partition)
+    if len(results[0][0]) != 1000:
+        raise WrongResult(f"the report has {len(results[0][0])} rows")
+    return seconds
+
+
 def figures() -> Iterator[Figure]:
     yield latency("a step, then the printed nest", [_step_and_nest(1024 + n) for n in range(15)], 0.010)
     yield latency("options() for one loop, each one tried", [_options(1040 + n) for n in range(15)], 0.050)
@@ -104,5 +124,6 @@ def figures() -> Iterator[Figure]:
         [_in_a_new_process("step_and_timing()") for _ in range(7)],
         0.3,
     )
+    yield latency("partition of 1,000 operators, report and schedule", [_partitioning(n) for n in range(5)], 1)
     yield from _importing()
     yield from _scaling()

@@ -14,6 +14,7 @@ from . import (
     groups,
     history,
     launch,
+    partition,
     roofline,
     steps,
     sweep,
@@ -45,7 +46,15 @@ def draw_all(bench: Workbench) -> dict[str, dict[str, Any]]:
     if bench.active is None:
         return {"toolbar": {"gallery": _drawn(gallery.view, bench)}, "dag": {}, "code": {}, "steps": {}, "tab": {}}
     kind, notice = bench.active.target.kind, bench.active.notice
-    tabs = _EVERYWHERE if bench.active.target.remote else _CPU_TABS if kind == "cpu" else _GPU_TABS
+    tabs = (
+        _EVERYWHERE
+        if bench.active.target.remote or bench.active.target.arch
+        else _CPU_TABS
+        if kind == "cpu"
+        else _GPU_TABS
+    )
+    definition = bench.active.problem.definition
+    tabs = {"partition": partition.view} | tabs if definition.regions or definition.reasons else tabs
     tab = bench.options["tab"] if bench.options["tab"] in tabs else "timings"
     panels = {"code": code.view, "steps": steps.view, "dag": dag.view, "tab": tabs[tab], "toolbar": toolbar.view}
     drawn = {name: _drawn(panel, bench) for name, panel in panels.items()}

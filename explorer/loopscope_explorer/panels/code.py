@@ -26,9 +26,10 @@ def view(bench: Workbench) -> dict[str, Any]:
     if name in ("c", "assembly"):
 
         def listing(cancel: Any) -> list[list[Any]]:
-            source = source_listing(state.schedule._program, target)
+            source = source_listing(state.schedule._program, target, with_regions=name == "c")
             if name == "c":
                 return _listed(source)
+            target.require_here()
             if target.kind == "opencl":
                 raise BuildError(
                     "An OpenCL driver keeps its instructions to itself. The target cuda shows PTX, with no GPU."

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from loopscope import Operation, Region
 from loopscope.ir.printing import show
 from loopscope.ir.rich import formula
 from loopscope.schedule.inlining import sources_read
@@ -13,6 +14,7 @@ from ..state.history import State
 from ..state.session import Session
 from ..state.workbench import Workbench
 from .memo import per_session, work_of
+from .partition import colours
 
 
 def view(bench: Workbench) -> dict[str, Any]:
@@ -23,6 +25,10 @@ def _sources(plan: Plan) -> dict[str, list[str]]:
     """What each stage's own formula reads. An edge from a cached source goes through its copy."""
     sources: dict[str, list[str]] = {}
     for name, stage in plan.stages.items():
+        if stage.region:
+            known = plan.definition.names
+            sources |= {node.name: [known[each] for each in node.inputs] for node in stage.region.nodes}
+            continue
         read = [each for node in (stage.value, stage.finish) if node for each in sources_read(node) if each != TOTAL]
         for source, copy in stage.redirects:
             read = [*(each for each in read if each != source), copy]
@@ -38,6 +44,18 @@ def _formulas(session: Session) -> dict[str, str]:
     return {name: formula(definition, tensor) for tensor, name in definition.names.items()}
 
 
+def _offloaded(region: Region, node: Operation, colour: dict[str, int]) -> dict[str, Any]:
+    size = "×".join(map(show, node.tensor.extents)) or "scalar"
+    own = {
+        "name": node.name,
+        "role": "offloaded",
+        "shape": size,
+        "dtype": node.dtype,
+        "notes": [region.name, node.operator],
+    }
+    return own | {"stage": region.stage, "colour": colour[region.accelerator]}
+
+
 @per_session
 def _graph(session: Session, state: State) -> dict[str, Any]:
     plan, work, formulas = state.schedule._plan, work_of(session, state), _formulas(session)
@@ -47,8 +65,13 @@ def _graph(session: Session, state: State) -> dict[str, Any]:
         each for name, read in sources.items() for each in (*(s for s in read if s not in sources), name)
     )
     rows = {name: row for row, name in enumerate(order)}
-    nodes = []
+    definition = plan.definition
+    offloaded = {node.name: (region, node) for region in definition.regions for node in region.nodes}
+    colour, nodes = colours(definition), list[dict[str, Any]]()
     for name in order:
+        if name in offloaded:
+            nodes.append(_offloaded(*offloaded[name], colour) | {"reason": definition.reasons.get(name)})
+            continue
         shape, dtype = plan.shape_and_dtype(name) if name not in work or name in plan.stages else ((), "")
         shape = plan.placed[name].buffer.shape if name in plan.placed else shape
         role, notes = "given", [formulas.get(name, "")]
@@ -59,7 +82,6 @@ def _graph(session: Session, state: State) -> dict[str, Any]:
             notes += [format_bytes(done.scratch_bytes)] * bool(done.scratch_bytes)
             notes += [f"computed {done.recomputation:.3g}×"] * (done.recomputation > 1.005)
         size = "×".join(map(show, shape)) or "scalar" if dtype else "tile"
-        nodes.append(
-            {"name": name, "role": role, "shape": size, "dtype": dtype, "notes": notes, "formula": formulas.get(name)}
-        )
+        node = {"name": name, "role": role, "shape": size, "dtype": dtype, "notes": notes}
+        nodes.append(node | {"formula": formulas.get(name), "reason": definition.reasons.get(name)})
     return {"nodes": nodes, "edges": [[rows[source], rows[name]] for name, read in sources.items() for source in read]}

@@ -61,10 +61,10 @@ def view(bench: Workbench) -> dict[str, Any]:
     return {
         "rows": sorted(rows, key=lambda row: -(row["share"] or 0)) if done == len(rows) else rows,
         "done": done,
-        "single": len(graph.groups) == 1,
+        "single": graph.is_one_group,
         "edited": any(row["implementation"] == "your steps" for row in rows),
         "about": "This is one group, shown as Auto-schedule would have it."
-        if len(graph.groups) == 1
+        if graph.is_one_group
         else about + f"; together they take {format_seconds(sum(totals))}." * all(totals) + "." * (not all(totals)),
     }
 
@@ -81,7 +81,7 @@ def _timing(bench: Workbench, graph: Graph, group: Group, fused: Schedule | None
     def work(cancel: threading.Event) -> Measurement:
         try:
             s = fused or auto_schedule(graph.strategy(group).start, target, sizes=sizes, fuse=False)
-            data = session.problem.given if len(graph.groups) == 1 else {}
+            data = session.problem.given if graph.is_one_group else {}
             given = {name: data[name] for name in map(group.whole.names.get, group.inputs) if name in data}
             return bench.clock.time(Problem.of(s._plan.definition, sizes, given), target, s, cancel)
         except LoopscopeError as error:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from loopscope import Target
+from loopscope import Region, Target
 from loopscope.analysis.hints import find_hints
 from loopscope.ir.printing import show
 from loopscope.schedule import options
@@ -58,10 +58,15 @@ def _menu(session: Session, state: State, selection: Selection, target: Target) 
         return {"groups": []}
     if owner := plan.tile_owner(stage):
         return {"heading": f"Tile `{stage}`", "about": f"It follows the loops of `{owner.name}`.", "groups": []}
+    if region := plan.stages[stage].region if stage in plan.stages else None:
+        return {"heading": f"Region `{region.name}`", "about": _about_region(plan, region), "groups": []}
     steps: list[Step]
     about, gpu = None, target.kind != "cpu"
     if stage not in plan.stages:
-        heading, readers = f"Input `{stage}`", [each.stage.name for each in plan.readers.get(stage, [])[:8]]
+        heading, readers = (
+            f"Input `{stage}`",
+            [each.stage.name for each in plan.readers.get(stage, [])[:8] if not each.stage.region],
+        )
         steps = options.for_target((kind(reader, stage) for kind in (CacheRead, Pack) for reader in readers), gpu)
     elif len(loops) > 1:
         heading = f"Loops {', '.join(f'`{loop}`' for loop in loops)} of `{stage}`"
@@ -71,6 +76,7 @@ def _menu(session: Session, state: State, selection: Selection, target: Target) 
         steps = options.candidate_steps(plan, stage, loops[0], target.lanes(), gpu)
     else:
         heading, steps = f"Stage `{stage}`", options.for_target(options.stage_steps(plan, stage), gpu)
+        about = f"On the host: {reason}." if (reason := plan.definition.reasons.get(stage)) else None
     groups: dict[str, dict[str, Any]] = {}
     for step in steps:
         title, label = _labels(step, stage, loops)
@@ -81,6 +87,13 @@ def _menu(session: Session, state: State, selection: Selection, target: Target) 
             fields = [{"loop": f.loop, "value": f.value if isinstance(step, Tile) else ""} for f in factors_of(step, 0)]
             group["form"] = {"fields": fields, "steps": entry["steps"], "summary": step.summary}
     return {"heading": heading, "about": about, "groups": list(groups.values())}
+
+
+def _about_region(plan: Plan, region: Region) -> str:
+    reasons = plan.definition.reasons
+    lines = [f"`{e.root.name}`: {reasons[e.root.name]}." for e in region.matches[:8] if e.root.name in reasons]
+    whose = f"{region.accelerator} computes it, by the C that `{region.codegen}` writes, so it takes no steps."
+    return " ".join([whose, *lines])
 
 
 def _about_loop(plan: Plan, stage: str, name: str) -> str:

@@ -5,7 +5,8 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from loopscope import LoopscopeError, Measurement, Target
+from loopscope import LoopscopeError, Measurement, Target, target
+from loopscope.runtime.architectures import ARCHITECTURES, here
 from loopscope.runtime.gpu import devices
 from loopscope.runtime.gpu.devices import Device
 from loopscope.runtime.machine import usable_cores
@@ -54,7 +55,7 @@ def _targets(bench: Workbench) -> list[dict[str, Any]]:
     counts = {
         cores,
         *(2**n for n in range(9) if 2**n < cores),
-        *[current.threads] * (current.kind == "cpu" and not current.remote),
+        *[current.threads] * (current.kind == "cpu" and not (current.remote or current.arch)),
     }
     entries: list[tuple[str, Target, dict[str, Any], str]]
     entries = [(f"cpu, {n} thread{'s' * (n > 1)}", Target("cpu", n), {"threads": n}, "") for n in sorted(counts)]
@@ -66,12 +67,15 @@ def _targets(bench: Workbench) -> list[dict[str, Any]]:
             found, advice = (), ""
         entries += [(f"{kind}: {each.name}", Target(kind, 1, n), {"device": n}, "") for n, each in enumerate(found)]
         entries += [(kind + ", missing" * bool(advice), Target(kind, 1), {}, advice)] * (not found)
+    boards = [target("cpu", arch=name) for name in ARCHITECTURES if name != here()]
+    for board in dict.fromkeys([*boards, *[current] * bool(current.arch)]):
+        entries.append((f"{board.device}, to export", board, {"threads": board.threads, "arch": board.arch}, ""))
     entries += [
         (t.device, t, {"threads": t.threads, "remote": asdict(t.remote)}, "") for t in _remote(bench) if t.remote
     ]
     return [
-        {"label": label, "choice": {"kind": target.kind, **choice}, "advice": advice, "current": target == current}
-        for label, target, choice, advice in entries
+        {"label": label, "choice": {"kind": each.kind, **choice}, "advice": advice, "current": each == current}
+        for label, each, choice, advice in entries
     ]
 
 

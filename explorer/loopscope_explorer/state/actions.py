@@ -11,6 +11,7 @@ from loopscope.runtime.targets import Hardware
 from loopscope.schedule.step import Step, step_from_dict
 
 from ..gallery import EXAMPLES
+from ..opening import as_schedule
 from . import groups, tuning
 from .history import factors_of, with_factor
 from .session import Notice, Session, describe
@@ -111,10 +112,17 @@ def show(bench: Workbench, **options: Any) -> None:
 
 @_action()
 def use_target(
-    bench: Workbench, kind: str = "cpu", threads: int | None = None, device: int | None = None, remote: Any = None
+    bench: Workbench,
+    kind: str = "cpu",
+    threads: int | None = None,
+    device: int | None = None,
+    remote: Any = None,
+    arch: str | None = None,
 ) -> None:
     chosen = (
-        ls.Target(kind, threads or 1, remote=Hardware(**remote)) if remote else ls.target(kind, threads, device=device)
+        ls.Target(kind, threads or 1, remote=Hardware(**remote))
+        if remote
+        else ls.target(kind, threads, device=device, arch=arch)
     )
     bench.session.target = bench.target = chosen
     bench.session.paused = False
@@ -203,7 +211,7 @@ def leave_group(bench: Workbench) -> None:
 
 @_action()
 def open_example(bench: Workbench, name: str) -> None:
-    bench.open(Session(ls.Schedule(EXAMPLES[name].define()), bench.target, baseline=bench.with_baselines))
+    bench.open(Session(as_schedule(EXAMPLES[name].define()), bench.target, baseline=bench.with_baselines))
 
 
 @_action()

@@ -64,7 +64,7 @@ def opened(session: Session, name: str, implementation: str | None) -> Session:
     schedule = strategy.schedule(
         strategy.choice({group.whole.names[strategy.leader]: implementation} if implementation else {})
     )
-    if len(graph.groups) == 1:
+    if graph.is_one_group:
         session.go(session.history.follow(session.history.root, graph.assembled({group: schedule}).steps))
         return session
     if (part := session.parts.get(group.key)) is None:

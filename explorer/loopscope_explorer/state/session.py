@@ -152,7 +152,7 @@ class Session:
             loops = (loop,) if loop else ()
         # A click may arrive after the step that removed what it was aimed at.
         known = self.current.schedule.loops(stage) if stage in self.plan.names else []
-        exists = stage is not None and self.plan.has_name(stage)
+        exists = stage is not None and self.plan.has_name(stage) and stage not in self.plan.inside_regions
         self.selection = Selection(stage, tuple(each for each in loops if each in known)) if exists else Selection()
 
     def revise(self, state: State, factors: Mapping[str, int] | None) -> None:

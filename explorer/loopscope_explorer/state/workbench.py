@@ -52,6 +52,8 @@ class Workbench:
     def open(self, session: Session) -> None:
         self.sessions += [session] * (session not in self.sessions)
         self.active = session
+        if session.problem.definition.reasons and len(session.history.states) == 1:
+            self.options["tab"] = "partition"
 
     def tell(self, notice: Notice | None) -> None:
         if self.active:

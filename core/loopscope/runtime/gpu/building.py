@@ -26,6 +26,8 @@ _PRIVATE_BYTES_OF_A_BLOCK = 2 << 20  # OpenCL on a CPU keeps them on one stack
 
 def gpu_writer(program: Program, target: Target, writer: type[GpuWriter] = GpuWriter, prefix: str = "ls_") -> GpuWriter:
     """It needs no device, so the code can be read and exported anywhere."""
+    if regions := program.definition.regions:
+        raise BuildError(f'the region {regions[0].name} is C, so its host must be the target "cpu", not {target.kind}')
     written = writer(share_twins(per_call(program)), target.kind, prefix)
     for launch in written.launches:
         _check_block(launch, target.gpu.limits)

@@ -1,0 +1,192 @@
+"""Which operators an accelerator claims, and for each of the others, why not."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import DefinitionError, brief
+from ..ir.definition import Definition
+from ..ir.offloading import COMPUTE, Match, Operation
+from ..ir.operators import operator_of, parts_of
+from ..ir.tensor import Tensor
+from ..patterns import Pattern, Shape
+from .accelerator import Accelerator
+
+_COMMUTATIVE = ("add", "multiply", "maximum", "minimum")
+# Of several reasons for one operator, that of the attempt that came furthest is told. A failed match scores its size.
+_REFUSED, _SHARED = 2**31, 2**30
+Bindings = Mapping[Shape, Tensor]
+
+
+class OperatorGraph:
+    """A definition as operator calls, producers first. A call whose inner stages others read is taken apart."""
+
+    def __init__(self, definition: Definition) -> None:
+        self.definition, self.constants = definition, set(definition.constants)
+        read_by: dict[Tensor, list[Tensor]] = {}
+        for tensor in definition.computed:
+            for source in tensor.sources:
+                read_by.setdefault(source, []).append(tensor)
+        nodes, inner, ends = list[Operation](), set[Tensor](), {*definition.inputs, *definition.outputs}
+        for tensor in (each for each in reversed(definition.computed) if each not in inner):
+            tag, parts = tensor.tag, set(parts_of(tensor))
+            whole = parts.isdisjoint(ends) and all(e in parts or e is tensor for p in parts for e in read_by.get(p, ()))
+            is_call = tag and whole and all(each in definition.names for each in tag.inputs) and operator_of(tensor)
+            nodes.append(Operation(tag.operator if tag and is_call else COMPUTE, tensor, definition))
+            inner |= parts if is_call else set()
+        self.nodes = {node.tensor: node for node in reversed(nodes)}
+        self.places = {node: place for place, node in enumerate(self.nodes.values())}
+        self.producers: dict[Operation, list[Operation]] = {}
+        self.readers: dict[Operation, list[Operation]] = {node: [] for node in self.places}
+        for node in self.places:
+            sources = dict.fromkeys(source for tensor in node._tensors for source in tensor.sources)
+            self.producers[node] = [self.nodes[each] for each in sources if each in self.nodes]
+            for producer in self.producers[node]:
+                self.readers[producer].append(node)
+
+    def about(self, tensor: Tensor) -> str:
+        name, node = self.definition.names[tensor], self.nodes.get(tensor)
+        if node:
+            return f"{name} comes from {node.operator}"
+        return f"{name} is {'a constant' if tensor in self.constants else 'an input'}"
+
+
+def _verdict(check: Callable[[Any], Any] | None, argument: Any, whose: str) -> str | None:
+    """The refusal, if there is one."""
+    try:
+        verdict = True if check is None else check(argument)
+    except Exception as error:  # a check is the user's own code
+        nodes = argument.nodes if isinstance(argument, Match) else [argument]
+        raise DefinitionError(f"the check of {whose} fails on {nodes[-1]}: {type(error).__name__}: {error}") from error
+    if isinstance(verdict, str):
+        return f"the check of {whose} refused: {verdict}"
+    if verdict is None:
+        return f"the check of {whose} refused: it returned None, and True would accept"
+    return None if np.all(verdict) else f"the check of {whose} refused"
+
+
+def _same_attribute(first: Any, second: Any) -> bool:
+    """One number stands for the same on every axis, as in `stride=1`."""
+    a, b = (each if isinstance(each, tuple) else (each,) for each in (first, second))
+    a, b = (a * len(b), b) if len(a) == 1 else (a, b * len(a)) if len(b) == 1 else (a, b)
+    return len(a) == len(b) and all(type(x == y) is bool and x == y for x, y in zip(a, b, strict=True))
+
+
+class Claims:
+    """One accelerator's turn. `taken` has the nodes that are claimed already, and gains its own."""
+
+    def __init__(self, graph: OperatorGraph, accelerator: Accelerator, taken: dict[Operation, Match]) -> None:
+        self.graph, self.accelerator, self.taken = graph, accelerator, taken
+        self.matches: list[Match] = []
+        self._failures: dict[Operation, tuple[int, str]] = {}
+        # Readers go first, so that an optional last operator is part of its match.
+        for pattern in accelerator.patterns:
+            roots = {each.operator for each in pattern.shape.choices()}
+            for node in reversed(graph.places):
+                if node.operator in roots and node not in taken:
+                    self._try_pattern(pattern, node)
+        for node in graph.places:
+            if node.operator in accelerator.operators and node not in taken:
+                refusal = _verdict(accelerator.operators[node.operator], node, node.operator)
+                self._claim(Match(None, (node,)), refusal)
+
+    def _claim(self, match: Match, refusal: str | None) -> bool:
+        generator = f"the generator {self.accelerator._generator_name}"
+        if refusal := refusal or _verdict(getattr(self.accelerator._generator, "check", None), match, generator):
+            self._blame(match.nodes, _REFUSED, refusal)
+            return False
+        self.taken.update(dict.fromkeys(match.nodes, match))
+        self.matches.append(match)
+        return True
+
+    def _blame(self, nodes: Sequence[Operation], score: int, reason: str) -> None:
+        for node in nodes:
+            if score > self._failures.get(node, (-1, ""))[0]:
+                self._failures[node] = (score, reason)
+
+    def _nodes(self, bound: Bindings) -> list[Operation]:
+        found = {self.graph.nodes[tensor] for shape, tensor in bound.items() if shape.kind == "operator"}
+        return sorted(found, key=self.graph.places.__getitem__)
+
+    def _try_pattern(self, pattern: Pattern, root: Operation) -> None:
+        for bound in self._bindings(pattern, pattern.shape, root.tensor, {}):
+            nodes = self._nodes(bound)
+            if escape := next(filter(None, (self._escape(node, nodes) for node in nodes[:-1])), None):
+                self._blame(nodes, _SHARED, f"the pattern {pattern.name} stopped matching at {escape}")
+            elif nodes:
+                match = Match(pattern.name, tuple(nodes))
+                if self._claim(match, _verdict(pattern.check, match, f"the pattern {pattern.name}")):
+                    return
+
+    def _escape(self, node: Operation, nodes: Sequence[Operation]) -> str | None:
+        if node.tensor in self.graph.definition.outputs:
+            return f"{node.name}: it is an output, so it cannot stay inside a match"
+        outside = next((each for each in self.graph.readers[node] if each not in nodes), None)
+        return f"{node.name}: {outside.name} reads it too, so it cannot stay inside a match" if outside else None
+
+    def _bindings(self, pattern: Pattern, shape: Shape, tensor: Tensor, bound: Bindings) -> Iterator[Bindings]:
+        """Every way in which the shape matches, in the order of its alternatives."""
+        node = self.graph.nodes.get(tensor)
+        suited = [each for each in shape.choices() if self._is_kind(each, tensor)]
+        if not suited:
+            wanted = " or ".join(dict.fromkeys(each.operator or "a constant" for each in shape.choices()))
+            self._stop(pattern, tensor, bound, f"it needs {wanted}, and {self.graph.about(tensor)}")
+        for choice in suited:
+            more = {**bound, shape: tensor, choice: tensor}
+            if other := next((bound[e] for e in (shape, choice) if bound.get(e, tensor) is not tensor), None):
+                self._stop(pattern, tensor, bound, f"it needs {self.graph.definition.names[other]} here again")
+            elif choice.kind != "operator" or node is None:
+                yield more
+            elif misfit := self._misfit(choice, node):
+                self._stop(pattern, tensor, more, misfit)
+            else:
+                swaps = node.operator in _COMMUTATIVE and bool(choice.parts)
+                for inputs in [node.inputs, *[node.inputs[::-1]] * swaps]:
+                    yield from self._all(pattern, list(zip(choice.parts, inputs, strict=False)), more)
+
+    def _stop(self, pattern: Pattern, tensor: Tensor, bound: Bindings, fault: str) -> None:
+        nodes, name = self._nodes(bound), self.graph.definition.names[tensor]
+        self._blame(nodes, len(nodes), f"the pattern {pattern.name} stopped matching at {name}: {fault}")
+
+    def _all(self, pattern: Pattern, pairs: list[tuple[Shape, Tensor]], bound: Bindings) -> Iterator[Bindings]:
+        if not pairs:
+            yield bound
+            return
+        for more in self._bindings(pattern, *pairs[0], bound):
+            yield from self._all(pattern, pairs[1:], more)
+
+    def _is_kind(self, choice: Shape, tensor: Tensor) -> bool:
+        if choice.kind == "operator":
+            return tensor in self.graph.nodes and self.graph.nodes[tensor].operator == choice.operator
+        return choice.kind == "wildcard" or tensor in self.graph.constants
+
+    def _misfit(self, choice: Shape, node: Operation) -> str | None:
+        if claim := self.taken.get(node):
+            return f"{f'the pattern {claim.pattern}' if claim.pattern else 'another accelerator'} has claimed it"
+        if len(choice.parts) > len(node.inputs):
+            return f"it needs {len(choice.parts)} tensors, and {node.operator} was given {len(node.inputs)}"
+        for key, wanted in choice.attributes.items():
+            if not _same_attribute(found := node.arguments.get(key), wanted):
+                return f"it needs {key}={wanted!r}, and that is {brief(repr(found))}"
+        return None
+
+    def reason(self, node: Operation) -> str:
+        """Why it did not claim this node."""
+        if node in self._failures:
+            return self._failures[node][1]
+        absent = f"{node.operator} is not in the table of {self.accelerator.name}"
+        for pattern in self.accelerator.patterns:
+            users = (
+                e
+                for e in pattern.shape.operators()
+                if any(c.operator == node.operator for p in e.parts for c in p.choices())
+            )
+            if wanted := list(dict.fromkeys(each.operator for each in users)):
+                readers = " and ".join(dict.fromkeys(each.operator for each in self.graph.readers[node][:3]))
+                follows = f"it is read by {readers}" if readers else "nothing reads it"
+                return (
+                    f"{absent}, and the pattern {pattern.name} stopped matching here: "
+                    f"it needs {' or '.join(wanted)} next, and {follows}"
+                )
+        return absent

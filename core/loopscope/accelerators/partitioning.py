@@ -1,0 +1,171 @@
+"""`partition`, and what it returns."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from html import escape
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..errors import DefinitionError, brief, listing
+from ..graph.automatic import Source
+from ..ir.definition import Definition
+from ..ir.offloading import Match, Region, alone, with_regions
+from ..runtime import targets
+from ..runtime.deadline import DEFAULT_TIMEOUT
+from ..runtime.kernel import Kernel
+from ..runtime.measuring import Problem, measure
+from ..runtime.targets import Target
+from ..schedule.plan import Plan
+from ..scheduling import Schedule
+from .accelerator import HOST, Accelerator
+from .matching import Claims, OperatorGraph
+from .merging import merged
+
+if TYPE_CHECKING:
+    import pandas
+
+
+class PartitionWarning(UserWarning):
+    """No accelerator took any operator."""
+
+
+class Row(NamedTuple):
+    tensor: str
+    owner: str
+    reason: str
+    operator: str
+    region: str
+
+
+def report_rows(definition: Definition) -> list[Row]:
+    tensors = {name: tensor for tensor, name in definition.names.items()}
+    inside = {node.name: (region, node) for region in definition.regions for node in region.nodes}
+    rows = []
+    for name, reason in definition.reasons.items():
+        if name in inside:
+            region, node = inside[name]
+            rows.append(Row(name, region.accelerator, reason, node.operator, region.name))
+        elif name in tensors:
+            rows.append(Row(name, HOST, reason, tag.operator if (tag := tensors[name].tag) else "compute", ""))
+    return rows
+
+
+def summary(definition: Definition) -> str:
+    rows, count = report_rows(definition), len(definition.regions)
+    if not count:
+        commonest = Counter(row.reason for row in rows).most_common(3)
+        reasons = "".join(f"\n  {reason}" + f" ({n} operators)" * (n > 1) for reason, n in commonest)
+        return f"Nothing was offloaded, so the whole graph stays on the host:{reasons}"
+    shares = Counter(region.accelerator for region in definition.regions for _ in region.nodes)
+    shares[HOST] = sum(row.owner == HOST for row in rows)
+    return f"{count} region{'s' * (count > 1)}. Operators: {listing(f'{n} on {owner}' for owner, n in shares.items())}."
+
+
+def region_problem(whole: Problem, region: Region) -> Problem:
+    """Inputs that the host would compute are seeded."""
+    definition = alone(region)
+    names = {definition.names[each] for each in definition.inputs}
+    sizes = {var: whole.sizes[var] for var in definition.sizes}
+    return Problem(definition, sizes, {name: array for name, array in whole.given.items() if name in names})
+
+
+class Partition:
+    """A graph, divided between the host and accelerators. `ls.partition` makes one, and `explore` shows it."""
+
+    def __init__(self, definition: Definition) -> None:
+        self._definition = definition
+
+    @property
+    def regions(self) -> list[Region]:
+        """The accelerators' parts."""
+        return list(self._definition.regions)
+
+    @property
+    def report(self) -> pandas.DataFrame:
+        """A row for each operator, producers first: its `tensor`, `owner`, `reason`, `operator` and `region`."""
+        import pandas
+
+        return pandas.DataFrame(report_rows(self._definition), columns=list(Row._fields))
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        """A schedule with no steps, in which each region is one stage. `ls.auto_schedule` and `ls.tune` take it."""
+        return Schedule._of(Plan(self._definition))
+
+    def build(self, target: str | Target = "cpu") -> Kernel:
+        """The kernel of `schedule`, with the regions' code linked in."""
+        return self.schedule.build(target)
+
+    def measure_regions(
+        self,
+        target: str | Target = "cpu",
+        *,
+        sizes: Mapping[str, int] | None = None,
+        data: Mapping[str, Any] | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+    ) -> pandas.DataFrame:
+        """Times and checks each region by itself, so that a wrong result is traced to its region."""
+        import pandas
+
+        whole, rows = Problem.of(self._definition, sizes, data), []
+        for region in self.regions:
+            problem = region_problem(whole, region)
+            m = measure(problem, Plan(problem.definition), (), targets.target(target), timeout=timeout)
+            rows.append((region.name, region.accelerator, len(region.nodes), m.seconds, m.status, m.message))
+        columns = ["region", "owner", "operators", "seconds", "status", "message"]
+        return pandas.DataFrame(rows, columns=columns).set_index("region")
+
+    def __repr__(self) -> str:
+        return summary(self._definition)
+
+    def _repr_html_(self) -> str:
+        import pandas
+
+        with pandas.option_context("display.max_colwidth", None):
+            return f"<pre>{escape(repr(self))}</pre>{self.report.to_html(index=False, max_rows=60, justify='left')}"
+
+
+def partition(outputs: Source, accelerators: Accelerator | Sequence[Accelerator]) -> Partition:
+    """Gives each accelerator, in their order, the operators that it supports, and merges those into regions.
+
+    Of a schedule, only the computation and the order of its inputs are used. If nothing is offloaded, it warns.
+    """
+    devices = list(accelerators) if isinstance(accelerators, list | tuple) else [accelerators]
+    by_name = {each.name: each for each in devices if isinstance(each, Accelerator)}
+    if not devices or len(by_name) < len(devices):
+        raise DefinitionError(
+            f"partition takes an ls.Accelerator, or a list with different names, not {brief(repr(accelerators))}"
+        )
+    definition = outputs._plan.definition if isinstance(outputs, Schedule) else Definition(outputs)
+    if definition.regions:
+        raise DefinitionError("this is partitioned already; partition its outputs, with all the accelerators in a list")
+    graph, taken = OperatorGraph(definition), dict[Any, Match]()
+    turns = [Claims(graph, each, taken) for each in by_name.values()]
+    owners = {match: turn.accelerator.name for turn in turns for match in turn.matches}
+    matches = [match for node in graph.places if (match := taken.get(node) or Match(None, (node,))).root is node]
+    clusters, apart = merged(graph, matches, owners)
+    regions, counts = [], Counter[str]()
+    for cluster in clusters:
+        owner = by_name[str(cluster.owner)]
+        inside = tuple(sorted(cluster.matches, key=lambda match: graph.places[match.root]))
+        direct = None if isinstance(owner.codegen, str) else owner.codegen
+        name = f"{owner.name[:180]}_{counts[owner.name[:180]]}"
+        regions.append(Region(name, owner.name, owner._generator_name, inside, _generator=direct))
+        counts[owner.name[:180]] += 1
+    names = {node: region.name for region in regions for node in region.nodes}
+
+    def reason(node: Any) -> str:
+        if (match := taken.get(node)) is None:
+            return "; ".join(f"{turn.accelerator.name}: " * (len(turns) > 1) + turn.reason(node) for turn in turns)
+        text = f"it matches the pattern {match.pattern}" if match.pattern else f"{node.operator} is in the table"
+        if cut := apart.get(match):
+            text += f"; merging with {names[cut.producer]} would make a cycle through {cut.through.name}"
+        return text
+
+    result = Partition(with_regions(definition, regions, {node.name: reason(node) for node in graph.places}))
+    if not regions:
+        warnings.warn(repr(result), PartitionWarning, stacklevel=2)
+    return result
