@@ -418,3 +418,25 @@ def test_a_models_groups_are_listed_opened_and_put_back(user, tmp_path):
     assert user.notebook.evaluate("[s.stage for s in ex.schedule.steps if s.kind == 'pack']") == ["b"]
     user.root.get_by_role("button", name="Measure").click()
     expect(user.root.locator(".ls-status")).to_contain_text("✓")
+
+
+def test_a_partition_shows_its_owners_and_the_host_takes_steps(user):
+    user.opens("explore()")
+    user.root.get_by_role("button", name="Accelerator").click()
+    refused = user.root.locator('tr[data-tensor="conv2"]')
+    expect(refused).to_contain_text("its output is uint8")
+    expect(user.root.locator('tr[data-tensor="padded"]')).to_contain_text("s ✓")
+    owned, own = (user.root.locator(f'.ls-node[data-stage="{name}"]') for name in ("conv1_sum", "pixels"))
+    assert len({each.evaluate("node => getComputedStyle(node).backgroundColor") for each in (owned, own)}) == 2
+    owned.click()
+    expect(user.root.locator(".ls-heading")).to_have_text("Region dla_0")
+    user.looks("partition")
+    user.picks("conv2_biased")
+    expect(user.root.locator(".ls-step-list")).to_contain_text("On the host: the check of the pattern conv refused")
+    user.takes("more", "inline")
+    user.changes_state(user.root.get_by_role("button", name="Auto-schedule").click)
+    expect(user.nest).to_contain_text("conv1 = dla_0(")
+    expect(user.root.locator(".ls-status")).to_contain_text("s ✓")
+    user.notebook.command("apputils:change-theme", theme="JupyterLab Dark")
+    user.looks("partition-dark")
+    user.notebook.command("apputils:change-theme", theme="JupyterLab Light")

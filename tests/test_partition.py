@@ -1,5 +1,6 @@
 """Patterns, regions and their reasons. A partition never changes a result."""
 
+import itertools
 import pickle
 import random
 import warnings
@@ -13,6 +14,9 @@ from helpers import assert_equal, run, signed
 from loopscope import ops
 from loopscope import patterns as p
 from loopscope.accelerators import dla
+from loopscope_explorer import explore
+from loopscope_explorer.panels import draw_all
+from loopscope_explorer.state.actions import perform
 from loopscope_explorer.workloads import quantized_cnn
 from random_graphs import RandomGraph
 
@@ -243,3 +247,19 @@ def check_partition(seed):
 @pytest.mark.parametrize("seed", range(36))
 def test_random_partitions_change_no_result(seed):
     check_partition(seed)
+
+
+@pytest.mark.parametrize("operators", [["add", "multiply"], ["add", "multiply", "subtract"]])
+def test_every_panel_draws_a_partition(operators, tmp_path):
+    explore(ls.partition(example(), ls.Accelerator("dla", operators))).save(tmp_path / "tree.json")
+    ex = explore(tmp_path / "tree.json")
+    for stage in ("add", "subtract", "x"):
+        perform(ex._bench, "select", stage=stage)
+        for tab, view in zip(draw_all(ex._bench)["tab"]["names"], itertools.cycle(["c", "assembly", "diff"])):
+            perform(ex._bench, "show", tab=tab, view=view)
+            assert ex.wait() and "Unexpected" not in str(drawn := draw_all(ex._bench))
+            assert tab != "partition" or drawn["tab"]["rows"][1]["reason"] == "add is in the table"
+    ex.save_report(tmp_path / "report.html")
+    perform(ex._bench, "use_target", arch="armv7")
+    assert ex.wait() and "cannot be loaded" in draw_all(ex._bench)["toolbar"]["timing"]["detail"]
+    ex.close()

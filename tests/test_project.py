@@ -75,6 +75,8 @@ def test_the_first_notebook_runs(tmp_path):
         "docs/automatic.md",
         "docs/onnx.md",
         "docs/tuning.md",
+        "docs/accelerators.md",
+        "docs/export.md",
     ],
 )
 def test_the_manuals_examples_run_and_print_what_it_shows(page, tmp_path, monkeypatch, capsys):
