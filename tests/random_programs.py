@@ -17,6 +17,22 @@ DTYPES = ["float32"] * 4 + ["float64", "int32", "int32", "int8", "uint8", "int16
 LARGEST_EXACT = 1 << 10  # a product of two, summed a few times, still fits float32's 24 bits
 
 
+def random_step(choose, s, target, favoured=()):
+    """Kinds of step are drawn evenly, so that rare ones get a turn. `favoured` ones, or a GPU's own, come often."""
+    by_kind = defaultdict(list)
+    for option in s.options(target):
+        by_kind[kind_of(option.step)].append(option)
+    kinds = choose.sample(sorted(by_kind), len(by_kind))
+    favoured = favoured if target == "cpu" else ("bind", "shared cache_read", "shared pack", "compute_at")
+    if favoured and choose.random() < 0.5:
+        kinds.sort(key=lambda kind: kind not in favoured)
+    for kind in kinds:
+        tried = choose.sample(by_kind[kind], min(len(by_kind[kind]), 6))
+        if option := next((each for each in tried if each.refusal is None), None):
+            return s.apply(option.step)
+    return s
+
+
 def kind_of(step):
     return "shared " * (getattr(step, "scope", "") == "shared") + step.kind
 
@@ -202,31 +218,17 @@ class Program:
     def start(self):
         return ls.Schedule([each.tensor for each in self.outputs], inputs=[each.tensor for each in self.inputs])
 
-    def step(self, s, target):
-        """Kinds of step are drawn evenly, so that rare ones get their turn. On a GPU, its own kinds come often."""
-        by_kind = defaultdict(list)
-        for option in s.options(target):
-            by_kind[kind_of(option.step)].append(option)
-        kinds = self.random.sample(sorted(by_kind), len(by_kind))
-        if target != "cpu" and self.random.random() < 0.5:
-            kinds.sort(key=lambda kind: kind not in ("bind", "shared cache_read", "shared pack", "compute_at"))
-        for kind in kinds:
-            tried = self.random.sample(by_kind[kind], min(len(by_kind[kind]), 6))
-            if option := next((each for each in tried if each.refusal is None), None):
-                return s.apply(option.step)
-        return s
-
     def schedule(self, most_steps=9):
         s = self.start()
         for _ in range(self.random.randint(1, most_steps)):
-            s = self.step(s, "cpu")
+            s = random_step(self.random, s, "cpu")
         return s
 
     def gpu_schedule(self, most_steps=12):
         """A step after which the schedule would pass a GPU's limits is left out."""
         s = self.start()
         for _ in range(self.random.randint(1, most_steps)):
-            after = s.map_to_gpu() if self.random.random() < 0.1 else self.step(s, "opencl")
+            after = s.map_to_gpu() if self.random.random() < 0.1 else random_step(self.random, s, "opencl")
             with suppress(ls.BuildError):
                 after.map_to_gpu().source("opencl")
                 s = after

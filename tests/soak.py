@@ -1,9 +1,10 @@
-"""The property test of `test_random_schedules.py`, at length: `python tests/soak.py cpu [count] [first seed]`.
+"""The property tests, at length: `python tests/soak.py KIND [count] [first seed] [processes]`.
 
-Every fifth schedule also runs under AddressSanitizer. With `opencl`, the schedules are for a GPU; run that under
-`oclgrind --data-races` too. With `rules-cpu` or `rules-opencl`, graphs of library operators get random implementations
-and knobs. With `partitions`, random graphs get random accelerators.
-It prints the share of schedules that have each kind of step.
+cpu                      random formulas and steps; every fifth also under AddressSanitizer
+opencl                   the same for a GPU; run it under `oclgrind --data-races` too
+library                  random steps on graphs of every library operator
+rules-cpu, rules-opencl  larger graphs, by random implementations and knobs
+partitions               random graphs with random accelerators
 """
 
 import sys
@@ -14,9 +15,11 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import loopscope as ls
 from gpu_cases import random_case
 from loopscope.schedule.step import STEP_TYPES
 from random_graphs import check_rules
+from random_library import check_library
 from random_programs import kind_of
 from test_partition import check_partition
 from test_random_schedules import check_kept, check_sanitized, check_values
@@ -41,30 +44,41 @@ def on_gpu(seed, target):
 
 
 def try_seed(target, seed):
+    """The kinds of step and the operators that it had, and its failure."""
+    told = True
     try:
         with tempfile.TemporaryDirectory() as folder:
-            if target == "partitions":
+            if target == "library":
+                schedule, told = check_library(seed)
+            elif target == "partitions":
                 schedule = check_partition(seed)
             elif target.startswith("rules-"):
                 schedule = check_rules(seed, target.removeprefix("rules-"), Path(folder))
             else:
                 schedule = on_cpu(seed, Path(folder)) if target == "cpu" else on_gpu(seed, target)
-        return set(map(kind_of, schedule.steps)), None
+        operators = {each.tag.operator for each in schedule._plan.definition.computed if each.tag}
+        return set(map(kind_of, schedule.steps)), operators if told else None, None
     except Exception:
-        return set(), f"seed {seed}: {traceback.format_exc(limit=-3)[-1200:]}"
+        return set(), set(), f"seed {seed}: {traceback.format_exc(limit=-3)[-1200:]}"
 
 
-def main(target="cpu", count=5000, first=0):
+def main(target="cpu", count=5000, first=0, processes=None):
     kinds, failures = Counter(dict.fromkeys(set(STEP_TYPES) - {"bind"}, 0)), 0
-    with ProcessPoolExecutor() as pool:
-        for used, failure in pool.map(partial(try_seed, target), range(first, first + count), chunksize=5):
+    operators, unchecked = Counter(dict.fromkeys(ls.ops.__all__, 0)), 0
+    with ProcessPoolExecutor(processes) as pool:
+        for used, called, failure in pool.map(partial(try_seed, target), range(first, first + count), chunksize=8):
             kinds.update(used)
+            operators.update(called or ())
+            unchecked += called is None
             if failure:
                 failures += 1
                 print(failure, flush=True)
-    print(", ".join(f"{kind} {kinds[kind] / count:.0%}" for kind in sorted(kinds)))
+    print(", ".join(f"{kind} {kinds[kind] / count:.1%}" for kind in sorted(kinds)))
+    if target == "library":
+        rarest, times = operators.most_common()[-1]
+        print(f"The rarest operator is {rarest}, in {times}. For {unchecked}, the reference could not tell.")
     print(f"{count} schedules, {failures} failures")
-    return failures > 0 or (target == "cpu" and min(kinds.values()) < 0.05 * count)
+    return failures > 0 or (target in ("cpu", "library") and min(kinds.values()) < 0.05 * count)
 
 
 if __name__ == "__main__":

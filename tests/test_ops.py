@@ -168,6 +168,7 @@ def test_inner_stages_take_the_name_of_their_call():
         (lambda x: ops.clip(x, x), "is an attribute"),
         (lambda x: ops.pad(x, [(1, 1)]), "for each axis"),
         (lambda x: ops.pad(x, [(1, 1)] * 2, 3, "edge"), "no value"),
+        (lambda x: ops.sign(tensor(3, dtype="bool")), "has no sign"),
         (lambda x: ops.squeeze(x, 0), "is not 1"),
         (lambda x: ops.lrn(x, 2.5), "whole number"),
         (lambda x: ops.gelu(x, "fast"), "'none' or 'tanh'"),

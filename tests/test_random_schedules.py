@@ -6,6 +6,7 @@ import loopscope as ls
 from helpers import assert_equal, require, run
 from loopscope.checking.trial import Trial
 from loopscope.schedule.step import STEP_TYPES
+from random_library import SCHEDULES_OF_A_GRAPH, check_library
 from random_programs import Program
 from sanitizer import COMPILER, run_sanitized
 
@@ -72,3 +73,8 @@ def test_an_option_is_refused_exactly_when_its_step_is(seed):
             schedule.apply(option.step)
         assert str(refusal.value) == option.refusal
         assert 2 <= len(option.refusal.splitlines()) <= 6
+
+
+@pytest.mark.parametrize("number", range(len(ls.ops.__all__)), ids=ls.ops.__all__)
+def test_random_steps_on_each_operator(number):
+    check_library(number * SCHEDULES_OF_A_GRAPH)
