@@ -12,7 +12,7 @@ from helpers import matmul, require, signed
 from loopscope import ops
 from loopscope.accelerators import dla
 from loopscope.runtime import architectures
-from loopscope_explorer.bench.models import light_model
+from loopscope_explorer.models import light_model
 from loopscope_explorer.workloads import quantized_cnn, tuned_matmul
 from random_graphs import RandomGraph
 from random_programs import Program
@@ -182,7 +182,7 @@ def test_each_architecture_has_its_own_vectors(arch, lanes, tmp_path, monkeypatc
 
 def test_code_for_another_machine_names_both(tmp_path):
     here, target, s = architectures.here(), ls.target("cpu", arch=FOREIGN), ls.Schedule(matmul(2, 3, 4))
-    assert ls.target("cpu", arch=here) == ls.target("cpu")
+    assert s.measure(ls.target("cpu", arch=here), repeats=1).correct
     for attempt in (s.build, s.measure, lambda target: ls.tune(s, target, 1)):
         with pytest.raises(ls.BuildError, match=f"for {FOREIGN} cannot be loaded on this machine, which is {here}"):
             attempt(target)
@@ -203,3 +203,16 @@ def test_random_schedules_compile_without_a_warning(tmp_path):
     for compiler in ("gcc", "clang"):
         result = make(tmp_path, STRICT, f"CC={require(shutil.which(compiler), compiler)}")
         assert result.returncode == 0, result.stderr
+
+
+def test_make_leaves_the_users_own_tests_and_libraries_alone(tmp_path):
+    mine = ["sanity_check.c", "sanity_check", "libsanity.a"]
+    for name in mine:
+        (tmp_path / name).write_text("mine")
+    ls.Schedule(matmul(2, 3, 4)).export(tmp_path, ls.target("cpu", arch=architectures.here()))
+    assert make(tmp_path, "-j2", "check").returncode == make(tmp_path, "clean").returncode == 0
+    assert [(tmp_path / name).read_text() for name in mine] == ["mine"] * 3
+    assert "native" not in make(tmp_path, "-n").stdout
+    (tmp_path / "libother.a").touch()
+    with pytest.raises(ls.FileError, match="make would replace it"):
+        ls.Schedule(matmul(2, 3, 4)).export(tmp_path, name="other")

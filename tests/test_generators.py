@@ -1,5 +1,6 @@
 """A team's own code generator: linked, checked, and blamed by name when it is at fault."""
 
+import os
 import shutil
 import subprocess
 
@@ -10,6 +11,7 @@ from helpers import assert_equal, require, signed
 from loopscope import ops
 from loopscope.runtime import architectures
 from loopscope.runtime.compiler import bundled_zig
+from loopscope_explorer import explore
 from test_export import STRICT, make
 
 A = ls.placeholder((ls.var("n"), 3), name="A")
@@ -53,6 +55,9 @@ def test_a_library_is_linked_and_exported(tmp_path):
     assert split.schedule.measure(sizes={"n": 9}, repeats=1).correct
     result = make(split.schedule.export(tmp_path / "out"), "check", STRICT)
     assert "kernel: correct" in result.stdout, result.stderr
+    os.replace(library(tmp_path / "newer", "-Dwhile=if"), tmp_path / "vendor's $lib #1" / "libnegate.a")
+    assert "FAILED" in make(tmp_path / "out", "check", STRICT).stdout
+    assert not split.schedule.measure(sizes={"n": 9}, repeats=1).correct
 
 
 def test_a_library_for_another_machine_names_both(tmp_path):
@@ -86,6 +91,9 @@ def test_a_failure_that_the_code_reports_is_an_error(tmp_path):
     split = offloaded(calling("return 7;"))
     with pytest.raises(ls.LoopscopeError, match="region npu_0 reported a failure"):
         split.build()(signed(2, 3))
+    assert split.measure_regions(sizes={"n": 2}).loc["npu_0", "status"] == "crashed"
+    with pytest.raises(ls.BuildError, match="npu_0 is crashed"):
+        ls.tune(split.schedule, seconds=1)
     assert "returned an error" in make(split.schedule.export(tmp_path), "check").stdout
 
 
@@ -123,3 +131,36 @@ def test_hostile_names_stay_text(tmp_path):
     s = ls.partition(ls.compute((9,), lambda in0: ops.softmax(x, name="tmp0")[1, in0], "int"), device).schedule
     result = make(s.export(tmp_path), "check", STRICT)
     assert "kernel: correct" in result.stdout, result.stderr
+
+
+def test_two_drivers_of_one_name_do_not_silently_become_one(tmp_path):
+    for name, driver in (("one", NEGATE), ("two", NEGATE.replace("-a[n]", "0 - a[n]"))):
+        offloaded(calling(files=[("npu.c", driver)])).schedule.export(tmp_path, name=name)
+    assert make(tmp_path, "check", STRICT).stdout.count("correct") == 2
+    (tmp_path / "main.c").write_text(
+        '#include "one.h"\n#include "two.h"\nint main(void) { return one(0, 0, 0) + two(0, 0, 0); }'
+    )
+    linking = subprocess.run(["cc", "main.c", "libone.a", "libtwo.a"], cwd=tmp_path, capture_output=True, text=True)
+    assert linking.returncode and "negate" in linking.stderr
+
+
+def test_each_region_gets_its_own_sizes_in_brackets():
+    n, m = ls.var("n"), ls.var("m")
+    copying = calling("__builtin_memcpy({b}, {a}, {count} * sizeof(float));")
+    outputs = [
+        ops.abs(ls.placeholder((n, 8))),
+        ops.softmax(ls.placeholder((m, n))),
+        ops.identity(ls.placeholder(m + 2)),
+    ]
+    split = ls.partition(
+        outputs, [ls.Accelerator("a", ["softmax"]), ls.Accelerator("b", ["identity"], codegen=copying)]
+    )
+    assert list(split.measure_regions(sizes={"n": 3, "m": 5})["status"]) == ["ok", "ok"]
+
+
+def test_the_explorer_measures_an_edited_generator_anew():
+    ex = explore(offloaded(calling(files=[("npu.c", NEGATE)])), sizes={"n": 4})
+    assert ex.wait() and ex.timings["correct"].all()
+    ex.schedule = offloaded(calling(files=[("npu.c", NEGATE.replace("-a", "a"))])).schedule
+    assert ex.wait() and list(ex.timings.query("kind == 'schedule'")["status"]) == ["wrong"]
+    ex.close()

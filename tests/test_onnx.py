@@ -14,7 +14,7 @@ import loopscope.onnx
 from helpers import assert_equal, require, signed
 from loopscope.onnx import backend
 from loopscope.runtime.gpu import devices
-from loopscope_explorer.bench.models import in_onnxruntime, light_model
+from loopscope_explorer.models import in_onnxruntime, light_model
 
 # What may be refused, by the words of the refusal. The manual lists the same.
 REFUSALS = ("the dtypes are", "training mode", "not a tensor", "in dispute")

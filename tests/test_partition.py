@@ -83,6 +83,7 @@ def test_a_pad_that_the_hardware_cannot_do_stays_outside_the_match():
     ("outputs", "tensor", "reason"),
     [
         (lambda: ops.requantize(layer(groups=2), 1), "S", "generator dla refused: the hardware has no grouped"),
+        (lambda: ops.power(ls.placeholder((3,)), ls.constant(2.0), "P"), "P", "this power counts as a compute, since"),
         (lambda: ops.relu(layer()), "S", "stopped matching here: it needs requantize or bias_add next, and it is read"),
         (lambda: [ops.requantize(s := layer(), 1), s], "S", "stopped matching at S: it is an output"),
         (lambda: ops.add(ops.requantize(s := layer(), 1), s, "A"), "S", "stopped matching at S: A reads it too"),
@@ -187,6 +188,7 @@ def test_the_host_is_tuned_around_its_regions():
         (lambda: ls.Pattern("any", p.wildcard()), "no operator"),
         (lambda: p.operator("conv2d", strides=2), "no attribute strides"),
         (lambda: p.operator("relu", X), "not part of a pattern"),
+        (lambda: ls.partition(example(), ls.Accelerator("a", {"add": lambda _: (False, "no")})), "must return True"),
         (lambda: ls.partition(example(), "dla"), "takes an ls.Accelerator"),
         (lambda: ls.partition(example(), ls.Accelerator("a", {"add": lambda node: 1 / 0})), "check of add fails on"),
     ],
@@ -263,3 +265,32 @@ def test_every_panel_draws_a_partition(operators, tmp_path):
     perform(ex._bench, "use_target", arch="armv7")
     assert ex.wait() and "cannot be loaded" in draw_all(ex._bench)["toolbar"]["timing"]["detail"]
     ex.close()
+
+
+def test_attributes_match_by_their_meaning():
+    n, image = ls.var("n"), ls.placeholder((1, 2, 6, 6))
+    for result, attributes, matches in [
+        (ops.max_pool2d(image, 3, 1, (1, 2, 1, 2)), {"padding": (1, 2), "kernel": (3, 3)}, True),
+        (ops.softmax(image, 3), {"axis": -1}, True),
+        (ops.reshape(ls.placeholder((n, 2, 4)), (n, 8)), {"shape": (n, 8)}, True),
+        (ops.reshape(ls.placeholder((64,)), (8, 8)), {"shape": (8,)}, False),
+    ]:
+        pattern = ls.Pattern("it", p.operator(result.tag.operator, **attributes))
+        split = ls.partition(ops.relu(result), ls.Accelerator("a", ["relu"], [pattern]))
+        assert len(split.regions[0].nodes) == 1 + matches
+
+
+def test_a_users_operator_is_kept_by_its_formulas(tmp_path, monkeypatch):
+    @ls.operator(reference=lambda x, unread: x + x)
+    def doubled(x, unread=None):
+        return ls.compute(x.shape, lambda i, j: x[i, j] + x[i, j])
+
+    later = ops.relu(X)
+    result = ops.add(ops.add(doubled(X, later), doubled(Y)), later)
+    s = ls.partition(result, ls.Accelerator("a", ["doubled", "add"])).schedule
+    s.save(tmp_path / "s.json")
+    script = {}
+    exec(s.to_python(), script)
+    monkeypatch.delitem(ls.ir.operators._OPERATORS, "doubled")
+    for each in (s, script["schedule"], ls.load(tmp_path / "s.json")):
+        assert "a_0(" in str(each.lower()) and each.measure(repeats=1).correct

@@ -1,4 +1,4 @@
-// The page: five panels, each redrawn when its trait, the selection or its part of the page's own state changes.
+// The page: six panels, each redrawn when its trait, the selection or its part of the page's own state changes.
 
 const TABS = {
   timings: ["Timings", timingsTab],
@@ -24,7 +24,7 @@ function tabPanel(data, ui) {
   ];
 }
 
-const PANELS = { toolbar: toolbarPanel, dag: dagPanel, code: codePanel, steps: stepsPanel, tab: tabPanel };
+const PANELS = { toolbar: toolbarPanel, exercise: exercisePanel, dag: dagPanel, code: codePanel, steps: stepsPanel, tab: tabPanel };
 const SHOWN_IN = { exporting: "toolbar", preview: "code", pointed: "steps", sweepFirst: "tab", sweepSecond: "tab" };
 const PATIENCE_MS = 60_000; // a request to a kernel that has gone is never answered
 

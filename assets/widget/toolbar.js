@@ -32,16 +32,16 @@ function toolbarPanel(data, ui) {
   const target = data.targets.findIndex(({ current }) => current);
   const advice = data.targets[target]?.advice;
   const trouble = data.timing && !["good", "busy"].includes(data.timing.tone) && { text: data.timing.detail, error: data.timing.tone === "bad" };
-  const travel = (label, action, step) =>
-    button(label, () => ui.act(action), { "aria-disabled": !step, title: step ? `${action} ${step}` : null });
+  const travel = (sign, name, step) =>
+    button([sign, h("span", { class: "ls-roomy" }, ` ${name}`)], () => ui.act(name.toLowerCase()), { "aria-disabled": !step, "aria-label": name, title: step ? `${name} ${step}` : name });
   return [
     h("div", { class: "ls-row", "data-state": data.state },
       button("☰", () => ui.act("switch", { session: null }), { title: "Gallery", "aria-label": "Gallery" }),
       data.whole && button("↩", () => ui.act("leave_group"), { title: `Back to ${data.whole}`, "aria-label": "Back to the whole" }),
       h("b", { class: "ls-title", title: data.title }, data.title),
       choice("Target", target, targets, (place) => ui.act("use_target", data.targets[place].choice), { class: "ls-target", title: data.targets[target]?.label }),
-      travel("↶ Undo", "undo", data.undo),
-      travel("↷ Redo", "redo", data.redo),
+      travel("↶", "Undo", data.undo),
+      travel("↷", "Redo", data.redo),
       button("Auto-schedule", () => ui.act("auto_schedule"), { title: "Schedule by rules, as a new branch of the history", disabled: Boolean(data.errand) }),
       button("Tune", () => ui.act("tune"), { title: "Search for a faster schedule, from this one", disabled: Boolean(data.errand) }),
       exportMenu(ui),

@@ -23,6 +23,10 @@ class BuildError(LoopscopeError):
     """A kernel cannot be built for the target."""
 
 
+class RegionFailed(LoopscopeError):
+    """An accelerator's code reported a failure."""
+
+
 class FileError(LoopscopeError):
     """A file cannot be read or written."""
 

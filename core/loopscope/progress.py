@@ -19,8 +19,9 @@ def bar(label: str, total: float | None, **options: Any) -> Any:
 
 
 def is_watched() -> bool:
-    """Work on another thread, such as the explorer's, reports in its own way."""
-    return threading.current_thread() is threading.main_thread() and sys.stderr is not None
+    """A log has no use for a bar. Work on another thread, such as the explorer's, reports in its own way."""
+    shown = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+    return shown and threading.current_thread() is threading.main_thread()
 
 
 @contextmanager

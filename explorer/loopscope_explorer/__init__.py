@@ -3,14 +3,25 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+_ON_FIRST_USE = {
+    "Exercise": ".exercises.exercise",
+    "Grade": ".exercises.exercise",
+    "Explorer": ".explorer",
+    "explore": ".explorer",
+}
+
 if TYPE_CHECKING:
+    from . import course, goals
+    from .exercises.exercise import Exercise, Grade
     from .explorer import Explorer, explore
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in __all__:
+        if name in ("course", "goals"):
+            return import_module(f".{name}", __name__)
+        if name not in _ON_FIRST_USE:
             raise AttributeError(f"module 'loopscope_explorer' has no attribute {name!r}")
-        return getattr(import_module(".explorer", __name__), name)
+        return getattr(import_module(_ON_FIRST_USE[name], __name__), name)
 
 
-__all__ = ["Explorer", "explore"]
+__all__ = ["Exercise", "Explorer", "Grade", "course", "explore", "goals"]

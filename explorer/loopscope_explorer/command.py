@@ -17,7 +17,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="command")
     opening = commands.add_parser(
         "lab",
-        help="open JupyterLab on the first notebook",
+        help="open JupyterLab on the course",
         epilog="Other options, such as --no-browser or --port 9000, go to JupyterLab.",
         allow_abbrev=False,
     )
@@ -51,6 +51,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 return shell.tune(options)
             case "export":
                 return shell.export(options)
+            case "grade":
+                return shell.grade(options)
             case "bench":
                 if unknown := [suite for suite in options.suites if suite not in bench.SUITES]:
                     parser.error(f"there is no suite {unknown[0]}; choose from {', '.join(bench.SUITES)}")

@@ -16,6 +16,7 @@ from loopscope.runtime.deadline import DEFAULT_TIMEOUT
 from loopscope.runtime.measuring import check_timeout
 from loopscope.tuning.cluster import Cluster
 
+from .exercises.exercise import Exercise
 from .opening import as_schedule
 from .report import report_html
 from .state.measurements import Clock
@@ -118,13 +119,16 @@ def _same_computation(session: Session, schedule: ls.Schedule) -> bool:
     ours = session.history.root.schedule
     if ours._plan.definition is schedule._plan.definition:
         return True
+    regions = zip(ours._plan.definition.regions, schedule._plan.definition.regions, strict=False)
+    if any(a._generator is not b._generator and b._generator for a, b in regions):  # a cell may have changed one
+        return False
     return bool(
         ours._encoded(Arrays(inline=True))["definition"] == schedule._encoded(Arrays(inline=True))["definition"]
     )
 
 
 def explore(
-    source: ls.Tensor | Sequence[ls.Tensor] | ls.Schedule | ls.Partition | PathLike | None = None,
+    source: ls.Tensor | Sequence[ls.Tensor] | ls.Schedule | ls.Partition | Exercise | PathLike | None = None,
     target: str | ls.Target = "cpu",
     baseline: Callable[..., Any] | bool | None = None,
     *,
@@ -134,7 +138,7 @@ def explore(
     executor: Any = None,
     records: PathLike | None = None,
 ) -> Explorer:
-    """Opens the explorer on a tensor, schedule, partition, saved file or ONNX model, or with no argument on a gallery.
+    """Opens the explorer on a tensor, schedule, partition, exercise, saved file or ONNX model, or else on a gallery.
 
     `baseline` is a function of the input arrays that returns the outputs, or False for none. By default it is
     NumPy, where NumPy has a natural way. `timeout` limits each measurement, in seconds. With `executor`, a
@@ -148,6 +152,8 @@ def explore(
     if isinstance(source, str | os.PathLike):
         bench.open(load_session(source, bench.target, sizes, data, baseline))
         bench.options["tab"] = "groups" if bench.session.is_model else "timings"
+    elif isinstance(source, Exercise):
+        bench.open(Session.of_exercise(source, bench.target, data, baseline))
     elif source is not None:
         bench.open(Session(as_schedule(source), bench.target, sizes, data, baseline))
     return Explorer(bench)

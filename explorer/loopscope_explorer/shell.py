@@ -1,10 +1,11 @@
-"""`loopscope tune` and `loopscope export`."""
+"""`loopscope tune`, `export` and `grade`."""
 
 import argparse
 import re
 import shlex
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ from loopscope.graph.fusion import with_batch_of_one
 from loopscope.tuning.cluster import connect
 from loopscope.units import format_seconds
 
+from .exercises.grading import grade_folder
 from .opening import open_computation
 
 _INTERRUPTED = 130
@@ -48,6 +50,12 @@ def add_commands(commands: Any) -> None:
     exporting.add_argument("-o", "--out", type=Path, metavar="FOLDER", help="default: the function's name")
     exporting.add_argument("--arch", help="aarch64, armv7 or x86-64 (default: this machine's)")
     exporting.add_argument("--name", help="of the function (default: from the file's name)")
+    grading = commands.add_parser(
+        "grade", help="check a folder of saved schedules against an exercise, and write a CSV"
+    )
+    grading.add_argument("exercise", help="a name from the course, or a saved exercise")
+    grading.add_argument("folder", type=Path, help="with saved schedules or histories, also in its subfolders")
+    grading.add_argument("-o", "--out", type=Path, default=Path("grades.csv"), help="default: %(default)s")
 
 
 def _opened(options: argparse.Namespace) -> tuple[ls.Schedule, Any]:
@@ -115,4 +123,11 @@ def export(options: argparse.Namespace) -> int:
             s = ls.auto_schedule(s, target, sizes=sizes, records=records if tuned else None)
     folder = s.export(options.out or name, target, name, sizes=sizes or None)
     print(f"Exported {name}, scheduled {how}, to {folder}. `make check` there tests and times it.")
+    return 0
+
+
+def grade(options: argparse.Namespace) -> int:
+    rows = grade_folder(options.exercise, options.folder, options.out)
+    counts = ", ".join(f"{count} {status}" for status, count in Counter(row["status"] for row in rows).most_common())
+    print(f"Checked {len(rows)} file{'s' * (len(rows) > 1)}: {counts}. The table is in {options.out}.")
     return 0

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from loopscope import Measurement
@@ -47,14 +48,16 @@ def timing_rows(session: Session) -> list[dict[str, Any]]:
     return rows
 
 
-def timings_csv(session: Session) -> bytes:
+def as_csv(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> bytes:
     """With a BOM, for Excel. Text that a spreadsheet would run as a formula gets a leading quote."""
+
+    def inert(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
     stream = io.StringIO()
-    writer = csv.writer(stream)
-    writer.writerow(COLUMNS)
-    for row in timing_rows(session):
-        writer.writerow(
-            f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
-            for value in row.values()
-        )
-    return stream.getvalue().encode("utf-8-sig")
+    csv.writer(stream).writerows([map(inert, columns), *([inert(row.get(e, "")) for e in columns] for row in rows)])
+    return stream.getvalue().encode("utf-8-sig", "replace")
+
+
+def timings_csv(session: Session) -> bytes:
+    return as_csv(COLUMNS, timing_rows(session))

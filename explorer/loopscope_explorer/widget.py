@@ -19,6 +19,7 @@ class Page(anywidget.AnyWidget):
     _esm = resources.script()
     _css = resources.stylesheet()
     toolbar = traitlets.Dict().tag(sync=True)
+    exercise = traitlets.Dict().tag(sync=True)
     dag = traitlets.Dict().tag(sync=True)
     code = traitlets.Dict().tag(sync=True)
     steps = traitlets.Dict().tag(sync=True)

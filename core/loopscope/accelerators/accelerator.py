@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from ..codegen.external import Generator, find_generator
+from ..codegen.external import Generator, find_generator, is_bundled
 from ..errors import DefinitionError, brief, listing
 from ..ir.offloading import Operation, operator_name
 from ..ir.operators import Operator
@@ -55,7 +55,8 @@ class Accelerator:
         if isinstance(self.codegen, str):
             return self.codegen
         own = getattr(self.codegen, "__name__", type(self.codegen).__name__)
-        return own if own.isidentifier() else self.name
+        own = own if own.isidentifier() else self.name
+        return f"my_{own}" if is_bundled(own) else own
 
     def __repr__(self) -> str:
         patterns = listing(each.name for each in self.patterns)

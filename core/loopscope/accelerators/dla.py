@@ -94,6 +94,8 @@ def _descriptor(match: Match) -> dict[str, Any]:
     linked = all(b.inputs[0] is a.tensor for a, b in zip(match.nodes, match.nodes[1:], strict=False))
     if w is None or operators != chain or not linked:
         raise _Unsupported(f"the hardware has no command for {' + '.join(operators)} by itself")
+    inside = {node.tensor for node in match}
+    _need(not any(inside.intersection(node.inputs[1:]) for node in match), "weights and a bias must be in memory")
     _need({x.dtype, w.dtype, match.root.dtype} == {"int8"}, "the hardware's images, weights and results are int8")
     _need(all(isinstance(n, int) for n in w.shape), f"the shape of {w.label} must be fixed")
     _need(math.prod(w.shape[1:]) <= _FILTER_BYTES, f"a filter must fit the chip's {_FILTER_BYTES:,} bytes")

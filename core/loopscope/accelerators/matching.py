@@ -7,6 +7,7 @@ import numpy as np
 
 from ..errors import DefinitionError, brief
 from ..ir.definition import Definition
+from ..ir.expr import Expr
 from ..ir.offloading import COMPUTE, Match, Operation
 from ..ir.operators import operator_of, parts_of
 from ..ir.tensor import Tensor
@@ -24,6 +25,7 @@ class OperatorGraph:
 
     def __init__(self, definition: Definition) -> None:
         self.definition, self.constants = definition, set(definition.constants)
+        self.remarks: dict[Operation, str] = {}
         read_by: dict[Tensor, list[Tensor]] = {}
         for tensor in definition.computed:
             for source in tensor.sources:
@@ -31,10 +33,19 @@ class OperatorGraph:
         nodes, inner, ends = list[Operation](), set[Tensor](), {*definition.inputs, *definition.outputs}
         for tensor in (each for each in reversed(definition.computed) if each not in inner):
             tag, parts = tensor.tag, set(parts_of(tensor))
-            whole = parts.isdisjoint(ends) and all(e in parts or e is tensor for p in parts for e in read_by.get(p, ()))
-            is_call = tag and whole and all(each in definition.names for each in tag.inputs) and operator_of(tensor)
-            nodes.append(Operation(tag.operator if tag and is_call else COMPUTE, tensor, definition))
-            inner |= parts if is_call else set()
+            read = {source for each in (*parts, tensor) for source in each.sources}
+            if not parts.isdisjoint(ends) or any(
+                e not in parts and e is not tensor for p in parts for e in read_by.get(p, ())
+            ):
+                fault = "one of its inner stages is used elsewhere"
+            elif tag and not read.issuperset(tag.inputs):
+                fault = "its formula does not read one of its arguments"
+            else:
+                fault = "" if operator_of(tensor) else "that operator is not defined here"
+            nodes.append(Operation(tag.operator if tag and not fault else COMPUTE, tensor, definition))
+            inner |= set() if fault else parts
+            if tag and fault:
+                self.remarks[nodes[-1]] = f" (this {tag.operator} counts as a compute, since {fault})"
         self.nodes = {node.tensor: node for node in reversed(nodes)}
         self.places = {node: place for place, node in enumerate(self.nodes.values())}
         self.producers: dict[Operation, list[Operation]] = {}
@@ -56,6 +67,10 @@ def _verdict(check: Callable[[Any], Any] | None, argument: Any, whose: str) -> s
     """The refusal, if there is one."""
     try:
         verdict = True if check is None else check(argument)
+        if isinstance(verdict, Expr):
+            return f"the check of {whose} refused: it needs {verdict}, which is known only at run time"
+        if not isinstance(verdict, bool | np.bool_ | str | None):
+            raise TypeError(f"it must return True, False or a text, not {brief(repr(verdict))}")
     except Exception as error:  # a check is the user's own code
         nodes = argument.nodes if isinstance(argument, Match) else [argument]
         raise DefinitionError(f"the check of {whose} fails on {nodes[-1]}: {type(error).__name__}: {error}") from error
@@ -63,14 +78,20 @@ def _verdict(check: Callable[[Any], Any] | None, argument: Any, whose: str) -> s
         return f"the check of {whose} refused: {verdict}"
     if verdict is None:
         return f"the check of {whose} refused: it returned None, and True would accept"
-    return None if np.all(verdict) else f"the check of {whose} refused"
+    return None if verdict else f"the check of {whose} refused"
 
 
-def _same_attribute(first: Any, second: Any) -> bool:
-    """One number stands for the same on every axis, as in `stride=1`."""
-    a, b = (each if isinstance(each, tuple) else (each,) for each in (first, second))
-    a, b = (a * len(b), b) if len(a) == 1 else (a, b * len(a)) if len(b) == 1 else (a, b)
-    return len(a) == len(b) and all(type(x == y) is bool and x == y for x, y in zip(a, b, strict=True))
+def _plain(node: Operation, key: str, value: Any) -> Any:
+    """An attribute in the one form of all that mean the same."""
+    rank = node.inputs[0].ndim if node.inputs else 0
+    if key in ("kernel", "stride", "dilation", "padding") and isinstance(value, int | tuple) and rank > 2:
+        values = value if isinstance(value, tuple) else (value,) * (rank - 2)
+        return values * 2 if key == "padding" and len(values) == rank - 2 else values
+    if key == "axis" and isinstance(value, int) and rank:
+        return value % rank
+    return (
+        tuple(_plain(node, key, each) for each in value) if isinstance(value, tuple) else getattr(value, "node", value)
+    )
 
 
 class Claims:
@@ -167,7 +188,7 @@ class Claims:
         if len(choice.parts) > len(node.inputs):
             return f"it needs {len(choice.parts)} tensors, and {node.operator} was given {len(node.inputs)}"
         for key, wanted in choice.attributes.items():
-            if not _same_attribute(found := node.arguments.get(key), wanted):
+            if _plain(node, key, found := node.arguments.get(key)) != _plain(node, key, wanted):
                 return f"it needs {key}={wanted!r}, and that is {brief(repr(found))}"
         return None
 

@@ -151,15 +151,16 @@ def partition(outputs: Source, accelerators: Accelerator | Sequence[Accelerator]
     for cluster in clusters:
         owner = by_name[str(cluster.owner)]
         inside = tuple(sorted(cluster.matches, key=lambda match: graph.places[match.root]))
-        direct = None if isinstance(owner.codegen, str) else owner.codegen
         name = f"{owner.name[:180]}_{counts[owner.name[:180]]}"
-        regions.append(Region(name, owner.name, owner._generator_name, inside, _generator=direct))
+        regions.append(Region(name, owner.name, owner._generator_name, inside, _generator=owner._generator))
         counts[owner.name[:180]] += 1
     names = {node: region.name for region in regions for node in region.nodes}
 
     def reason(node: Any) -> str:
         if (match := taken.get(node)) is None:
-            return "; ".join(f"{turn.accelerator.name}: " * (len(turns) > 1) + turn.reason(node) for turn in turns)
+            return "; ".join(
+                f"{turn.accelerator.name}: " * (len(turns) > 1) + turn.reason(node) for turn in turns
+            ) + graph.remarks.get(node, "")
         text = f"it matches the pattern {match.pattern}" if match.pattern else f"{node.operator} is in the table"
         if cut := apart.get(match):
             text += f"; merging with {names[cut.producer]} would make a cycle through {cut.through.name}"

@@ -15,10 +15,12 @@ from ..errors import BuildError, DefinitionError, LoopscopeError, brief, listing
 from ..files import PathLike, as_path
 from ..ir import dtypes
 from ..ir.definition import Definition
+from ..ir.expr import index_expr
 from ..ir.index import product
 from ..ir.nest import Buffer, Program, Root
-from ..ir.offloading import COMPUTE, Operation, Region
+from ..ir.offloading import Operation, Region, by_formulas
 from ..ir.operators import operator_of
+from ..ir.printing import ATOM
 from ..ir.tensor import Tensor, as_extent, checked_name
 from ..lower.build import build_nest
 from ..lower.memory import MemoryPlan
@@ -44,6 +46,10 @@ def register_codegen(name: str, generator: AnyGenerator) -> AnyGenerator:
         raise DefinitionError(f"a generator is a function from a region to ls.Code, not {brief(repr(generator))}")
     _REGISTERED[name] = generator
     return generator
+
+
+def is_bundled(name: str) -> bool:
+    return name in _BUNDLED
 
 
 def find_generator(name: str) -> Generator:
@@ -117,12 +123,11 @@ class Code:
 
     def integer(self, extent: Any) -> str:
         """An extent of a shape as a C expression, whether it is an int or depends on sizes."""
-        index = as_extent(extent)
-        return self._writer.index(index) if index.constant is not None else f"({self._writer.index(index)})"
+        return self._writer.indices.index(as_extent(extent)).at(ATOM)
 
     def count(self, tensor: Tensor | Operation) -> str:
         """The number of a tensor's elements, as a C expression."""
-        return self._writer.index(product(map(as_extent, tensor.shape)))
+        return self.integer(index_expr(product(map(as_extent, tensor.shape))))
 
     def add_file(self, name: str, text: str) -> None:
         """Adds a header to include, or a C file to compile and link. Regions may add the same one."""
@@ -132,7 +137,7 @@ class Code:
 
     def add_library(self, library: PathLike) -> None:
         """Links a library, given by its name, such as "m", or by the path of its file."""
-        if isinstance(library, str) and re.fullmatch(r"\w[\w+-]*", library, re.ASCII):
+        if isinstance(library, str) and re.fullmatch(r"(?!.*\.(a|o|so|dylib|lib|dll)\b)\w[\w+.-]*", library, re.ASCII):
             self._libraries[library] = None
         elif (path := as_path(library)).is_file():
             self._libraries[str(path.absolute())] = None
@@ -197,8 +202,8 @@ class Externals:
 
 def _generated(region: Region) -> Code:
     try:
-        if unknown := [node for node in region.nodes if node.operator != COMPUTE and not operator_of(node.tensor)]:
-            raise BuildError(f"{unknown[0].name} is not what an operator {unknown[0].operator} gives here; define it")
+        # A file may name an operator that is not defined here, or is not what it claims.
+        region = by_formulas(region, lambda node: operator_of(node.tensor) is None)
         code = (region._generator or find_generator(region.codegen))(region)
         if not isinstance(code, Code) or code._region is not region:
             raise BuildError(f"it must return ls.Code(region), not {brief(repr(code))}")

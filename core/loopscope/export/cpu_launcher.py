@@ -1,11 +1,14 @@
 """The exported functions for the CPU, around the generated `ls_run`."""
 
+import hashlib
+import re
 import shlex
 from functools import partial
 
 from ..codegen.kernel import KernelWriter
 from ..codegen.names import comment, string
 from ..codegen.text import function, signature
+from ..errors import BuildError
 from ..ir.index import as_index
 from ..ir.nest import PARALLEL, For, Program, statements
 from ..ir.rewrite import Substitution
@@ -94,6 +97,9 @@ class CpuLauncher(Launcher):
             declarations.append(f"#ifndef LS_THREADS\n#define LS_THREADS {threads}\n#endif")
             ending.append('#include "loopscope_pool.h"')
             files["loopscope_pool.h"] = compiler.bundled_source("loopscope_pool.h")
+        if marks := self._marks.values():
+            needs = f"static const char *const ls_needs[] __attribute__((used)) = {{&{', &'.join(marks)}}};"
+            declarations.append(f"extern const char {', '.join(marks)};\n{needs}")
         unused = [f"(void){self.names[size]};" for size in self.sizes if size not in self._stated.variables]
         stated = [*unused, f"return {self.writer.index(self._stated)};"]
         public = [
@@ -106,14 +112,30 @@ class CpuLauncher(Launcher):
         )
         return files | {f"{self.name}.c": f"{story}\n\n{_EXPECTED_WARNINGS}\n\n{source}"}
 
+    @property
+    def _marks(self) -> dict[str, str]:
+        """A symbol for each source that a generator added, named for its content.
+
+        The export asks for them. So a driver that two exports bring is linked once, and two that differ are a
+        linker's error, where else the first would silently serve both.
+        """
+        added = {name: text for name, (text, _) in self.writer.externals.files.items() if not name.startswith("ls_")}
+        headers = "".join(text for name, text in sorted(added.items()) if name.endswith(".h"))
+        digests = {name: hashlib.sha256((name + text + headers).encode()).hexdigest() for name, text in added.items()}
+        return {name: f"ls_file_{digest[:16]}" for name, digest in digests.items() if name.endswith(".c")}
+
     def _region_files(self) -> dict[str, str]:
         externals = self.writer.externals
         linking.check_libraries(externals, self.target.arch or architectures.here())
-        if not self.target.arch:  # a board's code may need the board's headers
+        if not self.target.is_foreign:  # a board's code may need the board's headers
             linking.check_sources(compiler.toolchain().compiler, externals, None)
         files = {name: text for name, (text, _) in externals.files.items()}
-        if externals.libraries:
-            files["libraries.mk"] = f"{self.name}_LIBS = {for_make(shlex.join(externals.link_options))}\n"
+        if used := [name for name, text in files.items() if re.search(rf"\b{self.name}\s*\(", text)]:
+            raise BuildError(f"{used[0]} has a function {self.name} of its own; choose another name for the export")
+        files |= {name: f"{files[name]}\nconst char {mark} = 0;\n" for name, mark in self._marks.items()}
+        if externals.libraries:  # one may have changed, so the test is always linked again
+            options = for_make(shlex.join(externals.link_options))
+            files["libraries.mk"] = f"{self.name}_LIBS = {options}\n{self.name}_check: FORCE\n"
         return {f"{self.name}_regions/{name}": text for name, text in files.items()}
 
     def _pool(self) -> list[str]:

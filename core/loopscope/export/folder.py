@@ -46,6 +46,9 @@ def write_into(directory: Path, name: str, files: Mapping[str, bytes]) -> None:
     for path in (directory / file for file in files):
         if path.exists() and not _is_ours(path):
             raise FileError(f"{path} exists and was not written by Loopscope; move it, or export to another folder")
+    built = (directory / each for each in (f"lib{name}.a", f"{name}.o", f"{name}.inc", f"{name}_check"))
+    if not (directory / f"{name}_check.c").exists() and (theirs_now := [path for path in built if path.exists()]):
+        raise FileError(f"{theirs_now[0]} exists, and make would replace it; choose another name or folder")
     others = [
         p.name.removesuffix("_check.c") for p in directory.glob("*_check.c") if p.name not in files and _is_ours(p)
     ]

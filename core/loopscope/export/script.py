@@ -17,7 +17,7 @@ from ..ir.definition import Definition, fresh_name
 from ..ir.expr import Expr
 from ..ir.index import Clamp, Index, Opaque, Var
 from ..ir.nodes import Cast, Const, Load, Node, Op, Reduce, walk
-from ..ir.offloading import encode_regions
+from ..ir.offloading import by_formulas, encode_regions
 from ..ir.operators import called_again, is_whole_call, parts_of
 from ..ir.printing import ATOM, UNARY, Text, ValuePrinter, call
 from ..ir.reads import to_index
@@ -41,7 +41,9 @@ def python_script(definition: Definition, steps: Sequence[Step]) -> str:
             lines += writer.computed(tensor) if tensor in computed else [writer.given(tensor)]
     outputs, inputs = (", ".join(writer.names[t] for t in group) for group in (definition.outputs, definition.inputs))
     outputs = outputs if len(definition.outputs) == 1 else f"[{outputs}]"
-    regions = encode_regions(definition)
+    regions = encode_regions(
+        definition, (by_formulas(e, lambda node: node.tensor not in calls) for e in definition.regions)
+    )
     lines += ["", f"regions = {pprint.pformat(regions, width=110, sort_dicts=False)}"] * bool(regions)
     lines += ["", f"schedule = ls.Schedule({outputs}, inputs=[{inputs}]{', regions=regions' * bool(regions)})"]
     lines += [f"schedule = schedule.{step}" for step in steps]

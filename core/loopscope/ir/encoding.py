@@ -37,21 +37,23 @@ from .tensor import Tag, Tensor, as_extent, checked_name
 
 def encode_definition(definition: Definition, arrays: Arrays) -> dict[str, Any]:
     names, computed, tensors = definition.names, set(definition.computed), []
+    written: set[Tensor] = set()  # an argument that a call never reads may be missing, or come later
     for tensor in definition.tensors:
         encoder = _Encoder(names)
         entry: dict[str, Any] = {"name": names[tensor], "dtype": tensor.dtype}
         entry["shape"] = [encoder.index(extent) for extent in tensor.extents]
         if tensor in computed:
             entry |= encoder.formula(tensor)
-            if (tag := tensor.tag) and all(each in names for each in tag.inputs):
+            if (tag := tensor.tag) and written.issuperset(tag.inputs):
                 inputs = [names[each] for each in tag.inputs]
                 entry["tag"] = {"operator": tag.operator, "inputs": inputs, "attributes": encoder.attributes(tag)}
                 entry["tag"] |= {"lists": dict(tag.lists)} if tag.lists else {}
         elif tensor.data is not None and tensor in definition.constants:
             entry["data"] = arrays.encode(tensor.data)
         tensors.append(entry)
+        written.add(tensor)
     inputs, outputs = ([names[tensor] for tensor in group] for group in (definition.inputs, definition.outputs))
-    partition = {"regions": encode_regions(definition), "reasons": definition.reasons}
+    partition = {"regions": encode_regions(definition, definition.regions), "reasons": definition.reasons}
     return {"inputs": inputs, "outputs": outputs, "tensors": tensors} | {k: v for k, v in partition.items() if v}
 
 

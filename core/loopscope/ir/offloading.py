@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import difflib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -129,7 +129,7 @@ class Region:
     matches: tuple[Match, ...]
     inputs: tuple[Tensor, ...] = ()
     outputs: tuple[Tensor, ...] = ()
-    _generator: Callable[..., Any] | None = field(default=None)  # if it was passed directly, and not by its name
+    _generator: Callable[..., Any] | None = field(default=None)  # None if it came from a file, which has only its name
 
     @cached_property
     def nodes(self) -> tuple[Operation, ...]:
@@ -211,10 +211,24 @@ def alone(region: Region) -> Definition:
     """The region as a computation of its own."""
     whole = region._whole
     inputs = [each for each in region.inputs if each not in whole.constants]
-    return with_regions(Definition(region.outputs, inputs, whole.names), [region], {})
+    part = Definition(region.outputs, inputs, whole.names)
+    matches = tuple(Match(e.pattern, tuple(replace(node, _definition=part) for node in e)) for e in region.matches)
+    return with_regions(part, [replace(region, matches=matches)], {})
 
 
-def encode_regions(definition: Definition) -> list[dict[str, Any]]:
+def by_formulas(region: Region, chosen: Callable[[Operation], bool]) -> Region:
+    """With a "compute" for each stage of the chosen calls."""
+
+    def nodes(node: Operation) -> list[Operation]:
+        apart = node.operator != COMPUTE and chosen(node)
+        return [Operation(COMPUTE, each, node._definition) for each in node._tensors] if apart else [node]
+
+    return replace(
+        region, matches=tuple(Match(e.pattern, tuple(n for node in e for n in nodes(node))) for e in region.matches)
+    )
+
+
+def encode_regions(definition: Definition, regions: Iterable[Region]) -> list[dict[str, Any]]:
     """A generator is named and its C is left out, so that a file holds no code."""
 
     def encoded(match: Match) -> dict[str, Any]:
@@ -222,7 +236,7 @@ def encode_regions(definition: Definition) -> list[dict[str, Any]]:
 
     return [
         {"name": e.name, "accelerator": e.accelerator, "codegen": e.codegen, "matches": [*map(encoded, e.matches)]}
-        for e in definition.regions
+        for e in regions
     ]
 
 

@@ -52,7 +52,7 @@ def _quantize(node: Node) -> Tensor:
     dtype = dtype_of(code, "its output") if code else given.dtype if given else "uint8"
     if given and given.dtype != dtype:
         raise DefinitionError(f"its output_dtype is {dtype}, but its zero point is {given.dtype}")
-    x = ops.cast(node[0], "float32") if node[0].dtype == "int32" else node[0]
+    x, scale = (ops.cast(each, "float32") if each.dtype == "int32" else each for each in (node[0], scale))
     return ops.quantize(x, scale, zero_point, dtype, axis)
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from ..checking.arithmetic import GPU_ULPS
 from ..checking.trial import Verdict
 from ..documents import Arrays
-from ..errors import ArgumentError, LoopscopeError, listing
+from ..errors import ArgumentError, LoopscopeError, RegionFailed, listing
 from ..ir.definition import Definition, Sizes, concrete
 from ..ir.encoding import decode_definition, encode_definition
 from ..ir.nodes import Reduce, walk
@@ -177,6 +177,8 @@ def attempt(
         return Measurement(stop.status, late if stop.status == "timeout" else "stopped on request", target.device)
     except Crashed as crash:
         return Measurement("crashed", f"the kernel ended the process that ran it ({crash})", target.device)
+    except RegionFailed as failure:
+        return Measurement("crashed", str(failure), target.device)
     except MemoryError:
         return Measurement("crashed", "the machine ran out of memory; use smaller sizes", target.device)
 
@@ -262,7 +264,7 @@ def measure_baseline(
     On a CUDA device it is cuBLAS, for a matrix product. Other GPU work has no baseline of its own.
     """
     with_cublas = target.kind == "cuda" and target.gpu.is_gpu and cublas.applies(problem.definition)
-    if target.arch or not (target.kind == "cpu" or with_cublas):
+    if target.is_foreign or not (target.kind == "cpu" or with_cublas):
         return None
 
     def work(worker: Worker, deadline: Deadline) -> Measurement | None:

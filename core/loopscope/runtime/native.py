@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..checking.trial import UNWRITTEN
-from ..errors import LoopscopeError
+from ..errors import RegionFailed
 from ..lower.memory import ALIGNMENT
 
 
@@ -87,6 +87,6 @@ class Library:
         addresses = (ctypes.c_void_p * len(buffers))(*map(_address, buffers))
         numbers = (ctypes.c_int64 * len(sizes))(*sizes)
         if failed := self._call(self._entry, addresses, numbers, threads, _address(workspace), times):
-            raise LoopscopeError(
+            raise RegionFailed(
                 f"the code of the region {failed.decode()} reported a failure; the outputs are not valid"
             )

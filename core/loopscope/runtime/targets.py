@@ -32,7 +32,7 @@ class Hardware:
 class Target:
     """A device, and how to use it. Make one with `ls.target`. `number` counts the devices of its kind from 0.
 
-    `arch` is None for this machine's own architecture.
+    With an `arch`, it is a typical machine of that kind, and without, this very one.
     """
 
     kind: str
@@ -49,7 +49,8 @@ class Target:
             return Hardware(self.gpu.name, self.gpu.name, _GPU_VECTOR_BYTES, 0, 0)
         if self.arch:
             typical = ARCHITECTURES[self.arch]
-            return Hardware(self.arch, self.arch, typical.vector_bytes, typical.registers, typical.cache_bytes)
+            name = self.arch if self.is_foreign else f"{machine.cpu_name()} as any {self.arch}"
+            return Hardware(name, self.arch, typical.vector_bytes, typical.registers, typical.cache_bytes)
         levels, width = machine.data_caches(), self.vector_bytes
         registers = 32 if width == 64 or architectures.here() == "aarch64" else 16
         return Hardware(machine.cpu_name(), machine.model(), width, registers, levels[min(1, len(levels) - 1)].bytes)
@@ -69,8 +70,12 @@ class Target:
 
         return ARCHITECTURES[self.arch].has_fma if self.arch else toolchain().has_fma
 
+    @property
+    def is_foreign(self) -> bool:
+        return self.arch not in (None, architectures.here())
+
     def require_here(self) -> None:
-        if self.arch:
+        if self.is_foreign:
             raise BuildError(
                 f"code for {self.arch} cannot be loaded on this machine, which is {architectures.here()}.\n"
                 "Export it, and `make check` runs it there or under qemu; or leave arch= out to run it here."
@@ -82,7 +87,7 @@ class Target:
 
     @property
     def uses_all_cores(self) -> bool:
-        return self.threads == (_BOARD_CORES if self.arch else machine.usable_cores()) > 1
+        return self.threads == (_BOARD_CORES if self.is_foreign else machine.usable_cores()) > 1
 
     @property
     def gpu(self) -> Device:
@@ -127,14 +132,14 @@ def target(
         raise BuildError('threads= and arch= are for the target "cpu", and device= for "opencl" and "cuda"')
     if kind != "cpu":
         return Target(kind, 1, 0 if device is None else _device_number(kind, device))
-    foreign = (
-        None if arch is None or architectures.checked(arch) == architectures.here() else architectures.checked(arch)
-    )
+    arch = None if arch is None else architectures.checked(arch)
     if threads is None:
-        threads = _BOARD_CORES if foreign else min(machine.usable_cores(), limits.THREADS)
+        threads = (
+            _BOARD_CORES if arch not in (None, architectures.here()) else min(machine.usable_cores(), limits.THREADS)
+        )
     if isinstance(threads, bool) or not isinstance(threads, int | np.integer) or not 1 <= threads <= limits.THREADS:
         raise BuildError(f"threads= must be a whole number from 1 to {limits.THREADS}, not {threads!r}")
-    return Target(kind, int(threads), arch=foreign)
+    return Target(kind, int(threads), arch=arch)
 
 
 def _device_number(kind: str, wanted: Any) -> int:

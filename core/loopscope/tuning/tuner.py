@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..accelerators.partitioning import region_problem
 from ..errors import ArgumentError, BuildError, brief
 from ..files import PathLike
 from ..graph.automatic import Graph, Source
@@ -20,8 +21,9 @@ from ..graph.records import Key, Records
 from ..progress import ticking
 from ..runtime import targets
 from ..runtime.deadline import Following
-from ..runtime.measuring import Problem
+from ..runtime.measuring import Problem, measure
 from ..runtime.targets import Target
+from ..schedule.plan import Plan
 from ..scheduling import Schedule
 from .search import Search, Trial
 from .spaces import Template
@@ -174,11 +176,23 @@ class Tuner:
             self._graph = Graph(given, chosen, self._problem.named_sizes)
             if not self._graph.groups:
                 raise ArgumentError("accelerators compute all of this, so the host has nothing to tune")
+            if executor is None:
+                self._check_regions()
             self._closing = opened.pop_all()
         self._start = given if given.steps else None
         self._template, self._seed, self._guided = template, int(seed), search == "guided"
         self._stop, self._on_trial = Following(cancel), on_trial
         self.result = TuneResult(self._graph)
+
+    def _check_regions(self) -> None:
+        """The host's groups are tuned by themselves, so no trial would run the accelerators' code."""
+        for region in self._problem.definition.regions:
+            problem = region_problem(self._problem, region)
+            m = measure(problem, Plan(problem.definition), (), self._graph.target, repeats=1)
+            if m.status in ("wrong", "crashed"):
+                raise BuildError(
+                    f"the region {region.name} is {m.status}, so there is nothing to tune around: {m.message}"
+                )
 
     def run(self, seconds: float) -> TuneResult:
         graph = self._graph

@@ -44,7 +44,7 @@ def figures() -> Iterator[Figure]:
 def _resnet(target: ls.Target) -> Iterator[Figure]:
     import loopscope.onnx
 
-    from .models import in_onnxruntime, light_model
+    from ..models import in_onnxruntime, light_model
 
     model = light_model("ResNet-50")
     with tempfile.TemporaryDirectory() as folder:

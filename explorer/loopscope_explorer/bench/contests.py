@@ -35,7 +35,7 @@ def _onnxruntime(nodes: str, inputs: list[np.ndarray], out: np.ndarray) -> Run:
     """The inputs after the first become constant weights, which onnxruntime packs beforehand."""
     import onnx
 
-    from .models import in_onnxruntime
+    from ..models import in_onnxruntime
 
     graph = f"g (float{list(inputs[0].shape)} x0) => (float{list(out.shape)} y) {{ {nodes} }}"
     model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> {graph}')

@@ -45,7 +45,7 @@ def figures() -> Iterator[Figure]:
     if importlib.util.find_spec("onnxruntime"):
         from loopscope.onnx import load
 
-        from .models import light_model
+        from ..models import light_model
 
         schedules["SqueezeNet"] = lambda target: ls.auto_schedule(load(light_model("SqueezeNet")), target)
     for title, schedule in schedules.items():

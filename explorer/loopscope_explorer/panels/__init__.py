@@ -10,6 +10,7 @@ from . import (
     cache,
     code,
     dag,
+    exercise,
     gallery,
     groups,
     history,
@@ -25,6 +26,7 @@ from . import (
 )
 
 Panel = Callable[[Workbench], dict[str, Any]]
+_PANELS = {"code": code.view, "steps": steps.view, "dag": dag.view, "exercise": exercise.view, "toolbar": toolbar.view}
 _EVERYWHERE: dict[str, Panel] = {
     "timings": timings.view,
     "history": history.view,
@@ -44,11 +46,11 @@ _GPU_TABS = _EVERYWHERE | {"launch": launch.view}
 def draw_all(bench: Workbench) -> dict[str, dict[str, Any]]:
     """The data for each part of the page. Of the tabs, only the open one is drawn."""
     if bench.active is None:
-        return {"toolbar": {"gallery": _drawn(gallery.view, bench)}, "dag": {}, "code": {}, "steps": {}, "tab": {}}
+        return {name: {} for name in (*_PANELS, "tab")} | {"toolbar": {"gallery": _drawn(gallery.view, bench)}}
     kind, notice = bench.active.target.kind, bench.active.notice
     tabs = (
         _EVERYWHERE
-        if bench.active.target.remote or bench.active.target.arch
+        if bench.active.target.remote or bench.active.target.is_foreign
         else _CPU_TABS
         if kind == "cpu"
         else _GPU_TABS
@@ -56,8 +58,7 @@ def draw_all(bench: Workbench) -> dict[str, dict[str, Any]]:
     definition = bench.active.problem.definition
     tabs = {"partition": partition.view} | tabs if definition.regions or definition.reasons else tabs
     tab = bench.options["tab"] if bench.options["tab"] in tabs else "timings"
-    panels = {"code": code.view, "steps": steps.view, "dag": dag.view, "tab": tabs[tab], "toolbar": toolbar.view}
-    drawn = {name: _drawn(panel, bench) for name, panel in panels.items()}
+    drawn = {name: _drawn(panel, bench) for name, panel in (_PANELS | {"tab": tabs[tab]}).items()}
     drawn["tab"] |= {"name": tab, "names": list(tabs)}
     drawn["code"] |= {"name": bench.options["view"], "kind": kind}
     if notice:

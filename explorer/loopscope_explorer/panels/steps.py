@@ -1,6 +1,7 @@
 """The steps for the selection, refused ones included, and the hints."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from loopscope import Region, Target
@@ -24,7 +25,7 @@ def view(bench: Workbench) -> dict[str, Any]:
     stage, loops = session.selection
     return {
         "selection": {"stage": stage, "loops": list(loops)},
-        "hints": _hints(session, session.current, session.target),
+        "hints": [] if session.exercise else _hints(session, session.current, session.target),  # it has its own
         **_menu(session, session.current, session.selection, session.target),
     }
 
@@ -77,6 +78,8 @@ def _menu(session: Session, state: State, selection: Selection, target: Target) 
     else:
         heading, steps = f"Stage `{stage}`", options.for_target(options.stage_steps(plan, stage), gpu)
         about = f"On the host: {reason}." if (reason := plan.definition.reasons.get(stage)) else None
+    # A column of a shared copy lies in one bank, unless its rows are padded.
+    steps += [replace(each, pad=1) for each in steps if isinstance(each, CacheRead) and each.scope == "shared"]
     groups: dict[str, dict[str, Any]] = {}
     for step in steps:
         title, label = _labels(step, stage, loops)
@@ -126,9 +129,8 @@ def _labels(step: Step, stage: str, loops: tuple[str, ...]) -> tuple[str, str]:
         case Absorb():
             return "absorb", step.producer
         case CacheRead() | Pack():
-            return step.kind + ", shared" * (
-                step.scope == "shared"
-            ), step.source if step.stage == stage else f"for {step.stage}"
+            title = step.kind + ", shared" * (step.scope == "shared") + ", padded" * bool(step.pad)
+            return title, step.source if step.stage == stage else f"for {step.stage}"
         case Bind():
             return "bind to", step.axis
         case CacheWrite():

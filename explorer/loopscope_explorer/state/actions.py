@@ -215,5 +215,19 @@ def open_example(bench: Workbench, name: str) -> None:
 
 
 @_action()
+def hint(bench: Workbench) -> None:
+    if exercise := bench.session.exercise:
+        bench.session.hints_shown = min(bench.session.hints_shown + 1, len(exercise.hints))
+
+
+@_action()
+def solve(bench: Workbench) -> None:
+    session = bench.session
+    if session.exercise and session.exercise.solution:
+        session.go(session.history.follow(session.history.root, session.exercise.solution.steps))
+        session.current.name = session.current.name or "solution"
+
+
+@_action()
 def switch(bench: Workbench, session: int | None) -> None:
     bench.active = None if session is None else bench.sessions[session]

@@ -14,6 +14,7 @@ from loopscope.schedule.plan import Plan
 from loopscope.schedule.step import Step
 from loopscope.tuning.tuner import TuneResult
 
+from ..exercises.exercise import Exercise
 from .background import Job
 from .history import History, State, factors_of, replayable, with_factor
 from .sweeps import Sweep
@@ -89,11 +90,20 @@ class Session:
         self.tuning: Tuning | None = None
         self.is_model = False  # then its groups are timed, and the whole only on request
         self.name = ""
+        self.exercise: Exercise | None = None
+        self.hints_shown = 0
         self.whole: Session | None = None  # of which this is a group
         self.parts: dict[str, Session] = {}  # the groups that were opened, by their keys
         # As in a `Record`, None stands for the baseline.
         self.again: set[State | None] = set()  # asked to be measured once more
         self.retried: set[State | None] = set()  # measured once more because the machine was busy
+
+    @classmethod
+    def of_exercise(cls, exercise: Exercise, target: Target, data: Any, baseline: Callable[..., Any] | bool) -> Session:
+        own = target if exercise.target == "cpu" or target.kind != "cpu" else Target(exercise.target, 1)
+        session = cls(exercise.start, own, exercise.sizes, data, baseline)
+        session.exercise = exercise
+        return session
 
     @property
     def current(self) -> State:

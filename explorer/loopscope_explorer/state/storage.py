@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import asdict
 from typing import Any
 
@@ -13,12 +14,15 @@ from loopscope.ir.definition import concrete
 from loopscope.schedule.step import step_from_dict
 from loopscope.scheduling import FORMAT_VERSION as SCHEDULE_VERSION
 
+from ..exercises.exercise import FORMAT_VERSION as EXERCISE_VERSION
+from ..exercises.exercise import Exercise
 from ..opening import open_computation
 from .history import factors_of
 from .session import Session
 from .sweeps import Sweep
 
 FORMAT_VERSION = 1
+_VERSIONS = {"history": FORMAT_VERSION, "schedule": SCHEDULE_VERSION}
 
 
 def _text(value: Any) -> str:
@@ -64,6 +68,7 @@ def save_session(session: Session, path: PathLike) -> None:
             }
             for sweep in session.sweeps
         ],
+        "exercise": session.exercise and session.exercise._encoded(),
         "sizes": session.problem.named_sizes,
         "data": {name: arrays.encode(array) for name, array in session.problem.given.items()},
         "definition": session.history.root.schedule._encoded(arrays)["definition"],
@@ -72,13 +77,17 @@ def save_session(session: Session, path: PathLike) -> None:
 
 
 def load_session(path: PathLike, target: Target, sizes: Any, data: Any, baseline: Callable[..., Any] | bool) -> Session:
-    """From a history, a schedule or a model. Saved timings do not hold for other sizes or data, and are left out."""
+    """From a history, schedule, exercise or model. With other sizes or data, saved timings are left out."""
     if as_path(path).suffix.lower() == ".onnx":
         return _model_session(path, target, sizes, data, baseline)
-    kind, content, arrays = read_document(path, {"history": FORMAT_VERSION, "schedule": SCHEDULE_VERSION})
+    kind, content, arrays = read_document(path, _VERSIONS | {"exercise": EXERCISE_VERSION})
     as_saved = kind == "history" and sizes is None and data is None
     with reading(path):
         schedule = Schedule._decoded({"steps": [], **content}, arrays)
+        is_exercise = kind == "exercise" or (kind == "history" and content.get("exercise"))
+        exercise = Exercise._decoded(content["exercise"], schedule) if is_exercise else None
+        if exercise and kind == "exercise":
+            return Session.of_exercise(exercise, target, data, baseline)
         if as_saved:
             definition = schedule._plan.definition
             sizes, inputs = content["sizes"], {definition.names[tensor]: tensor for tensor in definition.inputs}
@@ -87,13 +96,31 @@ def load_session(path: PathLike, target: Target, sizes: Any, data: Any, baseline
                 name: arrays.decode(entry, concrete(inputs[name].extents, bound), inputs[name].dtype)
                 for name, entry in content["data"].items()
             }
-    session = Session(schedule, target, sizes, data, baseline)
+    with reading(path) if as_saved else nullcontext():
+        session = Session(schedule, target, sizes, data, baseline)
+    session.exercise = exercise
     with reading(path):
         if kind == "history":
             _restore_tree(session, content)
         if as_saved:
             _restore_timings(session, content)
     return session
+
+
+def saved_schedule(path: PathLike) -> Schedule:
+    """A saved schedule, or the current state of a saved history. Its other branches are not replayed."""
+    kind, content, arrays = read_document(path, _VERSIONS)
+    with reading(path):
+        if kind == "history":
+            content["steps"], number = [], content["current"]
+            while number != 0:
+                state = content["states"][number]
+                if not 0 <= state["parent"] < number:
+                    raise ValueError(f"state {number} has the parent {state['parent']}")
+                content["steps"].append(state["step"])
+                number = state["parent"]
+            content["steps"].reverse()
+        return Schedule._decoded(content, arrays)
 
 
 def _model_session(path: PathLike, target: Target, sizes: Any, data: Any, baseline: Any) -> Session:

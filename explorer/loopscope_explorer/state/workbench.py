@@ -54,6 +54,8 @@ class Workbench:
         self.active = session
         if session.problem.definition.reasons and len(session.history.states) == 1:
             self.options["tab"] = "partition"
+        if session.exercise and session.target.kind != "cpu":
+            self.options["tab"] = "launch"
 
     def tell(self, notice: Notice | None) -> None:
         if self.active:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 
 FILES = {"AlexNet": "bvlc_alexnet", "SqueezeNet": "squeezenet", "ResNet-50": "resnet50"}
 
@@ -35,6 +34,8 @@ def light_model(name: str, seed: int = 0) -> onnx.ModelProto:
 
 def in_onnxruntime(model: onnx.ModelProto, image: np.ndarray, out: np.ndarray) -> Callable[[], Any]:
     """On one thread, with all its graph optimizations, and writing straight into `out`."""
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])

@@ -1,0 +1,125 @@
+"""What goals are judged by. Each is a count, or a fixed model, so it is the same on every machine."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+from loopscope import Schedule, Target
+from loopscope.analysis.cache_model import simulate
+from loopscope.analysis.counting import Occurrence, occurrences
+from loopscope.analysis.launches import WarpAccess, warp_accesses
+from loopscope.analysis.work import StageWork, stage_work
+from loopscope.ir.definition import Sizes, concrete
+from loopscope.ir.index import ONE, Var
+from loopscope.ir.nest import PARALLEL, VECTORIZED, WIDENED, For, Program
+from loopscope.ir.nodes import Load, loads
+from loopscope.lower.build import build_nest
+from loopscope.runtime.gpu.building import gpu_writer
+from loopscope.runtime.machine import CacheLevel
+from loopscope.schedule.plan import Plan
+
+CACHE = CacheLevel("L1", 32 << 10, 8, 64)
+_VECTOR_BYTES, _REGISTER_BYTES, _FEWEST_LANES = 32, 16 * 32, 4
+_TYPICAL_GPU = Target("cuda", 1, number=1 << 20)  # no machine has this one, so the typical limits apply
+
+
+class Counts:
+    def __init__(self, schedule: Schedule, sizes: Sizes) -> None:
+        self.schedule, self.sizes = schedule, sizes
+
+    def _length(self, *loops: For) -> int:
+        return math.prod(concrete((loop.var.extent for loop in loops), self.sizes))
+
+    def _stores(self, program: Program) -> Iterator[tuple[Occurrence, int]]:
+        """Each store that runs at every call, and how often."""
+        found = (each for root in program.roots if not root.once for each in occurrences(root.body))
+        return ((each, each.runs(self.sizes).value) for each in found)
+
+    @cached_property
+    def work(self) -> dict[str, StageWork]:
+        return stage_work(self.schedule._plan, self.schedule._program, self.sizes)
+
+    @property
+    def scratch_bytes(self) -> int:
+        return sum(each.scratch_bytes for each in self.work.values())
+
+    @property
+    def recomputation(self) -> tuple[float, str]:
+        """The worst stage's, and its name. Copies compute nothing."""
+        plan = self.schedule._plan
+        own = set(Plan(plan.definition).stages)
+        return max((each.recomputation, name) for name, each in self.work.items() if name in own)
+
+    @property
+    def nests(self) -> int:
+        return sum(not root.once for root in self.schedule._program.roots)
+
+    @property
+    def extents(self) -> tuple[int, ...]:
+        plan = self.schedule._plan
+        return concrete((loop.var.extent for loop in plan.placed[plan.outputs[-1]].loops), self.sizes)
+
+    @cached_property
+    def miss_share(self) -> float:
+        """Of the accesses that the nest with no steps makes, so that a schedule gains nothing by adding some."""
+        plain = self._stores(build_nest(Plan(self.schedule._plan.definition)))
+        accesses = sum(runs * (len(loads(each.store.value)) + 1) for each, runs in plain)
+        return simulate(self.schedule._program, self.sizes, _VECTOR_BYTES, [CACHE]).misses(0) / max(accesses, 1)
+
+    def _share(self, holds: Callable[[Occurrence], bool]) -> float:
+        """Of the stores that are run. Starting or finishing a sum does not count."""
+        found = [(holds(e), n) for e, n in self._stores(self.schedule._program) if e.store.role in ("value", "update")]
+        return sum(runs for held, runs in found if held) / max(sum(runs for _, runs in found), 1)
+
+    @property
+    def in_order(self) -> float:
+        def holds(each: Occurrence) -> bool:
+            running = [loop.var for loop in each.loops if loop.var.extent != ONE]
+            return not running or _is_contiguous(each, running[-1])
+
+        return self._share(holds)
+
+    @property
+    def in_vectors(self) -> float:
+        def holds(each: Occurrence) -> bool:
+            wide = (loop for loop in each.loops if loop.kind == VECTORIZED and self._length(loop) >= _FEWEST_LANES)
+            return any(_is_contiguous(each, loop.var) for loop in wide)
+
+        return self._share(holds)
+
+    def in_tasks(self, tasks: int) -> float:
+        return self._share(lambda each: any(e.kind == PARALLEL and self._length(e) >= tasks for e in each.loops))
+
+    @property
+    def reuse(self) -> float:
+        """Terms of sums for each element that is loaded or stored for them, if registers hold one unrolled step."""
+        terms = moved = 0.0
+        for each, runs in self._stores(self.schedule._program):
+            store, step = each.store, list(each.loops)
+            while any(loop.kind not in WIDENED and loop.var.extent != ONE for loop in step):
+                step.pop(0)
+
+            def distinct(access: Load, step: list[For] = step) -> int:
+                return self._length(*(loop for loop in step if loop.var in access.source.offset(access.indices).loops))
+
+            if store.role == "update":
+                own = store.buffer.offset(store.indices).loops <= {loop.var for loop in step}
+                in_registers = own and store.buffer.bytes.range[1] <= _REGISTER_BYTES
+                elements = sum(map(distinct, loads(store.value))) + 2 * distinct(store.target) * (not in_registers)
+                terms, moved = terms + runs, moved + elements * runs / max(self._length(*step), 1)
+            elif store.role == "merge":
+                moved += 2 * runs
+        return terms / moved if moved else 0.0
+
+    @cached_property
+    def on_gpu(self) -> tuple[list[WarpAccess], int]:
+        """The first warp's accesses in each launch, and the fewest threads that a block has."""
+        launches = gpu_writer(self.schedule._program, _TYPICAL_GPU).launches
+        accesses = [access for each in launches for access in warp_accesses(each, self.sizes)]
+        return accesses, min((math.prod(each.shape.block) for each in launches), default=0)
+
+
+def _is_contiguous(occurrence: Occurrence, loop: Var) -> bool:
+    accesses = loads(occurrence.store.value, occurrence.store.target)
+    slopes = (each.source.offset(each.indices).slope(loop) for each in accesses)
+    return all(slope is not None and slope.constant in (0, 1) for slope in slopes)

@@ -1,0 +1,154 @@
+"""An exercise, and the verdict on an attempt at it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from html import escape
+from typing import Any, NamedTuple
+
+import loopscope as ls
+from loopscope import ArgumentError, Schedule
+from loopscope.documents import Arrays, read_document, reading, write_document
+from loopscope.errors import brief
+from loopscope.files import PathLike
+from loopscope.graph.automatic import without_steps
+from loopscope.graph.records import described
+from loopscope.graph.transfer import Recipe
+from loopscope.ir.encoding import structure_of
+from loopscope.schedule.step import step_from_dict
+
+from .. import goals as known_goals
+from ..goals import Goal
+from ..opening import as_schedule
+from .counts import Counts
+
+FORMAT_VERSION = 1
+
+
+class Outcome(NamedTuple):
+    goal: str
+    met: bool
+    found: str
+
+
+class OtherComputation(ArgumentError):
+    pass
+
+
+@dataclass(frozen=True, repr=False)
+class Grade:
+    """`outcomes` has a triple for each graded goal: its text, whether it is `met`, and what was `found`."""
+
+    outcomes: tuple[Outcome, ...]
+
+    @property
+    def passed(self) -> bool:
+        """Whether every graded goal is met."""
+        return all(each.met for each in self.outcomes)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        lines = [f"{'✓' if met else '✗'} {goal}: {found}" for goal, met, found in self.outcomes]
+        return "\n".join(["Passed." if self.passed else "Not yet.", *lines])
+
+
+class Exercise:
+    """A computation to schedule, with goals from `loopscope_explorer.goals`. `explore(exercise)` opens it.
+
+    `start` is a tensor or a schedule. `hints` are revealed one at a time. `solution` is a schedule, or a function from
+    the start to one, and must meet the goals. `target` is where the explorer opens. `sizes` fix any symbolic ones.
+    """
+
+    def __init__(
+        self,
+        title: str,
+        start: ls.Tensor | Sequence[ls.Tensor] | Schedule | ls.Partition,
+        goals: Sequence[Goal],
+        *,
+        task: str = "",
+        hints: Sequence[str] = (),
+        solution: Schedule | Callable[[Schedule], Schedule] | None = None,
+        target: str = "cpu",
+        sizes: Mapping[str, int] | None = None,
+    ) -> None:
+        if not isinstance(hints, list | tuple) or not all(isinstance(each, str) for each in (title, task, *hints)):
+            raise ArgumentError("an exercise's title and task are texts, and its hints a list of texts")
+        given: Sequence[Any] = goals if isinstance(goals, list | tuple) else [goals]
+        if not all(isinstance(each, Goal) for each in given) or not any(each.judge for each in given):
+            raise ArgumentError("an exercise needs a list of goals, such as [goals.no_scratch()], and not only advice")
+        self.title, self.task, self.hints = title, task, tuple(hints)
+        self.goals: tuple[Goal, ...] = tuple(given)
+        self.start, self.target = as_schedule(start), ls.target(target).kind
+        self._sizes = self.start._plan.definition.bind_sizes(sizes, {})
+        self.sizes = {var.name: value for var, value in self._sizes.items()}
+        self.solution = solution(self.start) if callable(solution) else solution
+        if solution is not None and not (grade := self.check(self.solution)):
+            raise ArgumentError(f"the solution of {brief(title)} misses a goal:\n{grade}")
+        self.solution = self.solution and _on(self.start, self.solution)
+
+    @cached_property
+    def _structure(self) -> str:
+        return structure_of(self.start._plan.definition, with_data=True)
+
+    def check(self, schedule: Schedule | None) -> Grade:
+        """Judges a schedule of this computation, whatever its tensors are called. It takes no timing."""
+        if not isinstance(schedule, Schedule):
+            raise ArgumentError(f"an exercise checks a Schedule, such as ex.schedule, not {brief(repr(schedule))}")
+        ours, theirs = self.start._plan.definition, schedule._plan.definition
+        if theirs is not ours and structure_of(theirs, with_data=True) != self._structure:
+            wanted, found = (brief(" of ".join(described(each)), 100) for each in (ours, theirs))
+            other = "other formulas or constants" if wanted == found else f"{found}, and not {wanted}"
+            raise OtherComputation(f"it schedules another computation than the exercise's: {other}")
+        counts = Counts(schedule, self._sizes)
+        return Grade(tuple(Outcome(goal.text, *goal.judge(counts)) for goal in self.goals if goal.judge))
+
+    def save(self, path: PathLike, *, solution: bool = True) -> None:
+        """Writes a file for `explore(path)` and `loopscope grade`. With `solution=False`, that is left out."""
+        arrays = Arrays()
+        definition = self.start._encoded(arrays)["definition"]
+        content = {"exercise": self._encoded(solution), "definition": definition}
+        write_document(path, "exercise", FORMAT_VERSION, content, arrays)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Exercise:
+        """Reads what `save` wrote. No code in the file is run."""
+        _, content, arrays = read_document(path, {"exercise": FORMAT_VERSION})
+        with reading(path):
+            return cls._decoded(content["exercise"], Schedule._decoded({**content, "steps": []}, arrays))
+
+    def _encoded(self, with_solution: bool = True) -> dict[str, Any]:
+        solved = self.solution if with_solution else None
+        return {
+            **{key: getattr(self, key) for key in ("title", "task", "hints", "target", "sizes")},
+            "goals": [[goal.kind, *goal.arguments] for goal in self.goals],
+            "start": [step.to_dict() for step in self.start.steps],
+            "solution": solved and [step.to_dict() for step in solved.steps],
+        }
+
+    @classmethod
+    def _decoded(cls, entry: Mapping[str, Any], plain: Schedule) -> Exercise:
+        makers = {name: getattr(known_goals, name) for name in known_goals.__all__}
+        goals = [makers[kind](*arguments) for kind, *arguments in entry["goals"]]
+        options = {key: entry[key] for key in ("task", "hints", "target", "sizes")}
+        exercise = cls(entry["title"], plain._replay(map(step_from_dict, entry["start"])), goals, **options)
+        # Checking it again would need a compiler, and time.
+        exercise.solution = None if entry["solution"] is None else plain._replay(map(step_from_dict, entry["solution"]))
+        return exercise
+
+    def __repr__(self) -> str:
+        return "\n".join([f"Exercise: {self.title}", *filter(None, [self.task]), *(f"- {e.text}" for e in self.goals)])
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(repr(self))}</pre>{self.start.outputs[-1]._repr_html_()}"
+
+
+def _on(start: Schedule, solved: Schedule) -> Schedule:
+    """The same steps on the start's own tensors, which may have other names."""
+    plain = without_steps(start)
+    if solved._plan.definition is plain._plan.definition:
+        return solved
+    return Recipe(solved).applied_to(plain, plain._plan.definition)

@@ -1,0 +1,176 @@
+"""The goals of an exercise. All but `speed_at_least` rest on counts or a fixed model, so every machine grades alike."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from loopscope import ArgumentError, BuildError
+from loopscope.errors import brief
+from loopscope.units import format_bytes
+
+from .exercises.counts import CACHE, Counts
+
+__all__ = [
+    "coalesced",
+    "in_memory_order",
+    "loop_extents",
+    "misses_under",
+    "nests_at_most",
+    "no_bank_conflicts",
+    "no_recomputation",
+    "no_scratch",
+    "parallel",
+    "recomputation_at_most",
+    "reuse_at_least",
+    "scratch_at_most",
+    "speed_at_least",
+    "vectorized",
+]
+
+_NEARLY_ALL, _WARP, _TOLERATED_COST = 0.9, 32, 1.25
+Judge = Callable[[Counts], tuple[bool, str]]
+
+
+@dataclass(frozen=True)
+class Goal:
+    """`kind` and `arguments` are the call that made it. `judge` says whether it is met, and what was found."""
+
+    kind: str
+    arguments: tuple[Any, ...]
+    text: str
+    judge: Judge | None = field(compare=False, repr=False)  # None for advice, which takes a timing
+
+
+def _number(value: Any, role: str, least: float = 0, most: float = 2**56, whole: bool = False) -> None:
+    if isinstance(value, bool) or not isinstance(value, int if whole else int | float) or not least <= value <= most:
+        bounds = f"from {least:g} " + (f"to {most:g}" if most < 2**56 else "up")
+        raise ArgumentError(f"{role} must be a {'whole ' * whole}number {bounds}, not {brief(repr(value))}")
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
+
+
+def scratch_at_most(size: int) -> Goal:
+    """The stages' buffers, copies and tiles take at most this many bytes together, for one thread."""
+    _number(size, "the bytes of scratch memory", whole=True)
+    text = f"At most {format_bytes(size)} of scratch memory" if size else "No scratch memory"
+    return Goal("scratch_at_most", (size,), text, lambda c: (c.scratch_bytes <= size, format_bytes(c.scratch_bytes)))
+
+
+def no_scratch() -> Goal:
+    """Nothing is stored but the outputs."""
+    return scratch_at_most(0)
+
+
+def recomputation_at_most(factor: float) -> Goal:
+    """No stage computes more than `factor` times the elements that it has."""
+    _number(factor, "the factor", 1)
+
+    def judge(counts: Counts) -> tuple[bool, str]:
+        worst, stage = counts.recomputation
+        return worst <= factor, f"{stage} is computed {worst:.4g}×" if worst > 1 else "each once"
+
+    text = f"No stage computed more than {factor:g}×" if factor > 1 else "No element computed twice"
+    return Goal("recomputation_at_most", (factor,), text, judge)
+
+
+def no_recomputation() -> Goal:
+    """No element is computed twice."""
+    return recomputation_at_most(1)
+
+
+def misses_under(share: float) -> Goal:
+    """The misses in a model cache (32 KB, 8 ways, lines of 64 bytes) are under this share of the accesses.
+
+    The accesses are those of the nest with no steps. Write 1% as 0.01.
+    """
+    _number(share, "the share of misses", most=1)
+    text = f"Under {_percent(share)} misses in a model {format_bytes(CACHE.bytes)} cache"
+    return Goal("misses_under", (share,), text, lambda c: (c.miss_share < share, _percent(c.miss_share)))
+
+
+def nests_at_most(count: int) -> Goal:
+    """At most this many loop nests run one after another at each call. A region counts as one."""
+    _number(count, "the number of nests", 1, whole=True)
+    text = f"At most {count} loop nests" if count > 1 else "One loop nest"
+    return Goal("nests_at_most", (count,), text, lambda c: (c.nests <= count, f"it has {c.nests}"))
+
+
+def loop_extents(*extents: int) -> Goal:
+    """The last output's loops have exactly these extents, outermost first."""
+    for extent in extents:
+        _number(extent, "an extent", whole=True)
+
+    def shown(numbers: tuple[int, ...]) -> str:
+        return " × ".join(map(str, numbers)) or "none"
+
+    return Goal(
+        "loop_extents", extents, f"Loops of {shown(extents)}", lambda c: (c.extents == extents, shown(c.extents))
+    )
+
+
+def _nearly_all(kind: str, arguments: tuple[Any, ...], text: str, share: Callable[[Counts], float]) -> Goal:
+    def judge(counts: Counts) -> tuple[bool, str]:
+        found = share(counts)
+        return found >= _NEARLY_ALL, f"{math.floor(100 * found)}% of the work"
+
+    return Goal(kind, arguments, text, judge)
+
+
+def in_memory_order() -> Goal:
+    """For 90% of the work, the innermost loop moves each access to the next element, or not at all."""
+    return _nearly_all("in_memory_order", (), "The innermost loop walks memory in order", lambda c: c.in_order)
+
+
+def vectorized() -> Goal:
+    """90% of the work is in a vectorized loop of 4 or more iterations, along neighbouring elements."""
+    return _nearly_all("vectorized", (), "Vectors along neighbouring elements", lambda c: c.in_vectors)
+
+
+def parallel(tasks: int = 2) -> Goal:
+    """90% of the work is in a parallel loop of at least this many iterations."""
+    _number(tasks, "the number of tasks", 2, whole=True)
+    return _nearly_all("parallel", (tasks,), f"Parallel, in {tasks} or more tasks", lambda c: c.in_tasks(tasks))
+
+
+def reuse_at_least(terms: float) -> Goal:
+    """Sums take this many terms for each element that is loaded or stored.
+
+    Registers are taken to hold what the innermost unrolled and vectorized loops read, and a `cache_write` tile of up
+    to 512 bytes that only those loops index.
+    """
+    _number(terms, "the reuse")
+    text = f"{terms:g} or more multiply-adds for each load or store"
+    return Goal("reuse_at_least", (terms,), text, lambda c: (c.reuse >= terms, f"{c.reuse:.3g}"))
+
+
+def _warp_goal(kind: str, text: str, shared: bool, fault: str) -> Goal:
+    def judge(counts: Counts) -> tuple[bool, str]:
+        try:
+            accesses, threads = counts.on_gpu
+        except BuildError as error:
+            return False, str(error).splitlines()[0].partition(":")[0]
+        worst = max((each for each in accesses if each.shared == shared), key=lambda each: each.cost, default=None)
+        if threads < _WARP:
+            return False, f"a block has {threads} of a warp's {_WARP} threads"
+        return (False, fault.format(worst)) if worst and worst.cost >= _TOLERATED_COST else (True, "in the model")
+
+    return Goal(kind, (), text, judge)
+
+
+def coalesced() -> Goal:
+    """It is bound to a GPU, in blocks of a warp or more, and a model finds all its global accesses coalesced."""
+    return _warp_goal("coalesced", "Coalesced on a GPU", False, "{0.tensor} takes {0.cost:.3g}× the sectors")
+
+
+def no_bank_conflicts() -> Goal:
+    """Like `coalesced`, for the accesses to shared memory."""
+    return _warp_goal("no_bank_conflicts", "No bank conflicts", True, "{0.tensor} takes {0.cost:.3g} turns")
+
+
+def speed_at_least(ratio: float) -> Goal:
+    """Advice: this multiple of the baseline's speed. The explorer shows it, and no grade depends on it."""
+    _number(ratio, "the ratio")
+    return Goal("speed_at_least", (ratio,), f"{ratio:g}× the baseline's speed", None)

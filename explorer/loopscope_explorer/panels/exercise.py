@@ -1,0 +1,39 @@
+"""An exercise's task, its goals as the current schedule meets them, and the hints that were asked for."""
+
+from typing import Any
+
+from ..goals import Goal
+from ..state.session import Session
+from ..state.workbench import Pending, Workbench
+
+
+def _advice(session: Session, goal: Goal) -> dict[str, Any]:
+    device = session.target.device
+    ours, theirs = session.current.timings.get(device), session.baselines.get(device)
+    entry = {"text": goal.text.replace("the baseline", session.baseline_on(device)), "advice": True}
+    if not (ours and theirs and ours.correct and theirs.correct):
+        return entry
+    ratio = theirs.seconds / ours.seconds
+    return entry | {"met": ratio >= goal.arguments[0], "found": f"{ratio:.2f}×"}
+
+
+def view(bench: Workbench) -> dict[str, Any]:
+    session, exercise, state = bench.session, bench.session.exercise, bench.session.current
+    if exercise is None:
+        return {}
+    try:
+        grade = bench.analysis(("grade", state), lambda _: exercise.check(state.schedule))
+    except Pending:
+        grade = None
+    known = {} if grade is None else {goal: {"met": met, "found": found} for goal, met, found in grade.outcomes}
+    return {
+        "title": exercise.title,
+        "task": exercise.task,
+        "goals": [
+            {"text": e.text, **known.get(e.text, {})} if e.judge else _advice(session, e) for e in exercise.goals
+        ],
+        "passed": bool(grade),
+        "hints": list(exercise.hints[: session.hints_shown]),
+        "hints_left": len(exercise.hints) - session.hints_shown,
+        "has_solution": exercise.solution is not None,
+    }
