@@ -5,6 +5,7 @@ opencl                   the same for a GPU; run it under `oclgrind --data-races
 library                  random steps on graphs of every library operator
 rules-cpu, rules-opencl  larger graphs, by random implementations and knobs
 partitions               random graphs with random accelerators
+files                    random damage to saved schedules, histories, exercises and records
 """
 
 import sys
@@ -16,6 +17,7 @@ from functools import partial
 from pathlib import Path
 
 import loopscope as ls
+from fuzzing import check_damage
 from gpu_cases import random_case
 from loopscope.schedule.step import STEP_TYPES
 from random_graphs import check_rules
@@ -48,6 +50,9 @@ def try_seed(target, seed):
     told = True
     try:
         with tempfile.TemporaryDirectory() as folder:
+            if target == "files":
+                check_damage(seed, Path(folder))
+                return set(), set(), None
             if target == "library":
                 schedule, told = check_library(seed)
             elif target == "partitions":
@@ -77,7 +82,7 @@ def main(target="cpu", count=5000, first=0, processes=None):
     if target == "library":
         rarest, times = operators.most_common()[-1]
         print(f"The rarest operator is {rarest}, in {times}. For {unchecked}, the reference could not tell.")
-    print(f"{count} schedules, {failures} failures")
+    print(f"{count} cases, {failures} failures")
     return failures > 0 or (target in ("cpu", "library") and min(kinds.values()) < 0.05 * count)
 
 

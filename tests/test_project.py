@@ -7,7 +7,6 @@ import sys
 import zipfile
 from pathlib import Path
 
-import nbclient
 import nbformat
 import pytest
 
@@ -52,15 +51,6 @@ ex.schedule.export("out")
 """
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, check=True)
-
-
-def test_the_first_notebook_runs(tmp_path):
-    notebook = nbformat.read(ROOT / "notebooks" / "01-first-steps.ipynb", 4)
-    nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}, store_widget_state=False).execute()
-    shown = [output["data"] for cell in notebook.cells for output in cell.get("outputs", ()) if "data" in output]
-    assert any("correct on" in data["text/plain"] for data in shown)
-    assert any("Z[i0, i1, i2, i3] = Y[" in data.get("text/html", "") for data in shown)
-    assert (tmp_path / "gemm" / "gemm.c").exists()
 
 
 @pytest.mark.parametrize(

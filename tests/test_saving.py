@@ -1,10 +1,8 @@
 """Saved schedules and Python scripts."""
 
-import copy
 import json
 import os
 import pickle
-import random
 from pathlib import Path
 
 import numpy as np
@@ -55,28 +53,6 @@ def test_a_damaged_file_names_its_fault(damage, message, tmp_path):
     path.write_text(damage(path.read_text()))
     with pytest.raises(ls.FileError, match=message):
         ls.load(path)
-
-
-def test_random_damage_is_refused_or_harmless(tmp_path):
-    document, generator, refused = json.loads((SAMPLES / "schedule-v1.json").read_text()), random.Random(0), 0
-    (tmp_path / document["binary"]["file"]).write_bytes((SAMPLES / document["binary"]["file"]).read_bytes())
-    for _ in range(400):
-        place = damaged = copy.deepcopy(document)
-        while True:
-            key = generator.choice(list(place) if isinstance(place, dict) else range(len(place)))
-            if not (isinstance(place[key], dict | list) and place[key] and generator.random() < 0.95):
-                break
-            place = place[key]
-        place[key] = generator.choice([None, -1, 0, 1, 2, 10**30, 1.5, True, "", "A", "float64", [], {}, ["axis", 0]])
-        (tmp_path / "s.json").write_text(json.dumps(damaged))
-        try:
-            s = ls.load(tmp_path / "s.json")
-        except ls.FileError:
-            refused += 1
-        else:
-            assert "ls_entry" in s.source()
-            assert "schedule" in s.to_python()
-    assert refused > 200
 
 
 def test_large_constants_live_beside_the_file(tmp_path):

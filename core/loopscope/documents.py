@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from . import limits
 from .errors import FileError, LoopscopeError
 from .files import PathLike, as_path, read_bytes, write_atomically
 
@@ -40,11 +41,15 @@ def write_document(path: PathLike, kind: str, version: int, content: Mapping[str
     target = as_path(path)
     document: dict[str, Any] = {"format": f"loopscope.{kind}", "version": version}
     if arrays.binary:
-        # Written first and never changed, so that an interrupted save leaves the old pair whole.
         digest = hashlib.sha256(arrays.binary).hexdigest()
         document["binary"] = {"file": f"{target.stem}.{digest[:12]}.bin", "bytes": len(arrays.binary), "sha256": digest}
+    text = _layout({**document, **content}, 0) + "\n"
+    if len(text) > limits.FILE_BYTES:
+        raise FileError(f"{path} would be larger than the limit of {limits.FILE_BYTES:,} bytes; save less at a time")
+    if arrays.binary:
+        # Written first and never changed, so that an interrupted save leaves the old pair whole.
         write_atomically(target.parent / document["binary"]["file"], bytes(arrays.binary))
-    write_atomically(target, _layout({**document, **content}, 0) + "\n")
+    write_atomically(target, text)
 
 
 def _layout(value: Any, depth: int) -> str:
@@ -94,6 +99,8 @@ def _binary(path: PathLike, entry: Mapping[str, Any]) -> bytes:
     beside = as_path(path).parent / as_path(entry["file"]).name
     if not beside.is_file():
         raise FileError(f"{path} keeps its constants in {beside.name}, which is missing; put it in the same folder")
+    if not limits.fits_memory(3 * beside.stat().st_size):  # the file, its buffer and its arrays
+        raise FileError(f"{beside} is too large for this machine's memory")
     content = read_bytes(beside, beside.stat().st_size) if beside.stat().st_size == entry["bytes"] else b""
     if hashlib.sha256(content).hexdigest() != entry["sha256"]:
         raise FileError(f"{beside} is damaged: its checksum is not the one in {path}; restore it from a copy")
@@ -119,3 +126,9 @@ def reading(path: PathLike) -> Iterator[None]:
         RecursionError,
     ) as error:
         raise FileError(f"{path} is damaged: {error!s:.600}\nCorrect that, or restore it from a copy.") from None
+
+
+def at_most(entries: Any, most: int, what: str) -> Any:
+    if len(entries) > most:
+        raise ValueError(f"it has {len(entries):,} {what}; the limit is {most:,}")
+    return entries

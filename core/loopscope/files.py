@@ -41,9 +41,10 @@ def write_atomically(path: PathLike, content: str | bytes) -> None:
 def read_bytes(path: PathLike, most: int = limits.FILE_BYTES) -> bytes:
     try:
         with open(as_path(path), "rb") as stream:
-            content = stream.read(most + 1)
+            size = os.fstat(stream.fileno()).st_size  # which is 0 for a pipe
+            content = stream.read((size or most) + 1) if size <= most else b""
     except OSError as error:
         raise FileError(f"cannot read {path}: {error.strerror or error}") from None
-    if len(content) > most:
+    if max(size, len(content)) > most:
         raise FileError(f"{path} is larger than the limit of {most:,} bytes")
     return content

@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from . import limits
 from .errors import ScheduleError, brief
 from .ir.definition import Definition
 from .ir.nest import Program
@@ -99,6 +100,8 @@ class Schedule:
             raise ScheduleError(
                 f"apply takes a step, such as option.step or one of schedule.steps, not {brief(repr(step))}"
             )
+        if len(self._steps) >= limits.STEPS:
+            raise ScheduleError(f"a schedule has at most {limits.STEPS:,} steps; start again from one with fewer")
         return self._of(applied(self._plan, step), (*self._steps, step))
 
     def _replay(self, steps: Iterable[Step]) -> Schedule:
@@ -365,10 +368,11 @@ class Schedule:
 
     @classmethod
     def _decoded(cls, content: Mapping[str, Any], arrays: Arrays) -> Schedule:
+        from .documents import at_most
         from .ir.encoding import decode_definition
 
-        plan = Plan(decode_definition(content["definition"], arrays))
-        return cls._of(plan)._replay(map(step_from_dict, content["steps"]))
+        steps = at_most(content["steps"], limits.STEPS, "steps")
+        return cls._of(Plan(decode_definition(content["definition"], arrays)))._replay(map(step_from_dict, steps))
 
     def __reduce__(self) -> tuple[Any, ...]:
         from .documents import Arrays

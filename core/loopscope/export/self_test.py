@@ -7,7 +7,7 @@ import numpy as np
 from ..checking.trial import Trial, sample_offsets
 from ..codegen import names
 from ..ir.definition import concrete
-from ..runtime.arguments import check_memory
+from ..runtime.arguments import check_memory_to_check
 from ..runtime.measuring import Problem
 from .launcher import Launcher, bundled_template
 
@@ -30,7 +30,7 @@ def program_text(launcher: Launcher, problem: Problem, doubt: str) -> str:
 def reference_data(problem: Problem) -> tuple[str, bytes]:
     """Why the reference proves nothing, if it does not, and the file's content."""
     definition = problem.definition
-    check_memory(definition, definition.tensors, problem.sizes, 0)
+    check_memory_to_check(definition, problem.sizes)
     trial = Trial(definition, problem.sizes, problem.given, _PERIOD, problem.least_ulps)
     verdict = trial.usefulness()
     parts = []

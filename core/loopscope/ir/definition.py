@@ -38,10 +38,19 @@ class Definition:
             if output.body is None or output in (given or ()):
                 raise DefinitionError(f"the output {output.label} is not computed; copy it with ops.identity")
         self.computed = producers_first(self.outputs, set(given or ()))
+        if len(self.computed) > limits.STAGES:
+            raise DefinitionError(
+                f"the computation has {len(self.computed):,} stages; the limit is {limits.STAGES:,}. "
+                "Schedule it in parts, by naming the tensors at a cut as outputs and as inputs="
+            )
         computed = set(self.computed)
         leaves = dict.fromkeys(s for tensor in self.computed for s in tensor.sources if s not in computed)
         self.inputs = tuple(leaf for leaf in leaves if leaf.data is None) if given is None else given
         self.constants = tuple(leaf for leaf in leaves if leaf not in self.inputs)
+        if len(self.inputs) + len(self.constants) > 3 * limits.STAGES:
+            raise DefinitionError(
+                f"there are over {3 * limits.STAGES:,} inputs and constants; join some into one tensor"
+            )
         if missing := [leaf.label for leaf in self.constants if leaf.data is None]:
             raise DefinitionError(f"inputs= lacks {listing(missing)}, which the computation reads; add it")
         self.tensors = (*self.inputs, *self.constants, *self.computed)

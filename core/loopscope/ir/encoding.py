@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..documents import Arrays
+from .. import limits
+from ..documents import Arrays, at_most
 from ..errors import DefinitionError
 from . import dtypes, reads
 from .definition import Definition
@@ -138,7 +139,7 @@ class _Encoder:
 
 def decode_definition(content: Mapping[str, Any], arrays: Arrays) -> Definition:
     tensors: dict[str, Tensor] = {}
-    for entry in content["tensors"]:
+    for entry in at_most(content["tensors"], 4 * limits.STAGES, "tensors"):
         _expect(entry["name"] not in tensors, "a second tensor is called", entry["name"])
         tensors[checked_name(entry["name"])] = _Decoder(tensors).tensor(entry, arrays)
     outputs, inputs = ([tensors[name] for name in content[group]] for group in ("outputs", "inputs"))
@@ -170,7 +171,7 @@ class _Decoder:
             return Tensor(extents, dtype, name)
         named = [*zip(entry["axes"], extents, strict=True), *((n, self._extent(e)) for n, e in entry["reduce_axes"])]
         self.axes = {number: Var(checked_name(n), extent, object()) for number, (n, extent) in enumerate(named)}
-        for number, value in enumerate(entry["values"]):
+        for number, value in enumerate(at_most(entry["values"], limits.FORMULA_SIZE, "values")):
             self.nodes[number] = Expr(self._node(value, len(extents))).node
         body = self.nodes[len(self.nodes) - 1]
         _expect(body.dtype == dtype, f"the values of {name} are not", dtype)

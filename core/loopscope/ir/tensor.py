@@ -132,7 +132,11 @@ def _check_body(label: str, body: Node, axes: tuple[Var, ...]) -> list[reads.Req
             f"reduce over it, as in ls.sum(..., axis={stray[0]})"
         )
     requirements = []
-    for node in walk(body):
+    for count, node in enumerate(walk(body), 1):
+        if count > limits.FORMULA_SIZE:
+            raise DefinitionError(
+                f"{label} has over {limits.FORMULA_SIZE:,} operations; use ls.sum over a reduce axis, or several stages"
+            )
         if isinstance(node, Reduce):
             for axis in node.axes:
                 requirements += _extent_requirements((axis.extent,), f"the extent of {axis.name}")
@@ -177,6 +181,8 @@ def constant(array: Any, name: str | None = None) -> Tensor:
     except ValueError as error:
         raise DefinitionError(f"ls.constant needs a rectangular array: {error}") from None
     dtype = dtypes.dtype_name(given.dtype)
+    if not limits.fits_memory(given.nbytes):
+        raise DefinitionError(f"a constant of {given.nbytes / 2**30:,.1f} GiB does not fit this machine's memory")
     data = np.array(given, dtype=dtype, order="C")
     data.flags.writeable = False
     return Tensor(as_extents(data.shape), dtype, name, data=data)

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from .. import limits
 from ..errors import ArgumentError
 from ..ir import dtypes
 from ..ir.definition import Definition, Sizes, concrete
 from ..ir.tensor import Tensor
-from . import machine
 
 TYPICAL_SIZE = 256
 
@@ -63,12 +63,20 @@ def check_memory(definition: Definition, tensors: tuple[Tensor, ...], sizes: Siz
     wanted = {definition.names[t]: math.prod(concrete(t.extents, sizes)) * dtypes.BYTES[t.dtype] for t in tensors}
     wanted["scratch memory"] = workspace
     needed = sum(wanted.values())
-    if needed > 2**28 and needed > machine.memory_bytes():
+    if not limits.fits_memory(needed):
         largest = max(wanted, key=lambda name: wanted[name])
         raise ArgumentError(
             f"this needs {needed / 2**30:,.1f} GiB, of which {largest} takes {wanted[largest] / 2**30:,.1f}, and the "
-            f"machine has {machine.memory_bytes() / 2**30:,.1f}; use smaller sizes, or inline or attach large stages"
+            f"machine has {limits.memory_bytes() / 2**30:,.1f}; use smaller sizes, or inline or attach large stages"
         )
+
+
+def check_memory_to_check(definition: Definition, sizes: Sizes) -> None:
+    """A checked run holds an input twice, an output three times, and a byte of the reference's for each element."""
+    given = ((definition.inputs, 1), (definition.outputs, 2))
+    copies = sum(n * math.prod(concrete(t.extents, sizes)) * dtypes.BYTES[t.dtype] for group, n in given for t in group)
+    marks = sum(math.prod(concrete(t.extents, sizes)) for t in definition.computed)
+    check_memory(definition, definition.tensors, sizes, copies + marks)
 
 
 def example_sizes(definition: Definition, sizes: Any, data: Any, typical: int) -> Any:

@@ -55,13 +55,6 @@ def usable_cores() -> int:
     return max(cores, 1)
 
 
-@cache
-def memory_bytes() -> int:
-    import psutil
-
-    return int(psutil.virtual_memory().total)
-
-
 class CacheLevel(NamedTuple):
     name: str
     bytes: int

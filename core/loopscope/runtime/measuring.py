@@ -132,7 +132,7 @@ class Problem:
 
     def send_to(self, worker: Worker, deadline: Deadline) -> str:
         if self.key not in worker.problems:
-            arguments.check_memory(self.definition, self.definition.tensors, self.sizes, 0)
+            arguments.check_memory_to_check(self.definition, self.sizes)
             worker.problems = set()
             worker.problems = set(
                 worker.call(deadline, "prepare", self.key, *self.encoded, self.named_sizes, self.given, self.least_ulps)

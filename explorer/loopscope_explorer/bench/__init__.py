@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_info
 import loopscope as ls
 from loopscope.runtime.compiler import toolchain
 
-from . import analyses, automatic, compiler, exporting, gpu, kernels, page, tuning
+from . import analyses, automatic, compiler, exporting, gpu, kernels, page, soak, tuning
 from .figures import Figure
 
 SUITES = {
@@ -19,6 +19,7 @@ SUITES = {
     "export": exporting.figures,
     "analyses": analyses.figures,
     "page": page.figures,
+    "soak": soak.figures,
     "gpu": gpu.figures,
 }
 
