@@ -1,7 +1,8 @@
 """Sets Loopscope up in `.venv`, the first time, and then runs a command there. It needs only Python.
 
-python3 start.py lab     open JupyterLab on the first notebook
-python3 start.py test    run the tests
+python3 start.py lab       open JupyterLab on the course
+python3 start.py test      run the tests
+python3 start.py manual    build the manual, into docs/_build
 
 Any other `loopscope` command works too, such as `doctor` or `bench`.
 """
@@ -15,6 +16,10 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+OTHER_TOOLS = {
+    "test": ["pytest", "-n", "2", "--dist", "loadgroup"],
+    "manual": ["sphinx", "--fail-on-warning", "--fresh-env", "docs", "docs/_build"],
+}
 
 
 def set_up(*extras: str) -> None:
@@ -52,10 +57,11 @@ def main() -> int:
         print(__doc__)
         return 0
     command, *options = sys.argv[1:]
-    set_up(*(["test", "cluster", "cuda"] if command in ("test", "bench") else []), "onnx", "opencl")
-    module = ["pytest", "-n", "2", "--dist", "loadgroup"] if command == "test" else ["loopscope_explorer", command]
+    extras = ["test", "cluster", "cuda", "docs"] if command in ("test", "bench") else ["docs"] * (command == "manual")
+    set_up(*extras, "onnx", "opencl")
+    module = OTHER_TOOLS.get(command, ["loopscope_explorer", command])
     arguments = [str(PYTHON), "-m", *module, *options]
-    if command == "test":
+    if command in OTHER_TOOLS:
         os.chdir(ROOT)
     if os.name != "nt":
         os.execv(PYTHON, arguments)  # so that Ctrl+C and signals reach the command itself

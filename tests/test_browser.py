@@ -17,7 +17,7 @@ from helpers import matmul, require, signed
 from loopscope.files import write_atomically
 from loopscope.runtime.gpu import devices
 from loopscope_explorer import workloads
-from loopscope_explorer.bench.browser import Lab, chromium, find_chromium
+from loopscope_explorer.bench.browser import Lab, Notebook, chromium, find_chromium
 from test_export import make
 from test_onnx import model
 
@@ -440,3 +440,26 @@ def test_a_partition_shows_its_owners_and_the_host_takes_steps(user):
     user.notebook.command("apputils:change-theme", theme="JupyterLab Dark")
     user.looks("partition-dark")
     user.notebook.command("apputils:change-theme", theme="JupyterLab Light")
+
+
+def test_a_lesson_is_run_and_its_exercise_solved_by_its_hints(user):
+    user.page.goto(f"{user.lab.url}/lab/workspaces/lesson/tree/03-inlining.ipynb?token={user.lab.token}")
+    user.notebook = Notebook(user.page)
+    user.notebook.command("notebook:run-all-cells")
+    user.root = user.page.locator(".ls-explorer", has_text="One copy")
+    user.nest, panel = user.root.locator(".ls-nest"), user.root.locator(".ls-exercise")
+    expect(panel).to_contain_text("No scratch memory 2.2 MB")
+    expect(panel.get_by_role("button", name="Solution")).to_have_count(0)
+    for label in ("Hint", "Next hint", "Next hint"):
+        count = panel.locator(".ls-given-hints li").count()
+        panel.get_by_role("button", name=label, exact=True).click()
+        expect(panel.locator(".ls-given-hints li")).to_have_count(count + 1)
+    for stage in ("grouped", "swapped"):
+        user.picks(stage)
+        user.takes("more", "inline")
+    expect(panel.locator("li.ls-good")).to_have_count(2)
+    expect(panel).not_to_contain_text("Solved")
+    user.looks("exercise")
+    user.changes_state(panel.get_by_role("button", name="Solution").click)
+    expect(panel).to_contain_text("✓ Solved")
+    expect(user.page.locator(".jp-RenderedText[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)

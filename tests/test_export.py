@@ -11,7 +11,7 @@ import loopscope.onnx
 from helpers import matmul, require, signed
 from loopscope import ops
 from loopscope.accelerators import dla
-from loopscope.runtime import architectures
+from loopscope.runtime import architectures, compiler
 from loopscope_explorer.models import light_model
 from loopscope_explorer.workloads import quantized_cnn, tuned_matmul
 from random_graphs import RandomGraph
@@ -156,10 +156,10 @@ def exported_examples(folder, target):
 
 def test_whole_models_pass_natively_by_gcc_and_clang(tmp_path):
     exported_examples(tmp_path, "cpu")
-    for compiler in ("gcc", "clang"):
-        result = make(tmp_path, "check", STRICT, f"CC={require(shutil.which(compiler), compiler)}")
+    for name in ("gcc", "clang"):
+        result = make(tmp_path, "check", STRICT, f"CC={require(shutil.which(name), name)}")
         assert result.stdout.count(": correct") == 3, result.stdout + result.stderr
-        assert (b"clang" in (tmp_path / "libgemm.a").read_bytes()) == (compiler == "clang")
+        assert (b"clang" in (tmp_path / "libgemm.a").read_bytes()) == (name == "clang")
 
 
 def test_whole_models_pass_on_another_architecture(tmp_path):
@@ -200,8 +200,8 @@ def test_random_schedules_compile_without_a_warning(tmp_path):
         s = program.schedule()
         s.export(tmp_path, name=f"program{seed}", sizes=program.sizes_for(s))
     RandomGraph(36).schedule(ls.target()).export(tmp_path, name="graph")
-    for compiler in ("gcc", "clang"):
-        result = make(tmp_path, STRICT, f"CC={require(shutil.which(compiler), compiler)}")
+    for name in ("gcc", "clang"):
+        result = make(tmp_path, STRICT, f"CC={require(shutil.which(name), name)}")
         assert result.returncode == 0, result.stderr
 
 
@@ -216,3 +216,19 @@ def test_make_leaves_the_users_own_tests_and_libraries_alone(tmp_path):
     (tmp_path / "libother.a").touch()
     with pytest.raises(ls.FileError, match="make would replace it"):
         ls.Schedule(matmul(2, 3, 4)).export(tmp_path, name="other")
+
+
+@pytest.mark.parametrize(("triple", "start"), [("x86_64-windows-gnu", b"MZ"), ("aarch64-macos", b"\xcf\xfa\xed\xfe")])
+def test_a_parallel_kernel_builds_for_windows_and_macos(triple, start, tmp_path):
+    """As an export with its weights, and as the two libraries that the notebook would load there."""
+    target = ls.target("cpu", threads=2)
+    s = tuned_matmul(
+        ls.Schedule(ops.matmul(ls.placeholder((200, 90), name="A"), ls.constant(signed(90, 64), "B"), "C"))
+    )
+    s.export(tmp_path, target, "gemm")
+    (tmp_path / "kernel.c").write_text(s.source(target))
+    (tmp_path / "host.c").write_text(compiler.bundled_source("loopscope_pool.h") + compiler.bundled_source("host.c"))
+    command = [compiler.bundled_zig(), "cc", "-target", triple, *compiler.COMMON_FLAGS, "-Wall", "-Wextra", "-Werror"]
+    for sources in (["gemm.c", "gemm_check.c"], ["-shared", "kernel.c", "host.c"]):
+        subprocess.run([*command, *sources, "-o", "built"], cwd=tmp_path, check=True)
+        assert (tmp_path / "built").read_bytes().startswith(start)

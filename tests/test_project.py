@@ -1,14 +1,12 @@
-"""The command, the wheel, the notebook and the manual's examples."""
+"""The command and the wheel."""
 
 import os
-import re
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 import nbformat
-import pytest
 
 from loopscope_explorer import command, lab
 
@@ -17,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 
 def test_the_lab_never_overwrites_a_users_notebook(tmp_path):
     (first, *_) = lab.copy_notebooks(tmp_path / "new")
-    assert nbformat.read(first, 4).cells
+    assert nbformat.read(first, 4).cells and len(list(first.parent.iterdir())) == 12
     first.write_text("my edits")
     assert lab.copy_notebooks(tmp_path / "new")[0].read_text() == "my edits"
 
@@ -51,31 +49,3 @@ ex.schedule.export("out")
 """
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, check=True)
-
-
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "docs/language.md",
-        "docs/steps.md",
-        "docs/running.md",
-        "docs/gpu.md",
-        "docs/operators.md",
-        "docs/automatic.md",
-        "docs/onnx.md",
-        "docs/tuning.md",
-        "docs/accelerators.md",
-        "docs/export.md",
-    ],
-)
-def test_the_manuals_examples_run_and_print_what_it_shows(page, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    blocks, names = re.findall(r"```(python|text)\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S), {}
-    assert blocks
-    for language, block in blocks:
-        if language == "python":
-            capsys.readouterr()
-            exec(block, names)
-        else:
-            assert capsys.readouterr().out == block

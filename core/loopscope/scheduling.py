@@ -68,6 +68,7 @@ class Schedule:
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
+        """The tensors that a kernel returns, in order."""
         return self._plan.definition.outputs
 
     @property
@@ -78,6 +79,7 @@ class Schedule:
 
     @property
     def steps(self) -> tuple[Step, ...]:
+        """The steps so far. Each has a `kind` and a `stage`, and prints as the call that makes it."""
         return self._steps
 
     def loops(self, stage: StageName) -> list[str]:

@@ -95,7 +95,7 @@ class KernelWriter(LoopWriter):
         export = "#ifdef _WIN32\n__declspec(dllexport)\n#endif\n"
         call = f"ls_run({', '.join(arguments)}, pool, workspace);"
         lines = [f"return {call}"] if self.externals.symbols else [call, "return 0;"]
-        return export + function("const char *ls_entry", parameters, lines)
+        return export + function("const char *ls_entry", parameters, with_unused(["buffers", "sizes"], lines))
 
     def scratch_address(self, buffer: Buffer) -> str:
         offset = self.memory.offsets[buffer]

@@ -42,6 +42,7 @@ class Expr:
 
     @property
     def dtype(self) -> str:
+        """Its name, such as "float32"."""
         return self.node.dtype
 
     def astype(self, dtype: Any) -> Expr:

@@ -37,7 +37,7 @@ class Tag:
 
 
 class Tensor:
-    """A named array in a computation. Index it inside `ls.compute` to read an element."""
+    """An array in a computation. It has a `dtype` and a `name`. Index it inside `ls.compute` to read an element."""
 
     def __init__(
         self,
@@ -77,6 +77,7 @@ class Tensor:
 
     @property
     def ndim(self) -> int:
+        """The number of its axes."""
         return len(self.extents)
 
     @cached_property

@@ -79,6 +79,7 @@ def _target(device: str) -> Target:
 
 
 def supports_device(device: str) -> bool:
+    """Whether this machine has "CPU", "OPENCL" or "CUDA", with an optional number, as in "CUDA:1"."""
     try:
         return (found := _target(device)).kind == "cpu" or bool(found.require_gpu())
     except LoopscopeError:
@@ -86,6 +87,7 @@ def supports_device(device: str) -> bool:
 
 
 def is_compatible(model: onnx.ModelProto, device: str = "CPU") -> bool:
+    """Whether the model can be loaded, and the device is there."""
     try:
         with suppress(NeedsValues):
             imported(read(model))
@@ -102,6 +104,7 @@ def prepare(
 
 
 def run_model(model: Any, inputs: Any, device: str = "CPU", *, target: str | Target | None = None) -> Any:
+    """Prepares the model, and runs it once."""
     return prepare(model, device, target=target).run(inputs)
 
 

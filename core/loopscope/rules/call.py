@@ -44,6 +44,7 @@ class Call:
         return self._parts[role]
 
     def has_part(self, role: str) -> bool:
+        """Whether the operator has this inner stage. A convolution with no padding has no "pad"."""
         return role in self._parts
 
     @cached_property

@@ -69,6 +69,7 @@ class Measurement:
         return self.quantile(0.75) - self.quantile(0.25)
 
     def quantile(self, share: float) -> float:
+        """The time that this share of the samples is under."""
         if not self.samples:
             return math.nan
         ordered, place = sorted(self.samples), share * (len(self.samples) - 1)

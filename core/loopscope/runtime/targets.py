@@ -30,7 +30,7 @@ class Hardware:
 
 @dataclass(frozen=True)
 class Target:
-    """A device, and how to use it. Make one with `ls.target`. `number` counts the devices of its kind from 0.
+    """A device, and how to use it. Make one with `ls.target`. It has a `kind`, `threads`, and a device's `number`.
 
     With an `arch`, it is a typical machine of that kind, and without, this very one.
     """
@@ -102,6 +102,7 @@ class Target:
 
     @property
     def device(self) -> str:
+        """Its name, as measurements and records have it."""
         name = machine.cpu_name() if self.kind == "cpu" and not (self.remote or self.arch) else self.hardware.name
         threads = f", {self.threads} thread{'s' * (self.threads != 1)}" * (self.kind == "cpu")
         return REMOTE * bool(self.remote) + name + threads

@@ -25,6 +25,7 @@ class Option:
 
     @cached_property
     def refusal(self) -> str | None:
+        """The message that `apply` would raise, or None if it would succeed."""
         try:
             applied(self._plan, self.step)
         except ScheduleError as error:

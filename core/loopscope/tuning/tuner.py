@@ -51,7 +51,7 @@ class Row(NamedTuple):
 
 
 class TuneResult:
-    """`best` is an ordinary schedule. `speedup` is over the start, or for a graph, over its timed groups together.
+    """What `ls.tune` found, in `seconds`.
 
     If the search was `interrupted`, `best` is the best so far, and the finalists were not timed again.
     """
@@ -65,6 +65,7 @@ class TuneResult:
 
     @cached_property
     def best(self) -> Schedule:
+        """The fastest schedule that was found right."""
         return self._whole(self._recorded | {group: search.best for group, search in self._searches.items()})
 
     def _whole(self, schedules: Mapping[Group | None, Schedule]) -> Schedule:
@@ -72,6 +73,7 @@ class TuneResult:
 
     @property
     def speedup(self) -> float:
+        """Of `best` over the start, or for a graph, over its timed groups together."""
         before = after = 0.0
         for group, search in self._searches.items():
             if search.start and (leader := search.leader):
