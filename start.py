@@ -16,6 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+OPTIONAL = ("cuda", "onnx", "onnxruntime", "opencl")  # extras that are wanted only where they come ready-built
 OTHER_TOOLS = {
     "test": ["pytest", "-n", "2", "--dist", "loadgroup"],
     "manual": ["sphinx", "--fail-on-warning", "--fresh-env", "docs", "docs/_build"],
@@ -36,12 +37,15 @@ def set_up(*extras: str) -> None:
     def project(names: "list[str]") -> "list[str]":
         return ["-e", f".[{','.join(names)}]" if names else "."]
 
-    # The GPU packages are wanted only where they come ready-built.
-    with_gpus = [str(PYTHON), *install, "--only-binary=:all:", *project(list(extras))]
-    if subprocess.call(with_gpus, cwd=ROOT, stderr=subprocess.DEVNULL) != 0:
-        required = project([each for each in extras if each not in ("cuda", "opencl")])
+    def installs_ready_built(names: "list[str]") -> bool:
+        command = [str(PYTHON), *install, "--only-binary=:all:", *project(names)]
+        return subprocess.call(command, cwd=ROOT, stderr=subprocess.DEVNULL) == 0
+
+    if not installs_ready_built(list(extras)):
+        required = project([each for each in extras if each not in OPTIONAL])
         run_or_exit([*install, *required], str(PYTHON), "Check the network connection, and run this again.")
-        print("The GPU packages were left out, since they do not install here. `doctor` says how to add them.")
+        if left_out := [each for each in extras if each in OPTIONAL and not installs_ready_built([each])]:
+            print(f"Left out, since there is no build for this Python or this machine: {', '.join(left_out)}.")
     stamp.write_text(wanted)
 
 
@@ -57,8 +61,8 @@ def main() -> int:
         print(__doc__)
         return 0
     command, *options = sys.argv[1:]
-    extras = ["test", "cluster", "cuda", "docs"] if command in ("test", "bench") else ["docs"] * (command == "manual")
-    set_up(*extras, "onnx", "opencl")
+    for_checking = ["test", "cluster", "cuda", "docs", "onnxruntime"] * (command in ("test", "bench"))
+    set_up(*for_checking, *["docs"] * (command == "manual"), "onnx", "opencl")
     module = OTHER_TOOLS.get(command, ["loopscope_explorer", command])
     arguments = [str(PYTHON), "-m", *module, *options]
     if command in OTHER_TOOLS:

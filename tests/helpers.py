@@ -1,6 +1,8 @@
 """What many tests share."""
 
 import os
+from importlib import import_module
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -45,3 +47,7 @@ def nest_body(schedule):
 
 def matmul(rows, columns, depth):
     return ops.matmul(ls.placeholder((rows, depth), name="A"), ls.placeholder((depth, columns), name="B"), name="C")
+
+
+def require_module(name):
+    return import_module(name) if require(find_spec(name), name) else None

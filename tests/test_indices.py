@@ -166,3 +166,9 @@ def test_the_sanitizer_sees_a_stray_read(tmp_path, monkeypatch):
     A = ls.placeholder((8,))
     with pytest.raises(AssertionError, match="heap-buffer-overflow"):
         run_sanitized(ls.Schedule(ls.compute((8,), lambda i: A[i + 1])), [signed(8)], None, tmp_path)
+
+
+def test_a_transposed_index_prints_as_a_remainder_and_a_quotient():
+    X = ls.placeholder((32,), name="X")
+    shuffled = ls.Schedule(ls.compute((32,), lambda i: X[i % 4 * 8 + i // 4], "Y"))
+    assert "Y[i] = X[(i % 4) * 8 + i // 4]" in str(shuffled.lower())

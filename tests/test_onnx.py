@@ -6,12 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 import loopscope as ls
 import loopscope.onnx
-from helpers import assert_equal, require, signed
+from helpers import assert_equal, require, require_module, signed
 from loopscope.onnx import backend
 from loopscope.runtime.gpu import devices
 from loopscope_explorer.models import in_onnxruntime, light_model
@@ -85,7 +84,7 @@ def test_softmaxs_default_axis_follows_the_opset(opset, block):
 def test_the_attributes_of_older_opsets(opset, body):
     old, x = model(f"(float[2,3,4] x) => (float[] y) {{ {body} }}", opset), signed(2, 3, 4)
     old.graph.output[0].type.tensor_type.ClearField("shape")
-    (theirs,) = onnxruntime.InferenceSession(old.SerializeToString()).run(None, {"x": x})
+    (theirs,) = require_module("onnxruntime").InferenceSession(old.SerializeToString()).run(None, {"x": x})
     np.testing.assert_allclose(backend.run_model(old, [x]).y, theirs, rtol=1e-5, atol=1e-6, strict=True)
 
 
@@ -94,6 +93,7 @@ def test_the_attributes_of_older_opsets(opset, body):
 )
 def test_whole_models_match_onnxruntime(name, device):
     require(device == "CPU" or devices.find("opencl")[0], "OpenCL")
+    require_module("onnxruntime")
     network, image = light_model(name), np.random.default_rng(1).standard_normal((1, 3, 224, 224), "float32")
     (ours,) = backend.prepare(network, device).run([image])
     theirs = np.empty_like(ours)

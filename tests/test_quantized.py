@@ -1,12 +1,11 @@
 """Quantized operators give exact integers, under every schedule."""
 
 import numpy as np
-import onnxruntime
 import pytest
 
 import loopscope as ls
 import loopscope.onnx
-from helpers import assert_equal, run
+from helpers import assert_equal, require_module, run
 from loopscope import ops
 from loopscope.accelerators import dla
 from test_onnx import model
@@ -91,7 +90,7 @@ def test_a_quantized_model_equals_onnxruntime_on_the_host_and_on_the_dla():
         v=numbers.integers(-60, 60, (320, 5), "int8"),
     )
     x, outputs = numbers.uniform(-1, 1, (2, 3, 9, 9)).astype("float32"), loopscope.onnx.load(network)
-    (theirs,) = onnxruntime.InferenceSession(network.SerializeToString()).run(None, {"x": x})
+    (theirs,) = require_module("onnxruntime").InferenceSession(network.SerializeToString()).run(None, {"x": x})
     p = ls.partition(outputs, dla.accelerator())
     assert len(np.unique(theirs)) > 5 and [region.matches[0].pattern for region in p.regions] == ["conv", "dense"]
     assert_equal(ls.auto_schedule(outputs).build()(x), theirs)

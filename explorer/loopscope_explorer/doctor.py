@@ -12,19 +12,21 @@ from loopscope.units import format_bytes
 from . import workloads
 
 _PACKAGES = ("numpy", "pandas", "jupyterlab", "ipywidgets", "anywidget", "plotly")
+_OPTIONAL = ("onnx", "distributed")
 
 
-def _version(package: str) -> str:
+def _version(package: str, absent: str = "is MISSING") -> str:
     try:
         return f"{package} {metadata.version(package)}"
     except metadata.PackageNotFoundError:
-        return f"{package} is MISSING"
+        return f"{package} {absent}"
 
 
 def run() -> int:
     caches = ", ".join(f"{level.name} {format_bytes(level.bytes)}" for level in machine.data_caches())
     print(f"Loopscope {ls.__version__}, Python {platform.python_version()}, {platform.system()} {platform.machine()}")
     print(f"Packages   {', '.join(map(_version, _PACKAGES))}")
+    print(f"Optional   {', '.join(_version(each, 'is not installed') for each in _OPTIONAL)}")
     print(f"CPU        {machine.cpu_name()}, {machine.usable_cores()} usable cores")
     print(f"Caches     {caches}{' (assumed)' * machine.data_caches()[0].assumed}")
     print(f"Builds     {cache.directory()} (set LOOPSCOPE_CACHE to move them)")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ..errors import listing
 from .definition import fresh_name
-from .index import Index, Quotient, Var
+from .index import Index, Quotient, Remainder, Var
 from .nest import SERIAL, Allocate, Barrier, Block, Buffer, For, If, Program, Store, is_bound
 from .nodes import Load, combine
 from .printing import MULTIPLY, Text, ValuePrinter, call, infix, show
@@ -78,6 +78,16 @@ class _NestPrinter(ValuePrinter):
 
     def variable(self, var: Var) -> str:
         return self.loop_names.get(var, var.name)
+
+    def index(self, index: Index) -> Text:
+        """A transposed index reads `i % 4 * 8 + i // 4`, and not as the difference that it is kept as."""
+        for atom in (each for each in index.with_remainders.atoms if isinstance(each, Quotient)):
+            paired, whole = index.with_remainders, atom.numerator
+            if len(whole.atoms) == 1 and whole == whole.atoms[0].index:
+                times, slope = paired.split(whole.atoms[0])[0], paired.split(atom)[0]
+                if slope.range[1] < 0 < (slope + times * atom.divisor).range[0]:
+                    index = paired + times * (Remainder(whole, atom.divisor).index - whole + atom.divisor * atom.index)
+        return super().index(index)
 
     def division(self, numerator: Index, divisor: Index, is_quotient: bool) -> Text:
         rounds_up = is_quotient and not numerator.loops and (divisor - 1).constant == numerator.offset

@@ -42,7 +42,7 @@ def figures() -> Iterator[Figure]:
     schedules: dict[str, Callable[[ls.Target], ls.Schedule]] = {
         "matmul 1024³": lambda _: workloads.tuned_matmul(ls.Schedule(workloads.matmul(1024, 1024, 1024)))
     }
-    if importlib.util.find_spec("onnxruntime"):
+    if importlib.util.find_spec("onnx"):
         from loopscope.onnx import load
 
         from ..models import light_model

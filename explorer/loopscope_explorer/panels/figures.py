@@ -1,5 +1,6 @@
 """What the Plotly figures share. They are plain dicts, with colours that read on light and dark pages."""
 
+import math
 from html import escape
 from typing import Any
 
@@ -15,7 +16,7 @@ def text(value: object, most: int = 80) -> str:
 
 
 def axis(title: str, log: bool = False, **more: Any) -> dict[str, Any]:
-    scale = {"type": "log", "minorloglabels": "complete"} if log else {"rangemode": "tozero"}
+    scale = {"type": "log"} if log else {"rangemode": "tozero"}
     return {
         "title": {"text": title, "standoff": 6},
         "gridcolor": GRID,
@@ -26,10 +27,21 @@ def axis(title: str, log: bool = False, **more: Any) -> dict[str, Any]:
     }
 
 
+def _with_ticks(axis: dict[str, Any], traces: list[dict[str, Any]], key: str) -> dict[str, Any]:
+    """On a log axis, Plotly's own ticks crowd each other, and label 0.2 as "2"."""
+    values = [v for trace in traces for v in trace.get(key, ()) if isinstance(v, int | float) and 0 < v < math.inf]
+    if axis.get("type") != "log" or "tickvals" in axis or not values or max(values) < 4 * min(values):
+        return axis
+    low, high = math.floor(math.log10(min(values))) - 1, math.ceil(math.log10(max(values))) + 1
+    digits = (1, 2, 5) if max(values) < 300 * min(values) else (1,)
+    ticks = [float(f"{digit}e{power}") for power in range(low, high + 1) for digit in digits]
+    return axis | {"tickvals": ticks, "ticktext": [f"{tick:g}" for tick in ticks]}
+
+
 def figure(traces: list[dict[str, Any]], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> dict[str, Any]:
     shared = {
-        "xaxis": x,
-        "yaxis": y,
+        "xaxis": _with_ticks(x, traces, "x"),
+        "yaxis": _with_ticks(y, traces, "y"),
         "margin": {"l": 50, "r": 16, "t": 26, "b": 8},
         "paper_bgcolor": "rgba(0, 0, 0, 0)",
         "plot_bgcolor": "rgba(0, 0, 0, 0)",

@@ -66,7 +66,6 @@ def view(bench: Workbench) -> dict[str, Any]:
         f"operations for each byte that misses {caches[level].name} (model)",
         True,
         range=[math.log10(left), math.log10(right)],
-        dtick="D2",
     )
     return {
         "figure": figures.figure(traces, x, figures.axis("GFLOP/s", True)),
