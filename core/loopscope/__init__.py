@@ -17,7 +17,7 @@ _ON_FIRST_USE = {
     "Partition": ".accelerators.partitioning",
     "PartitionWarning": ".accelerators.partitioning",
     "partition": ".accelerators.partitioning",
-    "Code": ".codegen.external",
+    "Code": ".codegen.region_code",
     "register_codegen": ".codegen.external",
     "Match": ".ir.offloading",
     "Operation": ".ir.offloading",
@@ -40,7 +40,8 @@ if TYPE_CHECKING:
     from . import ops, patterns
     from .accelerators.accelerator import Accelerator
     from .accelerators.partitioning import Partition, PartitionWarning, partition
-    from .codegen.external import Code, register_codegen
+    from .codegen.external import register_codegen
+    from .codegen.region_code import Code
     from .graph.automatic import auto_schedule, explain
     from .graph.records import RecordsWarning
     from .graph.verifying import check_operator

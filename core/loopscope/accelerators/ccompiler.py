@@ -1,6 +1,6 @@
 """The generator "ccompiler": plain C for any region, one operator after another. Start your own from a copy of it."""
 
-from ..codegen.external import Code
+from ..codegen.region_code import Code
 from ..ir.offloading import Operation, Region
 
 _SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*"}

@@ -1,22 +1,24 @@
 """An example to copy from: an int8 accelerator's patterns, its generator "dla", and its simulator in `dla_sim.c`."""
 
 import math
+import re
 from importlib import resources
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from .. import patterns as p
-from ..codegen.external import Code
+from ..codegen.region_code import Code
 from ..errors import BuildError
 from ..ir.offloading import Match, Operation, Region
+from ..ir.tensor import Tensor
 from ..ops.windows import Slide, slides
 from .accelerator import Accelerator
 
 __all__ = ["CONV", "DENSE", "accelerator"]
 
 _VECTOR_UNIT = ("add", "subtract", "multiply", "relu")
-_LAYERS = ("quantized_conv2d", "quantized_dense")
 _FILTER_BYTES = 8192  # as in dla_sim.h
 
 
@@ -80,22 +82,21 @@ def _window(match: Match, conv: Operation, zero_point: int) -> list[Slide]:
     return [each._replace(before=each.before + more) for each, more in zip(along, extra, strict=True)]
 
 
-def _descriptor(match: Match) -> dict[str, Any]:
-    """The fields of a `dla_layer`: tensors, extents, pairs of numbers, and the scales."""
-    operators = [node.operator for node in match]
-    layer = next((node for node in match if node.operator in _LAYERS), match.root)
-    is_conv, x, w = layer.operator == _LAYERS[0], match.nodes[0].inputs[0], layer.arguments.get("w")
-    chain = [
-        *["pad"] * (is_conv and "pad" in match),
-        layer.operator,
-        *["bias_add"] * ("bias_add" in match),
-        "requantize",
-    ]
-    linked = all(b.inputs[0] is a.tensor for a, b in zip(match.nodes, match.nodes[1:], strict=False))
-    if w is None or operators != chain or not linked:
-        raise _Unsupported(f"the hardware has no command for {' + '.join(operators)} by itself")
+def _layer_of(match: Match) -> Operation:
+    """The product, if the match is the one chain that the hardware has a command for."""
+    operators = " + ".join(node.operator for node in match)
+    known = re.fullmatch(r"((pad \+ )?quantized_conv2d|quantized_dense)( \+ bias_add)? \+ requantize", operators)
+    linked = known and all(b.inputs[0] is a.tensor for a, b in pairwise(match))
+    _need(linked, f"the hardware has no command for {operators} by itself")
     inside = {node.tensor for node in match}
     _need(not any(inside.intersection(node.inputs[1:]) for node in match), "weights and a bias must be in memory")
+    return match.nodes["pad" in match]
+
+
+def _descriptor(match: Match) -> dict[str, Any]:
+    """The fields of a `dla_layer`: tensors, extents, pairs of numbers, and the scales."""
+    layer = _layer_of(match)
+    is_conv, x, w = layer.operator == "quantized_conv2d", match.nodes[0].inputs[0], layer.arguments["w"]
     _need({x.dtype, w.dtype, match.root.dtype} == {"int8"}, "the hardware's images, weights and results are int8")
     _need(all(isinstance(n, int) for n in w.shape), f"the shape of {w.label} must be fixed")
     _need(math.prod(w.shape[1:]) <= _FILTER_BYTES, f"a filter must fit the chip's {_FILTER_BYTES:,} bytes")
@@ -132,9 +133,9 @@ def _in_c(code: Code, value: Any) -> str:
         return f"{{{', '.join(map(str, value))}}}"
     if isinstance(value, np.ndarray):
         return code.table(value)
-    return (
-        value if isinstance(value, str) else code.pointer(value) if hasattr(value, "extents") else code.integer(value)
-    )
+    if isinstance(value, Tensor):
+        return code.pointer(value)
+    return value if isinstance(value, str) else code.integer(value)
 
 
 class DlaGenerator:

@@ -6,61 +6,17 @@ from typing import Any
 import numpy as np
 
 from ..errors import DefinitionError, brief
-from ..ir.definition import Definition
 from ..ir.expr import Expr
-from ..ir.offloading import COMPUTE, Match, Operation
-from ..ir.operators import operator_of, parts_of
+from ..ir.offloading import Match, Operation
 from ..ir.tensor import Tensor
 from ..patterns import Pattern, Shape
 from .accelerator import Accelerator
+from .operator_graph import OperatorGraph
 
 _COMMUTATIVE = ("add", "multiply", "maximum", "minimum")
 # Of several reasons for one operator, that of the attempt that came furthest is told. A failed match scores its size.
 _REFUSED, _SHARED = 2**31, 2**30
 Bindings = Mapping[Shape, Tensor]
-
-
-class OperatorGraph:
-    """A definition as operator calls, producers first. A call whose inner stages others read is taken apart."""
-
-    def __init__(self, definition: Definition) -> None:
-        self.definition, self.constants = definition, set(definition.constants)
-        self.remarks: dict[Operation, str] = {}
-        read_by: dict[Tensor, list[Tensor]] = {}
-        for tensor in definition.computed:
-            for source in tensor.sources:
-                read_by.setdefault(source, []).append(tensor)
-        nodes, inner, ends = list[Operation](), set[Tensor](), {*definition.inputs, *definition.outputs}
-        for tensor in (each for each in reversed(definition.computed) if each not in inner):
-            tag, parts = tensor.tag, set(parts_of(tensor))
-            read = {source for each in (*parts, tensor) for source in each.sources}
-            if not parts.isdisjoint(ends) or any(
-                e not in parts and e is not tensor for p in parts for e in read_by.get(p, ())
-            ):
-                fault = "one of its inner stages is used elsewhere"
-            elif tag and not read.issuperset(tag.inputs):
-                fault = "its formula does not read one of its arguments"
-            else:
-                fault = "" if operator_of(tensor) else "that operator is not defined here"
-            nodes.append(Operation(tag.operator if tag and not fault else COMPUTE, tensor, definition))
-            inner |= set() if fault else parts
-            if tag and fault:
-                self.remarks[nodes[-1]] = f" (this {tag.operator} counts as a compute, since {fault})"
-        self.nodes = {node.tensor: node for node in reversed(nodes)}
-        self.places = {node: place for place, node in enumerate(self.nodes.values())}
-        self.producers: dict[Operation, list[Operation]] = {}
-        self.readers: dict[Operation, list[Operation]] = {node: [] for node in self.places}
-        for node in self.places:
-            sources = dict.fromkeys(source for tensor in node._tensors for source in tensor.sources)
-            self.producers[node] = [self.nodes[each] for each in sources if each in self.nodes]
-            for producer in self.producers[node]:
-                self.readers[producer].append(node)
-
-    def about(self, tensor: Tensor) -> str:
-        name, node = self.definition.names[tensor], self.nodes.get(tensor)
-        if node:
-            return f"{name} comes from {node.operator}"
-        return f"{name} is {'a constant' if tensor in self.constants else 'an input'}"
 
 
 def _verdict(check: Callable[[Any], Any] | None, argument: Any, whose: str) -> str | None:

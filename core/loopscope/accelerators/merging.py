@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..ir.offloading import Match, Operation
-from .matching import OperatorGraph
+from .operator_graph import OperatorGraph
 
 
 @dataclass(eq=False)

@@ -21,8 +21,9 @@ from ..runtime.targets import Target
 from ..schedule.plan import Plan
 from ..scheduling import Schedule
 from .accelerator import HOST, Accelerator
-from .matching import Claims, OperatorGraph
+from .matching import Claims
 from .merging import merged
+from .operator_graph import OperatorGraph
 
 if TYPE_CHECKING:
     import pandas

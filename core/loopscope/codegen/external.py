@@ -1,38 +1,22 @@
-"""External code generators: their registry, the `Code` that they return, and the files that it becomes."""
+"""External code generators: their registry, and the files that their code becomes."""
 
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from importlib import import_module
-from typing import Any, TypeVar
-
-import numpy as np
+from typing import TypeVar
 
 from ..errors import BuildError, DefinitionError, LoopscopeError, brief, listing
-from ..files import PathLike, as_path
-from ..ir import dtypes
-from ..ir.definition import Definition
-from ..ir.expr import index_expr
-from ..ir.index import product
-from ..ir.nest import Buffer, Program, Root
-from ..ir.offloading import Operation, Region, by_formulas
+from ..ir.nest import Program, Root
+from ..ir.offloading import Region, by_formulas
 from ..ir.operators import operator_of
-from ..ir.printing import ATOM
-from ..ir.tensor import Tensor, as_extent, checked_name
-from ..lower.build import build_nest
-from ..lower.memory import MemoryPlan
-from ..lower.passes import lower_for_cpu
-from ..schedule.plan import Plan
-from .expressions import indented
-from .loops import LoopWriter
-from .names import Scope, comment
-from .text import HAS_BUILTIN, function, signature, table, with_unused
-from .types import CType
+from ..ir.tensor import checked_name
+from .names import Scope
+from .region_code import Code
 
-Generator = Callable[[Region], "Code"]
+Generator = Callable[[Region], Code]
 AnyGenerator = TypeVar("AnyGenerator", bound=Generator)
 _BUNDLED = {"ccompiler": "loopscope.accelerators.ccompiler", "dla": "loopscope.accelerators.dla"}
 _REGISTERED: dict[str, Generator] = {}
@@ -62,122 +46,6 @@ def find_generator(name: str) -> Generator:
             f"{listing(sorted([*_BUNDLED, *_REGISTERED]), 50)}. Add one with ls.register_codegen"
         )
     return _REGISTERED[name]
-
-
-class Code:
-    """The C function that computes a region. A generator makes one, fills it and returns it.
-
-    Loopscope writes the function's head. The lines may `return` a non-zero int to report a failure.
-    """
-
-    def __init__(self, region: Region) -> None:
-        if not isinstance(region, Region):
-            raise BuildError(f"ls.Code takes the region that the generator was given, not {brief(repr(region))}")
-        self._region, self._writer = region, LoopWriter(MemoryPlan(), False)
-        self._pointers = {tensor: f"in{n}" for n, tensor in enumerate(region.inputs)}
-        self._pointers |= {tensor: f"out{n}" for n, tensor in enumerate(region.outputs)}
-        self._scratch: dict[str, Buffer] = {}
-        self._parts: list[str | Operation] = []
-        self._top: dict[str, None] = {}
-        self._files: dict[str, str] = {}
-        self._libraries: dict[str, None] = {}
-        self._writer.names.update({var: f"size{n}" for n, var in enumerate(region._whole.sizes)})
-
-    def add(self, *lines: str) -> None:
-        """Appends C statements to the function."""
-        self._parts += [line for text in lines for line in _text(text).splitlines()]
-
-    def add_loops(self, node: Operation) -> None:
-        """Appends plain nested loops that compute a node by its formula, for one that has no better code."""
-        if node not in self._region.nodes:
-            raise BuildError(f"add_loops takes one of region.nodes, not {brief(repr(node))}")
-        self._parts.append(node)
-
-    def declare(self, text: str) -> None:
-        """Puts C above the function, such as an `#include` or a helper. The same text goes there only once."""
-        self._top[_text(text)] = None
-
-    def pointer(self, tensor: Tensor | Operation) -> str:
-        """The C name of a tensor's dense, row-major array. One inside the region gets room in the workspace."""
-        tensor = tensor.tensor if isinstance(tensor, Operation) else tensor
-        if not isinstance(tensor, Tensor) or (tensor not in self._pointers and tensor not in self._region._tensors):
-            raise BuildError(f"{brief(repr(tensor))} is not a tensor that the region reads or computes")
-        if tensor not in self._pointers:
-            self._pointers[tensor] = self._reserved(self._region._whole.names[tensor], tensor.dtype, tensor.extents)
-        return self._pointers[tensor]
-
-    def scratch(self, count: Any, dtype: Any = "uint8") -> str:
-        """The C name of room for `count` elements in the workspace, aligned to 64 bytes and not initialized."""
-        return self._reserved("scratch", dtypes.dtype_name(dtype), (as_extent(count),))
-
-    def _reserved(self, label: str, dtype: str, extents: Any) -> str:
-        name = f"tmp{len(self._scratch)}"
-        self._scratch[name] = Buffer(f"{self._region.name}_{label}", dtype, extents)
-        return name
-
-    def table(self, array: Any) -> str:
-        """The C name of a constant array that holds these values, in row-major order."""
-        values, name = np.asarray(array), f"table{len(self._top)}"
-        self.declare(table("static const", name, dtypes.dtype_name(values.dtype), values))
-        return name
-
-    def integer(self, extent: Any) -> str:
-        """An extent of a shape as a C expression, whether it is an int or depends on sizes."""
-        return self._writer.indices.index(as_extent(extent)).at(ATOM)
-
-    def count(self, tensor: Tensor | Operation) -> str:
-        """The number of a tensor's elements, as a C expression."""
-        return self.integer(index_expr(product(map(as_extent, tensor.shape))))
-
-    def add_file(self, name: str, text: str) -> None:
-        """Adds a header to include, or a C file to compile and link. Regions may add the same one."""
-        if not isinstance(name, str) or not re.fullmatch(r"(?!ls_|kernel\.)\w[\w.-]{0,99}\.[ch]", name, re.ASCII):
-            raise BuildError(f"a file needs a plain name of its own that ends in .c or .h, not {brief(repr(name))}")
-        self._files[name] = _text(text)
-
-    def add_library(self, library: PathLike) -> None:
-        """Links a library, given by its name, such as "m", or by the path of its file."""
-        if isinstance(library, str) and re.fullmatch(r"(?!.*\.(a|o|so|dylib|lib|dll)\b)\w[\w+.-]*", library, re.ASCII):
-            self._libraries[library] = None
-        elif (path := as_path(library)).is_file():
-            self._libraries[str(path.absolute())] = None
-        else:
-            raise BuildError(f'there is no library file {path}; give its path, or a name such as "m"')
-
-    def _loops(self, node: Operation) -> list[str]:
-        names, writer = node._definition.names, self._writer
-        given = dict.fromkeys(s for tensor in node._tensors for s in tensor.sources if s not in node._tensors)
-        program = lower_for_cpu(build_nest(Plan(Definition(node.tensor, list(given), names))), 16)
-        tensors = {names[each]: each for each in (*given, *node._tensors)}
-        for each in (*program.inputs, *(root.buffer for root in program.roots)):
-            known = tensors.get(each.name)
-            writer.names[each] = self.pointer(known) if known else self._reserved(each.name, each.dtype, each.shape)
-        writer.scope.taken |= {*self._pointers.values(), *self._scratch, *writer.names.values()}
-        return ["{", *indented(writer.nest([each for root in program.roots for each in root.body])), "}"]
-
-    def _finished(self, symbol: str, fuses_sums: bool) -> tuple[str, str]:
-        """The function's declaration, and its file."""
-        region, writer = self._region, self._writer
-        writer.fuses_sums = fuses_sums
-        lines = [line for part in self._parts for line in ([part] if isinstance(part, str) else self._loops(part))]
-        arrays = {self._pointers[t]: (t.dtype, region._whole.names[t]) for t in (*region.inputs, *region.outputs)}
-        arrays |= {name: (buffer.dtype, buffer.name) for name, buffer in self._scratch.items()}
-        sizes = {writer.names[var]: var.name for var in region._whole.sizes}
-        parameters = [f"{'const ' * n.startswith('in')}{CType(dtype).name} *{n}" for n, (dtype, _) in arrays.items()]
-        parameters += [f"int64_t {name}" for name in sizes]
-        lines = with_unused([*arrays, *sizes], [*lines, "return 0;"])
-        legend = [f"{name} is {meaning}" for name, meaning in ({n: e[1] for n, e in arrays.items()} | sizes).items()]
-        helpers = writer.helpers.text()
-        parts = [comment("\n".join([f"{region.codegen} wrote this for {region._described(200)}", "", *legend]))]
-        parts += ["#include <stdint.h>", HAS_BUILTIN * ("LS_HAS_BUILTIN" in helpers), helpers, *self._top]
-        parts.append(function(f"int {symbol}", parameters, lines))
-        return signature(f"int {symbol}", parameters) + ";", "\n\n".join(filter(None, parts)) + "\n"
-
-
-def _text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise BuildError(f"C is given as text, not as {type(value).__name__}")
-    return value
 
 
 @dataclass
