@@ -1,6 +1,7 @@
 """The lessons run, and their exercises grade as they should."""
 
 import csv
+import gzip
 import re
 import shutil
 from pathlib import Path
@@ -13,6 +14,8 @@ import loopscope as ls
 from helpers import matmul
 from loopscope import ops
 from loopscope_explorer import Exercise, command, course, explore, goals, workloads
+from loopscope_explorer.exercises.grading import grade_folder
+from loopscope_explorer.exports import exported
 from loopscope_explorer.state.actions import perform
 
 LESSONS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
@@ -22,7 +25,7 @@ QUOTED = {
     "01": ["6.25%", "100.00%"],
     "02": ["range(7)", "B.flat[i_j]"],
     "03": ["Z[i, j] = X[i, j]", "3.12%"],
-    "05": ["1.25×", "2.99×", "4 MB"],
+    "05": ["1.25×", "3×", "4 MB"],
     "08": ["8× the sectors"],
     "12": ["result: True", "dla_1", "NETWORK_WORKSPACE_BYTES"],
 }
@@ -70,7 +73,7 @@ def test_the_counts_are_those_that_a_student_would_work_out():
     assert found(goals.reuse_at_least(4), product) == (False, "0.25")
     assert found(goals.reuse_at_least(4), tile) == (False, f"{96 / (22 + 2 * 96):.3g}")
     assert found(goals.reuse_at_least(4), tile.cache_write("C", "j_outer")) == (True, f"{96 / 22:.3g}")
-    assert found(goals.vectorized(), product.vectorize("C", "i")) == (False, "0% of the work")
+    assert found(goals.vectorized(), product.vectorize("C", "i"))[1].endswith("its lanes are not neighbours")
     assert found(goals.parallel(4), product.split("C", "i", 48).parallel("C", "i_outer"))[0] is False
     copy = ls.Schedule(ops.identity(ls.placeholder((512, 512)), "B"))
     assert found(goals.misses_under(0.07), copy) == (True, "6.25%")
@@ -147,3 +150,26 @@ def test_a_handout_has_no_solution_and_a_history_keeps_its_exercise(tmp_path):
 def test_a_teachers_mistake_is_explained(call, message):
     with pytest.raises(ls.ArgumentError, match=message):
         call(matmul(2, 3, 4))
+
+
+def test_a_download_with_constants_is_graded_as_it_is(tmp_path):
+    ex = explore(course.exercise("host-part"))
+    perform(ex._bench, "solve")
+    for kind in ("schedule", "history"):
+        name, content = exported(ex._bench.session, kind)
+        (tmp_path / name).write_bytes(content)
+    ex.close()
+    (tmp_path / "torn.zip").write_bytes(content[:300] + content[400:])
+    (tmp_path / "work.tar.gz").write_bytes(gzip.compress(content))
+    assert ls.load(tmp_path / "schedule.zip").steps == ex.schedule.steps
+    rows = grade_folder("host-part", tmp_path, tmp_path / "grades.csv")
+    assert [row["status"] for row in rows] == ["passed", "passed", "unreadable", "unreadable"]
+    assert all("archive" in row["message"] for row in rows[2:])
+
+
+def test_near_misses_do_not_pass():
+    tile, part = course.exercise("register-tile"), course.exercise("host-part")
+    assert not tile.check(tile.start._replay(tile.solution.steps[:-1]))
+    assert not part.check(part.start.compute_at("pooled", "flat", "i"))
+    wide = tile.start.tile("C", i=6, j=32).reorder("C", "j_outer", "i_outer", "k", "i_inner", "j_inner")
+    assert tile.check(wide._replay(tile.solution.steps[2:]))  # the lesson's tile, where vectors have 64 bytes

@@ -3,7 +3,7 @@ function exercisePanel(data, ui) {
   if (!data.goals) return null;
   const goal = ({ text, met, found, advice }) =>
     h("li", { class: classes(met && "ls-good", advice && "ls-advice") },
-      h("span", { class: "ls-mark", "aria-label": met ? "met" : "not met" }, met ? "✓" : met === false ? "○" : "…"),
+      h("span", { class: "ls-verdict", "aria-label": met ? "met" : "not met" }, met ? "✓" : met === false ? "○" : "…"),
       text, " ", h("small", null, [advice && "advice, not graded", found].filter(Boolean).join(": ")));
   return [
     h("div", { class: "ls-row" },

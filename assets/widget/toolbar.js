@@ -54,7 +54,7 @@ function toolbarPanel(data, ui) {
         : button("Measure", () => ui.act("measure"), { class: "ls-run", title: "Measure this schedule again" })),
     noticeOf(data.notice),
     noticeOf(advice && { text: advice }),
-    noticeOf(trouble?.text !== advice && trouble),
+    noticeOf(trouble?.text !== advice && (trouble?.error || !data.in_exercise) && trouble), // its goals say what is missing
     noticeOf(data.baseline_trouble && { text: data.baseline_trouble }),
   ];
 }

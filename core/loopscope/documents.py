@@ -4,8 +4,10 @@ import base64
 import hashlib
 import json
 import math
-from collections.abc import Iterator, Mapping
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -66,14 +68,15 @@ def _layout(value: Any, depth: int) -> str:
 
 def read_document(path: PathLike, newest: Mapping[str, int]) -> tuple[str, dict[str, Any], Arrays]:
     """The kind, the content and the arrays. `newest` gives the latest version of each kind that is wanted."""
-    document = _parse(path, read_bytes(path))
+    text, beside = _opened(as_path(path))
+    document = _parse(path, text)
     label = document.get("format") if isinstance(document, dict) else None
     if not isinstance(label, str) or not label.startswith("loopscope."):
         raise FileError(f'{path} was not saved by Loopscope: it has no "format" such as "loopscope.schedule"')
     kind, version = label.removeprefix("loopscope."), document.get("version")
     if kind not in newest:
-        advice = "; open it with loopscope_explorer.explore" * (kind == "history")
-        raise FileError(f"{path} holds a {kind:.40}, not a {' or '.join(newest)}{advice}")
+        advice = "; open it with loopscope_explorer.explore" * (kind in ("history", "exercise"))
+        raise FileError(f"{path} is a saved {kind:.40}, and not a saved {' or '.join(newest)}{advice}")
     if type(version) is not int or version < 1:
         raise FileError(f'{path} is damaged: its "version" is {version!r:.40}; restore it from a copy')
     if version > newest[kind]:
@@ -81,7 +84,7 @@ def read_document(path: PathLike, newest: Mapping[str, int]) -> tuple[str, dict[
             f"{path} has format version {version}, and this Loopscope reads up to {newest[kind]}; upgrade it"
         )
     with reading(path):
-        return kind, document, Arrays(_binary(path, document["binary"]) if "binary" in document else b"")
+        return kind, document, Arrays(_binary(path, document["binary"], beside) if "binary" in document else b"")
 
 
 def _parse(path: PathLike, content: bytes) -> Any:
@@ -91,19 +94,46 @@ def _parse(path: PathLike, content: bytes) -> Any:
         except UnicodeDecodeError:
             return json.loads(content.decode("cp1252", "replace"))
     except (ValueError, RecursionError) as error:
+        if content.startswith((b"\x1f\x8b", b"7z\xbc", b"Rar!")):
+            raise FileError(f"{path} is an archive; unpack it") from None
         fault = f"is damaged or is not JSON ({error!s:.120})" if content.strip() else "is empty"
         raise FileError(f"{path} {fault}; restore it from a copy, or save it again") from None
 
 
-def _binary(path: PathLike, entry: Mapping[str, Any]) -> bytes:
-    beside = as_path(path).parent / as_path(entry["file"]).name
-    if not beside.is_file():
-        raise FileError(f"{path} keeps its constants in {beside.name}, which is missing; put it in the same folder")
-    if not limits.fits_memory(3 * beside.stat().st_size):  # the file, its buffer and its arrays
-        raise FileError(f"{beside} is too large for this machine's memory")
-    content = read_bytes(beside, beside.stat().st_size) if beside.stat().st_size == entry["bytes"] else b""
+def _opened(path: Path) -> tuple[bytes, Callable[[str, int], bytes | None]]:
+    """The JSON, and a reader of a file of a known size beside it. The explorer downloads the two as one archive."""
+
+    def on_disk(name: str, size: int) -> bytes | None:
+        other = path.with_name(name)
+        return None if not other.is_file() else read_bytes(other, size) if other.stat().st_size == size else b""
+
+    def member(name: str | None, most: int) -> bytes | None:
+        try:
+            with zipfile.ZipFile(path) as archive:
+                found = [
+                    e for e in archive.infolist() if (e.filename == name if name else e.filename.endswith(".json"))
+                ]
+                return archive.read(found[0]) if len(found) == 1 and found[0].file_size <= most else None
+        except Exception as error:  # each kind of compression has errors of its own
+            raise FileError(f"{path} is a damaged archive ({error!s:.100}); download or pack it again") from None
+
+    if not (path.is_file() and zipfile.is_zipfile(path)):
+        return read_bytes(path), on_disk
+    if (text := member(None, limits.FILE_BYTES)) is None:
+        raise FileError(f"{path} is an archive, but not of one saved file; unpack it")
+    return text, member
+
+
+def _binary(path: PathLike, entry: Mapping[str, Any], beside: Callable[[str, int], bytes | None]) -> bytes:
+    name = as_path(entry["file"]).name
+    if not limits.fits_memory(3 * entry["bytes"]):  # the file, its buffer and its arrays
+        raise FileError(
+            f"{path} has {entry['bytes']:,} bytes of constants, which is too much for this machine's memory"
+        )
+    if (content := beside(name, entry["bytes"])) is None:
+        raise FileError(f"{path} keeps its constants in {name}, which is missing; put it in the same folder")
     if hashlib.sha256(content).hexdigest() != entry["sha256"]:
-        raise FileError(f"{beside} is damaged: its checksum is not the one in {path}; restore it from a copy")
+        raise FileError(f"{name} is damaged: its checksum is not the one in {path}; restore it from a copy")
     return content
 
 

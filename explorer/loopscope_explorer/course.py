@@ -22,14 +22,17 @@ __all__ = ["compare", "exercise"]
 
 
 def _along_rows() -> Exercise:
-    A = ls.placeholder((64, 96, 128), name="A")
+    A, k = ls.placeholder((1024, 768), name="A"), ls.reduce_axis(1024, name="k")
     return Exercise(
         "Along the rows",
-        ls.Schedule(ls.compute(A.shape, lambda z, y, x: A[z, y, x] * 2, "B")).reorder("B", "x", "z", "y"),
+        ls.compute((768,), lambda j: ls.sum(A[k, j], axis=k), "S"),
         [goals.in_memory_order()],
-        task="Someone has shuffled these loops. Put the right one innermost.",
-        hints=["Neighbours in memory differ in their last index.", "Click the loop `x`, and move it innermost."],
-        solution=lambda s: s.reorder("B", "z", "y", "x"),
+        task="`S` has the sum of each column of `A`. Add them up without walking down the columns.",
+        hints=[
+            "Neighbours in memory differ in their last index. Which loop is that?",
+            "The sums can all grow together, a row at a time. Click the loop `k`, and move it above `j`.",
+        ],
+        solution=lambda s: s.reorder("S", "k", "j"),
     )
 
 
@@ -57,7 +60,7 @@ def _one_copy() -> Exercise:
         ops.reshape(groups, X.shape, "Y"),
         [goals.no_scratch(), goals.no_recomputation(), goals.vectorized()],
         task="This shuffle of channels copies everything three times. Make it once, with vectors.",
-        hints=["A stage that is inlined has no buffer.", "Inline `grouped` and `swapped`.", "Vectorize the last loop."],
+        hints=["A stage that is inlined has no buffer.", "Inline `grouped` and `swapped`.", "Vectorize `i3`."],
         solution=lambda s: s.inline("grouped").inline("swapped").vectorize("Y", "i3"),
     )
 
@@ -123,14 +126,15 @@ def _register_tile() -> Exercise:
 
     return Exercise(
         "A register tile",
-        workloads.matmul(384, 256, 256),
-        [goals.reuse_at_least(3), goals.vectorized(), goals.misses_under(0.005), goals.speed_at_least(0.5)],
+        workloads.matmul(384, 512, 128),
+        [goals.reuse_at_least(3), goals.vectorized(), goals.misses_under(0.004), goals.speed_at_least(0.5)],
         task="Make each loaded value serve several multiply-adds, and keep the loads in the cache.",
         hints=[
             "Tile `i` by 6 and `j` by 16, and order the loops `j_outer`, `i_outer`, `k`, `i_inner`, `j_inner`.",
             "A cache_write at `i_outer` keeps the tile apart. Unroll `i_inner` and vectorize `j_inner`, so that it "
             "is in registers.",
-            "The tile's part of `B` is a narrow column, whose lines evict each other. Pack `B`.",
+            "The tile's part of `B` is a narrow column, whose lines evict each other. Click `B` under Tensors, and "
+            "pack it for `C`.",
         ],
         solution=solution,
     )
@@ -143,7 +147,8 @@ def _gpu_transpose() -> Exercise:
         [goals.coalesced(), goals.no_bank_conflicts()],
         task="Let neighbouring threads read neighbours, and write neighbours too. You need no GPU.",
         hints=[
-            "Tile by 32 × 32. Bind the outer loops to blocks, and `j_inner` to `threadIdx.x`.",
+            "Tile by 32 × 32. Bind `i_outer` to `blockIdx.y`, `j_outer` to `blockIdx.x`, and `j_inner` to "
+            "`threadIdx.x`.",
             "Now the reads of `A` are strided. At `j_outer`, cache `A` in shared memory, which threads fill by rows.",
             "A column of that copy lies in one bank. Undo it, and take the padded cache_read instead.",
         ],
@@ -161,23 +166,20 @@ def _fused_layer() -> Exercise:
         hints=[
             "Inline `biased`.",
             "`C` is a sum, so it cannot be inlined. But `Y` can absorb it.",
-            "Move `j` inside `k`, and vectorize it.",
+            "Vectorize `j`.",
         ],
-        solution=lambda s: s.inline("biased").absorb("Y", "C").reorder("Y", "k", "j").vectorize("Y", "j"),
+        solution=lambda s: s.inline("biased").absorb("Y", "C").vectorize("Y", "j"),
     )
 
 
 def _response_norm() -> Exercise:
-    def solution(s: Schedule) -> Schedule:
-        return s.inline("Y_pad").reorder("Y", "r", "x").vectorize("Y", "x")
-
     return Exercise(
         "LRN by hand",
         ops.lrn(ls.placeholder((1, 32, 28, 32), name="X"), 5, name="Y"),
         [goals.no_scratch(), goals.vectorized()],
         task="Find the steps that a template would take.",
-        hints=["The padded copy is only a test on the channel. Inline it.", "Move `x` inside `r`, and vectorize it."],
-        solution=solution,
+        hints=["The padded copy is only a test on the channel. Inline it.", "Vectorize `x`."],
+        solution=lambda s: s.inline("Y_pad").vectorize("Y", "x"),
     )
 
 
@@ -186,9 +188,9 @@ def _host_part() -> Exercise:
     return Exercise(
         "The host's part",
         network,
-        [goals.nests_at_most(5), goals.no_recomputation()],
+        [goals.nests_at_most(5), goals.scratch_at_most(11 << 10)],
         task="Between the two regions, the host stores the same values twice. Make that once.",
-        hints=["A region takes its input as a whole array, so `flat` must stay.", "Compute `pooled` inside `flat`."],
+        hints=["A region takes its input as a whole array, so `flat` must stay.", "Compute `pooled` at `flat.j`."],
         solution=lambda s: s.compute_at("pooled", "flat", "j"),
     )
 

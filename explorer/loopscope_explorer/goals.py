@@ -9,7 +9,7 @@ from loopscope import ArgumentError, BuildError
 from loopscope.errors import brief
 from loopscope.units import format_bytes
 
-from .exercises.counts import CACHE, Counts
+from .exercises.counts import CACHE, REGISTER_BYTES, Counts
 
 __all__ = [
     "coalesced",
@@ -111,39 +111,46 @@ def loop_extents(*extents: int) -> Goal:
     )
 
 
-def _nearly_all(kind: str, arguments: tuple[Any, ...], text: str, share: Callable[[Counts], float]) -> Goal:
-    def judge(counts: Counts) -> tuple[bool, str]:
-        found = share(counts)
-        return found >= _NEARLY_ALL, f"{math.floor(100 * found)}% of the work"
-
-    return Goal(kind, arguments, text, judge)
+def _is_nearly_all(share: float) -> tuple[bool, str]:
+    return share >= _NEARLY_ALL, f"{math.floor(100 * share)}% of the work"
 
 
 def in_memory_order() -> Goal:
     """For 90% of the work, the innermost loop moves each access to the next element, or not at all."""
-    return _nearly_all("in_memory_order", (), "The innermost loop walks memory in order", lambda c: c.in_order)
+    return Goal("in_memory_order", (), "The innermost loop walks memory in order", lambda c: _is_nearly_all(c.in_order))
 
 
 def vectorized() -> Goal:
     """90% of the work is in a vectorized loop of 4 or more iterations, along neighbouring elements."""
-    return _nearly_all("vectorized", (), "Vectors along neighbouring elements", lambda c: c.in_vectors)
+
+    def judge(counts: Counts) -> tuple[bool, str]:
+        met, found = _is_nearly_all(counts.in_vectors)
+        return met, found + "; the rest is scalar, or its lanes are not neighbours" * (counts.has_vectors and not met)
+
+    return Goal("vectorized", (), "Vectors along neighbouring elements", judge)
 
 
 def parallel(tasks: int = 2) -> Goal:
     """90% of the work is in a parallel loop of at least this many iterations."""
     _number(tasks, "the number of tasks", 2, whole=True)
-    return _nearly_all("parallel", (tasks,), f"Parallel, in {tasks} or more tasks", lambda c: c.in_tasks(tasks))
+    return Goal(
+        "parallel", (tasks,), f"Parallel, in {tasks} or more tasks", lambda c: _is_nearly_all(c.in_tasks(tasks))
+    )
 
 
 def reuse_at_least(terms: float) -> Goal:
     """Sums take this many terms for each element that is loaded or stored.
 
     Registers are taken to hold what the innermost unrolled and vectorized loops read, and a `cache_write` tile of up
-    to 512 bytes that only those loops index.
+    to 1 KB that only those loops index.
     """
     _number(terms, "the reuse")
-    text = f"{terms:g} or more multiply-adds for each load or store"
-    return Goal("reuse_at_least", (terms,), text, lambda c: (c.reuse >= terms, f"{c.reuse:.3g}"))
+
+    def judge(counts: Counts) -> tuple[bool, str]:
+        spills = f"; a tile of over {format_bytes(REGISTER_BYTES)} is not in registers"
+        return counts.reuse >= terms, f"{counts.reuse:.3g}" + spills * (counts.largest_tile > REGISTER_BYTES)
+
+    return Goal("reuse_at_least", (terms,), f"{terms:g} or more multiply-adds for each load or store", judge)
 
 
 def _warp_goal(kind: str, text: str, shared: bool, fault: str) -> Goal:

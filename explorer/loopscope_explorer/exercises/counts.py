@@ -19,7 +19,8 @@ from loopscope.runtime.machine import CacheLevel
 from loopscope.schedule.plan import Plan
 
 CACHE = CacheLevel("L1", 32 << 10, 8, 64)
-_VECTOR_BYTES, _REGISTER_BYTES, _FEWEST_LANES = 32, 16 * 32, 4
+REGISTER_BYTES = 1024
+_VECTOR_BYTES, _FEWEST_LANES = 32, 4
 _TYPICAL_GPU = Target("cuda", 1, number=1 << 20)  # no machine has this one, so the typical limits apply
 
 
@@ -87,6 +88,15 @@ class Counts:
 
         return self._share(holds)
 
+    @property
+    def has_vectors(self) -> bool:
+        return self._share(lambda each: any(loop.kind == VECTORIZED for loop in each.loops)) > 0
+
+    @property
+    def largest_tile(self) -> int:
+        tiles = (each.write_cache.name for each in self.schedule._plan.stages.values() if each.write_cache)
+        return max((self.work[name].scratch_bytes for name in tiles), default=0)
+
     def in_tasks(self, tasks: int) -> float:
         return self._share(lambda each: any(e.kind == PARALLEL and self._length(e) >= tasks for e in each.loops))
 
@@ -104,7 +114,7 @@ class Counts:
 
             if store.role == "update":
                 own = store.buffer.offset(store.indices).loops <= {loop.var for loop in step}
-                in_registers = own and store.buffer.bytes.range[1] <= _REGISTER_BYTES
+                in_registers = own and store.buffer.bytes.range[1] <= REGISTER_BYTES
                 elements = sum(map(distinct, loads(store.value))) + 2 * distinct(store.target) * (not in_registers)
                 terms, moved = terms + runs, moved + elements * runs / max(self._length(*step), 1)
             elif store.role == "merge":

@@ -1,5 +1,6 @@
 """`loopscope grade`: a row for each file in a folder of saved schedules and histories."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from ..state.storage import saved_schedule
 from ..tables import as_csv
 from .exercise import Exercise, OtherComputation
 
+_CONSTANTS = re.compile(r"\.[0-9a-f]{12}\.bin$")
+
 
 def find_exercise(name: str) -> Exercise:
     return course.exercise(name) if name in course.EXERCISES or not as_path(name).exists() else Exercise.load(name)
@@ -22,7 +25,12 @@ def _submissions(folder: Path, skipped: set[Path]) -> Iterator[Path]:
     """Not the files of constants beside them, and nothing that an editor or an archiver hides."""
     for path in sorted(folder.rglob("*")):
         hidden = any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
-        if path.is_file() and not hidden and path.suffix != ".bin" and path.resolve() not in skipped:
+        if (
+            (path.is_file() or path.is_symlink())
+            and not hidden
+            and not _CONSTANTS.search(path.name)
+            and path.resolve() not in skipped
+        ):
             yield path
 
 
@@ -32,7 +40,7 @@ def _row(exercise: Exercise, path: Path) -> dict[str, Any]:
         grade = exercise.check(schedule)
     except LoopscopeError as error:
         status = "another computation" if isinstance(error, OtherComputation) else "unreadable"
-        return {"status": status, "message": " ".join(str(error).replace(str(path), path.name).split())}
+        return {"status": status, "message": " / ".join(str(error).replace(str(path), path.name).splitlines())}
     row = {"status": "passed" if grade else "failed", "goals met": sum(each.met for each in grade.outcomes)}
     found = {goal: f"{'met' if met else 'missed'}: {text}" for goal, met, text in grade.outcomes}
     return row | {"steps": len(schedule.steps)} | found

@@ -89,7 +89,9 @@ def _menu(session: Session, state: State, selection: Selection, target: Target) 
         if isinstance(step, Split | Tile):  # these also take typed factors
             fields = [{"loop": f.loop, "value": f.value if isinstance(step, Tile) else ""} for f in factors_of(step, 0)]
             group["form"] = {"fields": fields, "steps": entry["steps"], "summary": step.summary}
-    return {"heading": heading, "about": about, "groups": list(groups.values())}
+    # What only a GPU has comes first, where it is seen without scrolling.
+    ordered = sorted(groups.values(), key=lambda group: (group["title"] != "bind to", "shared" not in group["title"]))
+    return {"heading": heading, "about": about, "groups": ordered}
 
 
 def _about_region(plan: Plan, region: Region) -> str:

@@ -97,6 +97,7 @@ def view(bench: Workbench) -> dict[str, Any]:
     m, baseline = state.timings.get(device), session.baselines.get(device)
     return {
         "title": session.title,
+        "in_exercise": session.exercise is not None,
         "state": state.number,
         "targets": _targets(bench),
         "transfers": f"+ {format_seconds(m.transfer_seconds)} transfers" if m and m.transfer_seconds else None,
