@@ -112,7 +112,8 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         return _FALLBACK + (f"\n\n{self.schedule.lower()}" if self._bench.active else "")
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        return {**super()._repr_mimebundle_(**options), "text/plain": repr(self)}
+        widget = getattr(super(), "_repr_mimebundle_", dict)  # ipywidgets 7 has none, and displays itself
+        return {**widget(**options), "text/plain": repr(self)}
 
 
 def _same_computation(session: Session, schedule: ls.Schedule) -> bool:
