@@ -281,6 +281,9 @@ def test_an_opencl_export_checks_itself(tmp_path):
     assert make(tmp_path, "check", "CFLAGS=-O2 -Wall -Wextra -Werror").stdout.count(": correct") == 4
     (tmp_path / "rows.cl").write_text((tmp_path / "rows.cl").read_text().replace("exp(", "exp2("))
     assert "rows: FAILED" in make(tmp_path, "check").stdout
+    softmax().schedule.export(tmp_path, "cuda", "rows")
+    assert [path.name for path in tmp_path.glob("rows.c*")] == ["rows.cu"]
+    (tmp_path / "rows.c").write_text("mine")
     with pytest.raises(ls.FileError, match="another name"):
         softmax().schedule.export(tmp_path, "cuda", "rows")
 

@@ -27,6 +27,8 @@ def node_cases():
         cases = collect_testcases(None)
     # An expanded case is an operator spelled out in others, each of which has cases of its own.
     known = set(loopscope.onnx.supported_operators())
+    if onnx.__version__.startswith("1.17."):  # whose expected values wrap around, where the standard saturates
+        cases = [each for each in cases if not re.search("qlinearmatmul.*_int8", each.name)]
     return [c for c in cases if {n.op_type for n in c.model.graph.node} <= known and "_expanded" not in c.name]
 
 

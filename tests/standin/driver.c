@@ -34,6 +34,7 @@ int cuGetProcAddress_v2(const char *symbol, void **function, int version, uint64
     Dl_info self;
     dladdr(&initialized, &self);
     *function = dlsym(dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD), symbol);
+    if (!strcmp(symbol, "cuGetProcAddress")) *function = (void *)cuGetProcAddress_v2; /* older bindings ask for it */
     if (status) *status = !*function;
     return 0;
 }
