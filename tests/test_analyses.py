@@ -19,6 +19,7 @@ from loopscope.runtime.machine import CacheLevel
 from loopscope.runtime.measuring import Problem
 from loopscope_explorer import workloads
 from loopscope_explorer.gallery import EXAMPLES
+from loopscope_explorer.opening import as_schedule
 from random_programs import Program
 
 TYPICAL = (CacheLevel("L1", 32 << 10, 8, 64), CacheLevel("L2", 512 << 10, 8, 64))
@@ -135,6 +136,6 @@ def test_hints_lead_from_a_naive_matmul_to_a_register_tile():
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_hints_for_the_gallery_end_in_a_correct_schedule(name):
-    s, findings = follow_hints(ls.Schedule(EXAMPLES[name].define()))
+    s, findings = follow_hints(as_schedule(EXAMPLES[name].define()))
     assert findings
     assert s.measure(repeats=1).correct

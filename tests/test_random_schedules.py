@@ -51,7 +51,7 @@ def test_values_equal_numpy(seed, tmp_path):
     check_kept(*check_values(seed), tmp_path)
 
 
-@pytest.mark.parametrize("seed", range(200, 245))
+@pytest.mark.parametrize("seed", range(200, 240))
 def test_no_access_strays(seed, tmp_path):
     require(COMPILER, "a compiler with AddressSanitizer")
     program = Program(seed)

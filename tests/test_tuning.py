@@ -124,7 +124,7 @@ def test_a_graphs_budget_goes_where_the_time_is(made_up_times):
 
 
 def test_wrong_hanging_and_crashing_candidates_are_rows_and_never_win(monkeypatch):
-    faults = {4: "return;", 8: 'for (;;) __asm__ volatile("");', 16: "__builtin_trap();"}
+    faults = {4: "return 0;", 8: 'for (;;) __asm__ volatile("");', 16: "__builtin_trap();"}
     original = kernel.KernelWriter.text
 
     def sabotaged(writer, ending=None):

@@ -30,7 +30,7 @@ def exact_formulas(dtype):
         lambda m, a, b: m.minimum(a, b),
         lambda m, a, b: m.abs(a) - (-b),
         lambda m, a, b: m.where((a > b) | ~(a != 1), a // 3, b % 5),
-        lambda m, a, b: m.floor(a) + m.round(b),
+        lambda m, a, b: (a if m is np and dtype in dtypes.INTEGERS else m.floor(a)) + m.round(b),  # as from NumPy 2.1
         lambda m, a, b: a * b - a * b,
     ]
     return formulas
