@@ -244,7 +244,9 @@ def test_the_traversal_plays_pauses_and_scrubs(user):
 
 def test_the_dark_theme_and_the_analyses(user):
     def brightness(selector, style):
-        colour = user.root.locator(selector).first.evaluate(f"node => getComputedStyle(node).{style}")
+        expect(user.root.locator(selector).first).to_be_attached()
+        # Found and read in one go, since a new timing replaces the plot's ticks.
+        colour = user.root.evaluate(f"(root, wanted) => getComputedStyle(root.querySelector(wanted)).{style}", selector)
         return sum(map(float, re.findall(r"[\d.]+", colour)[:3])) / 3
 
     user.opens(SPLIT)

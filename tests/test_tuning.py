@@ -4,6 +4,7 @@ import _thread
 import json
 import random
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -164,6 +165,7 @@ def test_nothing_compiles_while_something_is_timed(monkeypatch):
 
 @pytest.mark.parametrize("way", ["cancel", "interrupt"])
 def test_an_interrupt_returns_the_best_so_far(way, tmp_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
     cancel, path = threading.Event(), tmp_path / "r.jsonl"
 
     def after_some_trials():

@@ -24,6 +24,7 @@ from .stations import Outcome, Station
 
 _FOR_FINALS, _FOR_PRUNING, _SPARE = 0.1, 0.08, 0.01  # shares of the budget, at most
 _FINAL_ROUNDS = 40
+_LONGEST_TIE_BREAK = 5  # seconds; a space that is used up should not wait out a long budget
 _BATCH_FOR_EACH_COMPILER, _PROPOSED_FOR_EACH_TRIED = 4, 2.5
 _FEWEST_TO_LEARN_FROM, _PARENTS, _FINALISTS, _MOST_RESUMED = 8, 6, 5, 150
 _TRIAL_SECONDS, _FIRST_GUESS = 0.02, 0.5  # the latter, of what a quick candidate costs in all
@@ -176,7 +177,7 @@ class Search:
         # With nothing to drop, the time that is left goes to telling the closest finalists apart.
         close = sorted((each for each in finalists if each.status == "ok"), key=lambda each: -each.speedup)[:2]
         last = list(dict.fromkeys([start, *shorter, winner, *(() if shorter else close)]))
-        if (rest := min(end - time.monotonic(), race + left * _FOR_PRUNING)) > 0 or shorter:
+        if (rest := min(end - time.monotonic(), race + min(left * _FOR_PRUNING, _LONGEST_TIE_BREAK))) > 0 or shorter:
             winner = self._final(last, rest)
         if not self._stop.is_set():
             self.winner = winner
