@@ -24,7 +24,7 @@ from test_onnx import model
 
 pytestmark = pytest.mark.xdist_group("browser")
 expect.set_options(timeout=60_000)
-IMPORTS = "import loopscope as ls; from loopscope_explorer import explore, workloads; "
+IMPORTS = "import loopscope as ls; from loopscope_explorer import Exercise, explore, goals, workloads; "
 MATMUL = "explore(workloads.matmul(192, 128, 64))"
 SPLIT = "explore(ls.Schedule(workloads.matmul(192, 128, 64)).split('C', 'j', 8).split('C', 'i', 4))"
 
@@ -82,7 +82,12 @@ class User:
         expect(self.root.get_by_role("tab", name=tab, exact=True)).to_have_attribute("aria-selected", "true")
 
     def sees_points(self, count):
+        self.waits_for_timings()
         expect(self.root.locator(".ls-plot .scatterlayer .point")).to_have_count(count)
+
+    def waits_for_timings(self):
+        """Until then, points come and move: a count might hold for only a moment, and a click might miss."""
+        assert self.notebook.evaluate("ex.wait(120)")
 
     def looks(self, name):
         assert self.root.evaluate("root => root.scrollWidth <= root.clientWidth + 1")
@@ -177,6 +182,46 @@ def test_previews_refusals_hints_and_the_keyboard(user):
     user.page.keyboard.press("Control+z")
     expect(user.nest).to_contain_text("for j in range(128):")
     expect(user.page.locator(".jp-Cell")).to_have_count(2)
+
+
+ARRIVE = """
+def arrive(ours, theirs):
+    session, device = ex._bench.session, ex._bench.session.target.device
+    with ex._bench.lock:
+        session.current.timings[device] = ls.Measurement(device=device, **ours)
+        session.baselines[device] = ls.Measurement(device=device, **theirs)
+        ex._bench.changed()
+"""
+
+
+def test_no_result_moves_a_control(user):
+    def arrives(shown, ours, theirs):
+        user.notebook.evaluate(f"arrive({ours}, {theirs})")
+        expect(user.root).to_contain_text(shown)
+
+    def places():
+        return user.root.evaluate("""root => [...root.querySelectorAll("button, [role=option]")].map((each) => {
+            const [box, frame] = [each.getBoundingClientRect(), root.getBoundingClientRect()];
+            return [box.x - frame.x, box.y - frame.y].map(Math.round);
+        })""")
+
+    aims = "[goals.in_memory_order(), goals.no_scratch(), goals.speed_at_least(0.5)]"
+    user.opens(f"explore(Exercise('Still', workloads.matmul(192, 128, 64), {aims}))")
+    user.picks("C", "j")
+    user.waits_for_timings()
+    user.notebook.evaluate(f"exec({ARRIVE!r})")
+    fast = {"status": "ok", "message": "", "samples": (1e-6,)}
+    slow = fast | {"samples": (123.0,), "transfer_seconds": 0.123}
+    wrong = {"status": "wrong", "message": "it differs " * 90}
+    for width in (1280, 1130, 900):
+        user.page.set_viewport_size({"width": width, "height": 900})
+        expect(user.page.locator("#jp-main-content-panel")).to_have_css("width", f"{width}px")
+        arrives("1.00× NumPy's speed", fast, fast)
+        before = places()
+        for shown, ours, theirs in [("123,000,000× slower", slow, fast), ("The baseline is not shown", wrong, wrong)]:
+            arrives(shown, ours, theirs)
+            assert places() == before, (width, shown)
+        user.looks(f"notices-{width}")
 
 
 def test_a_branch_a_comparison_and_a_replay(user):
@@ -327,10 +372,10 @@ def test_one_click_maps_to_a_gpu_beside_the_cpu(user):
     picker = user.root.get_by_label("Target")
     expect(picker).to_contain_text("OpenCL on")
     picker.select_option(label=f"opencl: {ls.target('opencl').device}")
-    expect(user.root.locator(".ls-toolbar .ls-notice")).to_contain_text("T is not bound to the GPU yet")
+    expect(user.root.locator(".ls-notices")).to_contain_text("T is not bound to the GPU yet")
     user.changes_state(user.root.get_by_role("button", name="map to the GPU").click)
     expect(user.root.locator(".ls-status")).to_contain_text("transfers")
-    user.sees_points(2)
+    user.sees_points(3)  # the start on the CPU, and each bind
     expect(user.root.locator(".legend")).to_contain_text(re.compile("thread.*OpenCL on"))
     user.looks("gpu")
     user.shows("Launch")
@@ -342,7 +387,7 @@ def test_one_click_maps_to_a_gpu_beside_the_cpu(user):
     user.looks("gpu-launch")
     if not devices.find("cuda")[0] and importlib.util.find_spec("cuda"):
         picker.select_option(label="cuda, missing")
-        expect(user.root.locator(".ls-toolbar .ls-notice")).to_contain_text("NVIDIA")
+        expect(user.root.locator(".ls-notices")).to_contain_text("NVIDIA")
         expect(user.root.locator(".ls-tab")).to_contain_text("registers")
         user.shows("CUDA")
         expect(user.root.locator(".ls-listing")).to_contain_text("__syncthreads();")

@@ -116,7 +116,7 @@ def test_errors_in_handlers_and_analyses_are_shown(drive, clock, monkeypatch):
     monkeypatch.setattr("loopscope_explorer.panels.cache.simulate", lambda *_: 1 / 0)
     assert "ZeroDivisionError" in d.act("show", tab="cache").settle().tab["failure"]
     monkeypatch.setattr(ls.Schedule, "apply", lambda *_: [][0])
-    assert "IndexError" in d.step("unroll", loop="i").page.toolbar["notice"]["text"]
+    assert "IndexError" in d.step("unroll", loop="i").page.notices["notice"]["text"]
 
 
 def test_history_branches_and_loses_nothing(drive, clock):
@@ -245,7 +245,10 @@ def test_every_view_draws_for_a_random_schedule(drive, seed):
     d = drive(schedule, ls.target("cpu", threads=2), sizes=program.sizes_for(schedule))
     for tab, view in zip(TABS, ["nest", "diff", "c", "assembly"] * 2, strict=False):
         for name, part in (
-            d.act("show", tab=tab, view=view).settle().get_state(["toolbar", "dag", "code", "steps", "tab"]).items()
+            d.act("show", tab=tab, view=view)
+            .settle()
+            .get_state(["toolbar", "notices", "dag", "code", "steps", "tab"])
+            .items()
         ):
             assert not {"failure", "pending", "notice"} & set(part), (tab, name, part)
         plotly.graph_objects.Figure(d.page.tab.get("figure"))
@@ -361,7 +364,12 @@ def test_every_view_draws_for_a_gpu(drive, seed, tmp_path):
     case = random_case(seed)
     d = drive(case.schedule, "opencl", sizes=case.sizes)
     for tab, view in [("launch", "c"), ("timings", "diff"), ("cache", "nest")]:
-        for part in d.act("show", tab=tab, view=view).settle().get_state(["toolbar", "code", "steps", "tab"]).values():
+        for part in (
+            d.act("show", tab=tab, view=view)
+            .settle()
+            .get_state(["toolbar", "notices", "code", "steps", "tab"])
+            .values()
+        ):
             assert not {"failure", "pending", "notice"} & set(part), part
     assert set(d.ex.timings["status"]) <= {"ok", "unbuildable"}
     assert d.page.toolbar["transfers"]

@@ -1,4 +1,4 @@
-// The page: six panels, each redrawn when its trait, the selection or its part of the page's own state changes.
+// The page. Each panel is redrawn when its trait, the selection or its part of the page's own state changes.
 
 const TABS = {
   timings: ["Timings", timingsTab],
@@ -24,7 +24,7 @@ function tabPanel(data, ui) {
   ];
 }
 
-const PANELS = { toolbar: toolbarPanel, exercise: exercisePanel, dag: dagPanel, code: codePanel, steps: stepsPanel, tab: tabPanel };
+const PANELS = { toolbar: toolbarPanel, exercise: exercisePanel, dag: dagPanel, code: codePanel, notices: noticesPanel, steps: stepsPanel, tab: tabPanel };
 const SHOWN_IN = { exporting: "toolbar", preview: "code", pointed: "steps", sweepFirst: "tab", sweepSecond: "tab" };
 const PATIENCE_MS = 60_000; // a request to a kernel that has gone is never answered
 
@@ -72,9 +72,11 @@ function onKey(event, ui, panes) {
 }
 
 function render({ model, el }) {
+  const pane = (name) => h("section", { class: `ls-${name}` });
   // Without this attribute, JupyterLab would take keys such as `a` and `d d` as commands on cells.
   patch(el, h("div", { class: "ls-explorer", tabindex: -1, "data-lm-suppress-shortcuts": "true" },
-    h("div", { class: "ls-layout" }, Object.keys(PANELS).map((name) => h("section", { class: `ls-${name}` })))));
+    h("div", { class: "ls-layout" }, ["toolbar", "exercise", "dag"].map(pane),
+      h("div", { class: "ls-middle" }, pane("code"), pane("notices")), pane("steps"), pane("tab"))));
   const root = el.firstChild;
   const panes = Object.fromEntries(Object.keys(PANELS).map((name) => [name, root.querySelector(`.ls-${name}`)]));
   const stale = new Set();

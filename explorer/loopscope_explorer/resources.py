@@ -5,8 +5,8 @@ from pathlib import Path
 
 # The page is one module made of these, so that it needs no build step and no server for its parts.
 _SCRIPTS = (
-    "dom", "plot", "gallery", "toolbar", "dag", "code", "steps", "timings", "history", "sweep", "groups", "tuning",
-    "exercise", "partition", "breakdown", "traversal", "cache", "roofline", "launch", "explorer",
+    "dom", "plot", "gallery", "toolbar", "dag", "code", "notices", "steps", "timings", "history", "sweep", "groups",
+    "tuning", "exercise", "partition", "breakdown", "traversal", "cache", "roofline", "launch", "explorer",
 )  # fmt: skip
 
 

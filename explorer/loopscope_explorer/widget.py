@@ -22,6 +22,7 @@ class Page(anywidget.AnyWidget):
     exercise = traitlets.Dict().tag(sync=True)
     dag = traitlets.Dict().tag(sync=True)
     code = traitlets.Dict().tag(sync=True)
+    notices = traitlets.Dict().tag(sync=True)
     steps = traitlets.Dict().tag(sync=True)
     tab = traitlets.Dict().tag(sync=True)
 

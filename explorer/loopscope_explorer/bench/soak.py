@@ -71,7 +71,7 @@ class RandomUser:
             message = self._choice()
             self._page._receive(None, message, [])
             self.done[message.get("action") or message["request"]] += 1
-            shown = str([self._page.toolbar, self._page.steps, self._page.code, self._page.dag, self._page.tab])
+            shown = str(self._page.get_state(["toolbar", "notices", "steps", "code", "dag", "tab"]))
             if "Unexpected error" in shown:
                 raise WrongResult(f"after {message}: {shown[shown.index('Unexpected error') :][:1500]}")
             # Mostly the next click comes in the middle of a measurement.

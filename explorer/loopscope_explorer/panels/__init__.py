@@ -15,6 +15,7 @@ from . import (
     groups,
     history,
     launch,
+    notices,
     partition,
     roofline,
     steps,
@@ -26,7 +27,14 @@ from . import (
 )
 
 Panel = Callable[[Workbench], dict[str, Any]]
-_PANELS = {"code": code.view, "steps": steps.view, "dag": dag.view, "exercise": exercise.view, "toolbar": toolbar.view}
+_PANELS = {
+    "code": code.view,
+    "steps": steps.view,
+    "dag": dag.view,
+    "exercise": exercise.view,
+    "toolbar": toolbar.view,
+    "notices": notices.view,
+}
 _EVERYWHERE: dict[str, Panel] = {
     "timings": timings.view,
     "history": history.view,
@@ -62,7 +70,7 @@ def draw_all(bench: Workbench) -> dict[str, dict[str, Any]]:
     drawn["tab"] |= {"name": tab, "names": list(tabs)}
     drawn["code"] |= {"name": bench.options["view"], "kind": kind}
     if notice:
-        place = "tab" if notice.place == tab else notice.place if notice.place in drawn else "toolbar"
+        place = "tab" if notice.place == tab else notice.place if notice.place in drawn else "notices"
         drawn[place]["notice"] = {"text": notice.text, "error": notice.is_error}
     return drawn
 

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import asdict
-from functools import partial
 from typing import Any
 
 from loopscope import LoopscopeError, Measurement, Target, target
@@ -44,7 +43,7 @@ def _against(m: Measurement, baseline: Measurement, name: str) -> str | None:
     if not (m.correct and baseline.correct):
         return None
     if baseline.disturbed:
-        return f"{name} was timed on a busy machine"
+        return f"{name} was timed while busy"
     ratio = baseline.seconds / m.seconds
     return f"{ratio:.2f}× {name}'s speed" if ratio >= 0.5 else f"{1 / ratio:,.{int(ratio > 0.1)}f}× slower than {name}"
 
@@ -57,25 +56,19 @@ def _targets(bench: Workbench) -> list[dict[str, Any]]:
         *(2**n for n in range(9) if 2**n < cores),
         *[current.threads] * (current.kind == "cpu" and not (current.remote or current.arch)),
     }
-    entries: list[tuple[str, Target, dict[str, Any], str]]
-    entries = [(f"cpu, {n} thread{'s' * (n > 1)}", Target("cpu", n), {"threads": n}, "") for n in sorted(counts)]
+    entries: list[tuple[str, Target, dict[str, Any]]]
+    entries = [(f"cpu, {n} thread{'s' * (n > 1)}", Target("cpu", n), {"threads": n}) for n in sorted(counts)]
     for kind in devices.KINDS:
-        # Looking loads the drivers, which takes too long to do before the first paint.
-        try:
-            found, advice = bench.analysis(("devices", kind), partial(_find, kind))
-        except Pending:
-            found, advice = (), ""
-        entries += [(f"{kind}: {each.name}", Target(kind, 1, n), {"device": n}, "") for n, each in enumerate(found)]
-        entries += [(kind + ", missing" * bool(advice), Target(kind, 1), {}, advice)] * (not found)
+        found, advice = found_devices(bench, kind)
+        entries += [(f"{kind}: {each.name}", Target(kind, 1, n), {"device": n}) for n, each in enumerate(found)]
+        entries += [(kind + ", missing" * bool(advice), Target(kind, 1), {})] * (not found)
     boards = [target("cpu", arch=name) for name in ARCHITECTURES if name != here()]
     for board in dict.fromkeys([*boards, *[current] * bool(current.arch)]):
-        entries.append((f"{board.device}, to export", board, {"threads": board.threads, "arch": board.arch}, ""))
-    entries += [
-        (t.device, t, {"threads": t.threads, "remote": asdict(t.remote)}, "") for t in _remote(bench) if t.remote
-    ]
+        entries.append((f"{board.device}, to export", board, {"threads": board.threads, "arch": board.arch}))
+    entries += [(t.device, t, {"threads": t.threads, "remote": asdict(t.remote)}) for t in _remote(bench) if t.remote]
     return [
-        {"label": label, "choice": {"kind": each.kind, **choice}, "advice": advice, "current": each == current}
-        for label, each, choice, advice in entries
+        {"label": label, "choice": {"kind": each.kind, **choice}, "current": each == current}
+        for label, each, choice in entries
     ]
 
 
@@ -87,8 +80,12 @@ def _remote(bench: Workbench) -> list[Target]:
     return list(dict.fromkeys([*found, current]))
 
 
-def _find(kind: str, cancel: object) -> tuple[tuple[Device, ...], str]:
-    return devices.find(kind)
+def found_devices(bench: Workbench, kind: str) -> tuple[tuple[Device, ...], str]:
+    """With advice, if there are none. Looking loads the drivers, which takes too long to do before the first paint."""
+    try:
+        return bench.analysis(("devices", kind), lambda _: devices.find(kind))
+    except Pending:
+        return (), ""
 
 
 def view(bench: Workbench) -> dict[str, Any]:
@@ -97,7 +94,6 @@ def view(bench: Workbench) -> dict[str, Any]:
     m, baseline = state.timings.get(device), session.baselines.get(device)
     return {
         "title": session.title,
-        "in_exercise": session.exercise is not None,
         "state": state.number,
         "targets": _targets(bench),
         "transfers": f"+ {format_seconds(m.transfer_seconds)} transfers" if m and m.transfer_seconds else None,
@@ -109,7 +105,4 @@ def view(bench: Workbench) -> dict[str, Any]:
         "errand": job and bench.with_errand() and job.label,
         "busy": (job and (bench.with_errand() or not session.paused) and job.label)
         or (m is None and not (session.paused or session.is_model) and "this schedule"),
-        "baseline_trouble": f"The baseline is not shown: {baseline.message}"
-        if baseline and not baseline.correct
-        else None,
     }

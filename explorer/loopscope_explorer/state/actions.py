@@ -21,7 +21,7 @@ from .workbench import Workbench
 ACTIONS: dict[str, tuple[Callable[..., None], str]] = {}
 
 
-def _action(place: str = "toolbar") -> Callable[[Callable[..., None]], Callable[..., None]]:
+def _action(place: str = "notices") -> Callable[[Callable[..., None]], Callable[..., None]]:
     """`place` is the panel in which a refusal is shown."""
 
     def register(function: Callable[..., None]) -> Callable[..., None]:
@@ -35,12 +35,12 @@ def perform(bench: Workbench, action: str, **arguments: Any) -> None:
     """Whatever goes wrong is shown: an exception in a widget's handler would show nowhere."""
     with bench.lock:
         bench.tell(None)
-        place = "toolbar"
+        place = "notices"
         try:
             function, place = ACTIONS[action]
             function(bench, **arguments)
         except Exception as error:
-            bench.tell(Notice(describe(error), place if isinstance(error, ls.LoopscopeError) else "toolbar"))
+            bench.tell(Notice(describe(error), place if isinstance(error, ls.LoopscopeError) else "notices"))
         bench.changed()
 
 

@@ -25,7 +25,7 @@ def graph_of(session: Session, target: Target) -> Graph:
 
 
 def branch_off(
-    session: Session, label: str, make: Callable[[threading.Event], Schedule], place: str = "toolbar"
+    session: Session, label: str, make: Callable[[threading.Event], Schedule], place: str = "notices"
 ) -> None:
     """Works out a schedule in the background, and then goes there."""
 

@@ -33,7 +33,7 @@ class Notice(NamedTuple):
     """`place` is the panel that shows it."""
 
     text: str
-    place: str = "toolbar"
+    place: str = "notices"
     is_error: bool = True
 
 
