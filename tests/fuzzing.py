@@ -1,10 +1,12 @@
 """Random damage to each kind of file that Loopscope reads. Every outcome must be a result or a LoopscopeError."""
 
 import copy
+import io
 import json
 import random
 import shutil
 import warnings
+import zipfile
 from pathlib import Path
 
 import loopscope as ls
@@ -52,12 +54,30 @@ def _place(choose, value):
         value = value[key]
 
 
+def _torn(choose, content):
+    start, length = choose.randrange(len(content)), choose.choice([0, 1, 3, 5, 200, len(content)])
+    noise = choose.choice([b"", choose.randbytes(3), b"\0" * 9, content[start // 2 :][:99]])
+    return content[:start] + noise + content[start + length :]
+
+
+def _damaged_archive(choose, name):
+    """As the explorer downloads a file with its constants. Its directory is at the end, and most damage goes there."""
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", choose.choice([zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])) as archive:
+        for path in (SAMPLES / name, *sorted(SAMPLES.glob("*.bin"))):
+            archive.writestr(zipfile.ZipInfo(path.name), path.read_bytes(), archive.compression)
+    content = bytearray(packed.getvalue())
+    for _ in range(choose.choice([1, 2, 4])):
+        content[-choose.randrange(1, 250)] = choose.choice([0, 1, 12, 255, choose.randrange(256)])
+    return _torn(choose, content) if choose.random() < 0.2 else content
+
+
 def damaged(choose, name):
     content = (SAMPLES / name).read_bytes()
     if choose.random() < 0.2:
-        start, length = choose.randrange(len(content)), choose.choice([0, 1, 5, 200, len(content)])
-        noise = choose.choice([b"", choose.randbytes(3), b"\0" * 9, content[start // 2 :][:99]])
-        return content[:start] + noise + content[start + length :]
+        return _torn(choose, content)
+    if name.endswith(".json") and choose.random() < 0.2:
+        return _damaged_archive(choose, name)
     lines = name.endswith("l")
     document = [json.loads(each) for each in (content.splitlines() if lines else [content])]
     for _ in range(choose.choice([1, 1, 1, 2, 4])):

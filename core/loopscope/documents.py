@@ -7,6 +7,7 @@ import math
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from .files import PathLike, as_path, read_bytes, write_atomically
 
 _LARGEST_INLINE_BYTES = 4096
 _LINE = 110
+_BOUNDED_COMPRESSIONS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # zipfile unpacks the others with no limit
 
 
 class Arrays:
@@ -107,21 +109,31 @@ def _opened(path: Path) -> tuple[bytes, Callable[[str, int], bytes | None]]:
         other = path.with_name(name)
         return None if not other.is_file() else read_bytes(other, size) if other.stat().st_size == size else b""
 
-    def member(name: str | None, most: int) -> bytes | None:
-        try:
-            with zipfile.ZipFile(path) as archive:
-                found = [
-                    e for e in archive.infolist() if (e.filename == name if name else e.filename.endswith(".json"))
-                ]
-                return archive.read(found[0]) if len(found) == 1 and found[0].file_size <= most else None
-        except Exception as error:  # each kind of compression has errors of its own
-            raise FileError(f"{path} is a damaged archive ({error!s:.100}); download or pack it again") from None
-
-    if not (path.is_file() and zipfile.is_zipfile(path)):
+    if not (path.is_file() and _is_archive(path)):
         return read_bytes(path), on_disk
-    if (text := member(None, limits.FILE_BYTES)) is None:
-        raise FileError(f"{path} is an archive, but not of one saved file; unpack it")
-    return text, member
+    if (text := _member(path, None, limits.FILE_BYTES)) is None:
+        raise FileError(f"{path} is an archive, but not of one saved file that can be read in place; unpack it")
+    return text, partial(_member, path)
+
+
+def _is_archive(path: Path) -> bool:
+    try:
+        return zipfile.is_zipfile(path)
+    except zipfile.BadZipFile:  # such as the last part of a split one
+        return True
+
+
+def _member(path: Path, name: str | None, most: int) -> bytes | None:
+    """The file of this name, or else the only JSON file. No more is unpacked than its entry declares."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            found = [e for e in archive.infolist() if (e.filename == name if name else e.filename.endswith(".json"))]
+            if len(found) != 1 or found[0].file_size > most or found[0].compress_type not in _BOUNDED_COMPRESSIONS:
+                return None
+            with archive.open(found[0]) as member:
+                return member.read(found[0].file_size)
+    except Exception as error:  # zipfile lets those of zlib, struct and the codecs through
+        raise FileError(f"{path} is a damaged archive ({error!s:.100}); download or pack it again") from None
 
 
 def _binary(path: PathLike, entry: Mapping[str, Any], beside: Callable[[str, int], bytes | None]) -> bytes:
