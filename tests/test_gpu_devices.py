@@ -82,7 +82,7 @@ def test_a_measurement_names_the_device_and_keeps_transfers_apart(target):
     assert m.correct, m
     assert m.seconds > 0 and m.transfer_seconds > 0
     assert m.device.endswith((", CUDA", ", OpenCL on the CPU", ", OpenCL on a GPU"))
-    assert ("GPU" in m.device.rpartition(", ")[2]) == (target == "opencl" and ls.target(target).gpu.is_gpu)
+    assert ("GPU" in m.device.rpartition(", ")[2]) == (target == "opencl" and ls.target(target)._gpu.is_gpu)
 
 
 @pytest.mark.parametrize(("new", "statuses"), [("&Y[4 * 0 * ", {"wrong"}), ("&Y[(1LL << 40) + ", {"crashed", "wrong"})])

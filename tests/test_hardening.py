@@ -4,9 +4,12 @@ import json
 import os
 import random
 import signal
+import struct
 import subprocess
 import sys
 import time
+import tracemalloc
+import zipfile
 
 import numpy as np
 import pytest
@@ -25,6 +28,27 @@ from test_export import make
 def test_random_damage_is_refused_or_harmless(kind, tmp_path):
     refused = [check_damage(seed, tmp_path) for seed in range(kind, 100 * len(KINDS), len(KINDS))]
     assert any(refused) and not all(refused)
+
+
+@pytest.mark.parametrize("compression", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
+def test_an_archive_that_understates_its_size_is_not_unpacked(compression, tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "work.zip", "w", compression) as archive:
+        archive.writestr("work.json", bytes(20_000_000))
+        archive.getinfo("work.json").file_size = 100
+    tracemalloc.start()
+    try:
+        with pytest.raises(ls.FileError, match="archive"):
+            ls.load(path)
+        assert tracemalloc.get_traced_memory()[1] < 10_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_part_of_a_split_archive_is_refused(tmp_path):
+    on_the_second_of_two_disks = struct.pack("<4sLQL", b"PK\6\7", 1, 0, 2)
+    (tmp_path / "work.zip").write_bytes(bytes(100) + on_the_second_of_two_disks + b"PK\5\6" + bytes(18))
+    with pytest.raises(ls.FileError, match="archive"):
+        ls.load(tmp_path / "work.zip")
 
 
 def test_too_many_stages_are_refused(monkeypatch):
@@ -107,7 +131,7 @@ def python(code, folder, **environment):
 
 def is_whole(path):
     s = ls.load(path)
-    return bool((s.outputs[0].sources[0].data == s.steps[0].factor).all())
+    return bool((s.outputs[0]._sources[0].data == s.steps[0].factor).all())
 
 
 def test_a_kill_during_a_save_leaves_the_old_file_or_the_new(tmp_path):

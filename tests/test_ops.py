@@ -104,7 +104,7 @@ def test_each_operator_equals_its_reference_by_each_implementation(name):
 def test_go_to_definition_lands_on_the_definition_and_its_implementations():
     file = inspect.getsourcefile(inspect.unwrap(ops.conv2d))
     assert file.endswith("convolution.py") and "def conv2d" in inspect.getsource(ops.conv2d)
-    assert {each.place[0] for each in ops.conv2d.implementations} == {file}
+    assert {each.place[0] for each in ops.conv2d._implementations} == {file}
 
 
 def by_both(result, *arrays):

@@ -50,7 +50,7 @@ def test_a_new_operator_is_tested_fused_explained_and_kept(rms_norm, tmp_path):
 def test_explain_gives_each_reason_with_its_file_and_line(rms_norm):
     table = ls.explain(rms_norm(ls.placeholder((6, 4))), ONE).set_index("implementation")
     assert list(table.loc["by_rows", ["chosen", "reason", "file"]]) == [False, "its rows are short", __file__]
-    assert table.loc["by_rows", "line"] == inspect.getsourcelines(rms_norm.implementations[0].schedule)[1]
+    assert table.loc["by_rows", "line"] == inspect.getsourcelines(rms_norm._implementations[0].schedule)[1]
     assert table["chosen"].sum() == 1 and table["reason"].str.len().min() > 10
 
 

@@ -36,7 +36,7 @@ from test_onnx import model
 
 ONE = ls.target("cpu", threads=1)
 SAMPLE = Path(__file__).parent / "samples" / "records-v1.jsonl"
-SAMPLE_TARGET = ls.Target("cpu", 1, remote=Hardware("Sample CPU", "sample", 32, 16, 1 << 19))
+SAMPLE_TARGET = ls.Target("cpu", 1, _remote=Hardware("Sample CPU", "sample", 32, 16, 1 << 19))
 
 
 def widths(s, knobs):
@@ -230,7 +230,7 @@ def test_records_of_version_1_are_applied_and_added_to_however_they_were_saved(s
 
 
 def test_a_record_for_another_shape_or_device_is_not_applied_silently():
-    other = ls.Target("cpu", 1, remote=Hardware("Sample CPU", "a later model", 32, 16, 1 << 19))
+    other = ls.Target("cpu", 1, _remote=Hardware("Sample CPU", "a later model", 32, 16, 1 << 19))
     for shape, target, words in [
         ((32, 48, 17), SAMPLE_TARGET, r"float32\[32, 16\], float32\[16, 48\] on Sample CPU, 1 thread, which were not"),
         ((32, 48, 16), ONE, "on Sample CPU"),

@@ -20,12 +20,6 @@ MODULES = (
 )
 # Public functions return these, and nobody makes one directly.
 RETURNED = ("loopscope.ir.expr.Expr", "loopscope.ir.nest_text.LoopNest", "loopscope.schedule.options.Option")
-# Other parts of Loopscope use these members. They are not public.
-INTERNAL = {
-    "Operator": {"arguments", "in_numpy", "implementations"},
-    "Target": {"gpu", "hardware", "has_fma", "is_foreign", "remote", "require_gpu", "require_here", "uses_all_cores"},
-    "Tensor": {"label", "sources"},
-}
 _PREFACE = """\
 # API reference
 
@@ -37,7 +31,7 @@ flags and the [file formats](../formats.md). Other modules and attributes may ch
 
 def members(owner: type) -> list[str]:
     """Its own methods and properties."""
-    fields = {*getattr(owner, "__dataclass_fields__", ()), *INTERNAL.get(owner.__name__, ())}
+    fields = getattr(owner, "__dataclass_fields__", ())
     return [name for name in vars(owner) if not name.startswith("_") and name not in fields]
 
 

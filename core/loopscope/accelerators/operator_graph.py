@@ -14,7 +14,7 @@ class OperatorGraph:
         self.remarks: dict[Operation, str] = {}
         self._read_by: dict[Tensor, list[Tensor]] = {}
         for tensor in definition.computed:
-            for source in tensor.sources:
+            for source in tensor._sources:
                 self._read_by.setdefault(source, []).append(tensor)
         nodes, inner = list[Operation](), set[Tensor]()
         for tensor in (each for each in reversed(definition.computed) if each not in inner):
@@ -28,7 +28,7 @@ class OperatorGraph:
         self.producers: dict[Operation, list[Operation]] = {}
         self.readers: dict[Operation, list[Operation]] = {node: [] for node in self.places}
         for node in self.places:
-            sources = dict.fromkeys(source for tensor in node._tensors for source in tensor.sources)
+            sources = dict.fromkeys(source for tensor in node._tensors for source in tensor._sources)
             self.producers[node] = [self.nodes[each] for each in sources if each in self.nodes]
             for producer in self.producers[node]:
                 self.readers[producer].append(node)
@@ -40,7 +40,7 @@ class OperatorGraph:
         own = {*parts, tensor}
         if any(part in ends or not own.issuperset(self._read_by.get(part, ())) for part in parts):
             return "one of its inner stages is used elsewhere"
-        if not {source for each in own for source in each.sources}.issuperset(tensor.tag.inputs):
+        if not {source for each in own for source in each._sources}.issuperset(tensor.tag.inputs):
             return "its formula does not read one of its arguments"
         return None if operator_of(tensor) else "that operator is not defined here"
 

@@ -55,8 +55,8 @@ class _Marking(KernelWriter):
 def stage_breakdown(
     problem: Problem, program: Program, target: Target, timeout: float, cancel: threading.Event | None = None
 ) -> Breakdown:
-    target.require_here()
-    writer = _Marking(lower_for_cpu(per_call(program), target.vector_bytes), target.has_fma)
+    target._require_here()
+    writer = _Marking(lower_for_cpu(per_call(program), target.vector_bytes), target._has_fma)
 
     def work(worker: Worker, deadline: Deadline) -> Breakdown:
         files = kernel_files(problem, kernel.build(writer, deadline), 1)

@@ -30,7 +30,9 @@ _MOST_REQUESTS = 4000
 
 def launch_rows(writer: GpuWriter, target: Target | None, sizes: Sizes) -> dict[str, dict[str, Any]]:
     resources = (
-        nvrtc.compile_cuda(writer.text(), target.gpu.architecture).resources if target and target.kind == "cuda" else {}
+        nvrtc.compile_cuda(writer.text(), target._gpu.architecture).resources
+        if target and target.kind == "cuda"
+        else {}
     )
     rows = {}
     for launch, name in writer.kernel_names.items():

@@ -52,7 +52,7 @@ def source_listing(program: Program, target: Target, with_regions: bool = False)
 
 
 def ptx_listing(source: list[SourceLine], target: Target) -> list[SourceLine]:
-    ptx = nvrtc.compile_cuda("".join(f"{line.text}\n" for line in source), target.gpu.architecture).ptx
+    ptx = nvrtc.compile_cuda("".join(f"{line.text}\n" for line in source), target._gpu.architecture).ptx
     return [SourceLine(line.expandtabs(4)) for line in ptx.splitlines() if line.strip() and not line.startswith("//")]
 
 

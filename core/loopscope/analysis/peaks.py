@@ -42,7 +42,9 @@ def _best_seconds(output: Tensor, steps: list[Step], target: Target, cancel: thr
         plan = step.apply(plan)
     # Small whole numbers add up exactly, however often they repeat.
     floats = [tensor for tensor in plan.definition.inputs if tensor.dtype == "float32"]
-    data = {tensor.label: np.random.default_rng(0).integers(-3, 4, tensor.shape).astype("float32") for tensor in floats}
+    data = {
+        tensor._label: np.random.default_rng(0).integers(-3, 4, tensor.shape).astype("float32") for tensor in floats
+    }
     result = measure(Problem.of(plan.definition, None, data), plan, steps, target, cancel=cancel)
     if not result.correct:
         raise BuildError(f"the machine's peaks could not be measured: {result.message}")

@@ -46,7 +46,9 @@ def numpy_baseline(
         if tensor not in arrays:
             arrays[tensor] = np.empty(shape, tensor.dtype)
         if tag and tensor in operators:
-            calls.append(_into(arrays[tensor], operators[tensor].in_numpy(tag, [arrays[t] for t in tag.inputs], sizes)))
+            calls.append(
+                _into(arrays[tensor], operators[tensor]._in_numpy(tag, [arrays[t] for t in tag.inputs], sizes))
+            )
         else:
             calls.append(_Formula(tensor, arrays, sizes).run)
 

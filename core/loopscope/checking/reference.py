@@ -32,7 +32,7 @@ class Reference:
         for tensor in definition.computed:
             shape = concrete(tensor.extents, sizes)
             self.values[tensor] = Value(np.zeros(shape, tensor.dtype))
-            if self._work(tensor) > _WHOLE_WORK or any(source in self._missing for source in tensor.sources):
+            if self._work(tensor) > _WHOLE_WORK or any(source in self._missing for source in tensor._sources):
                 self._missing[tensor] = np.ones(math.prod(shape), bool)
             elif math.prod(shape):
                 self._fill(tensor, [range(n) for n in shape])

@@ -110,7 +110,7 @@ class Code:
 
     def _loops(self, node: Operation) -> list[str]:
         names, writer = node._definition.names, self._writer
-        given = dict.fromkeys(s for tensor in node._tensors for s in tensor.sources if s not in node._tensors)
+        given = dict.fromkeys(s for tensor in node._tensors for s in tensor._sources if s not in node._tensors)
         program = lower_for_cpu(build_nest(Plan(Definition(node.tensor, list(given), names))), 16)
         tensors = {names[each]: each for each in (*given, *node._tensors)}
         for each in (*program.inputs, *(root.buffer for root in program.roots)):

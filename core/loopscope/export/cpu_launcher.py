@@ -93,7 +93,7 @@ class CpuLauncher(Launcher):
             ending.append(_ALLOCATION)
         if self.is_parallel:
             declarations.append("static inline ls_pool ls_pool_of(long threads);")
-            threads = 0 if self.target.uses_all_cores else self.target.threads
+            threads = 0 if self.target._uses_all_cores else self.target.threads
             declarations.append(f"#ifndef LS_THREADS\n#define LS_THREADS {threads}\n#endif")
             ending.append('#include "loopscope_pool.h"')
             files["loopscope_pool.h"] = compiler.bundled_source("loopscope_pool.h")
@@ -127,7 +127,7 @@ class CpuLauncher(Launcher):
     def _region_files(self) -> dict[str, str]:
         externals = self.writer.externals
         linking.check_libraries(externals, self.target.arch or architectures.here())
-        if not self.target.is_foreign:  # a board's code may need the board's headers
+        if not self.target._is_foreign:  # a board's code may need the board's headers
             linking.check_sources(compiler.toolchain().compiler, externals, None)
         files = {name: text for name, (text, _) in externals.files.items()}
         if used := [name for name, text in files.items() if re.search(rf"\b{self.name}\s*\(", text)]:

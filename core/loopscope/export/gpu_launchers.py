@@ -31,7 +31,7 @@ class _GpuLauncher(Launcher):
         return self.indices.index(index).text
 
     def size_checks(self) -> list[str]:
-        grids = (zip(launch.shape.grid, self.target.gpu.limits.grid, strict=True) for launch in self.writer.launches)
+        grids = (zip(launch.shape.grid, self.target._gpu.limits.grid, strict=True) for launch in self.writer.launches)
         limited = dict.fromkeys((extent, most) for grid in grids for extent, most in grid if extent.range[1] > most)
         return super().size_checks() + [f"if ({self.index(n)} > {most}) return 1; /* blocks */" for n, most in limited]
 

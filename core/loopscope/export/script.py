@@ -123,11 +123,11 @@ class _ScriptWriter(ValuePrinter):
         again = called_again(tensor, names[tensor]) if is_whole_call(self.definition, tensor) else None
         if not (again and (tag := again.tag) and tag.made_by and tag.made_by.is_built_in):
             return None
-        if [part.label for part in parts_of(again)] != [names[part] for part in parts_of(tensor)]:
+        if [part._label for part in parts_of(again)] != [names[part] for part in parts_of(tensor)]:
             return None
         self.modules.add("ops")
         arguments, by_keyword = [], False
-        given = tag.made_by.arguments(tag, tag.inputs, tag.attributes)
+        given = tag.made_by._arguments(tag, tag.inputs, tag.attributes)
         for key, parameter in tag.made_by.__signature__.parameters.items():
             by_keyword = by_keyword or parameter.default is not parameter.empty
             if key != "name" and repr(given[key]) != repr(parameter.default):

@@ -65,7 +65,7 @@ def with_batch_of_one(model: Schedule, sizes: Any) -> Any:
 
 def with_implementations(definition: Definition) -> list[Tensor]:
     """The calls whose operators bring schedules of their own."""
-    known = (tensor for tensor in definition.on_host if (op := operator_of(tensor)) and op.implementations)
+    known = (tensor for tensor in definition.on_host if (op := operator_of(tensor)) and op._implementations)
     return [tensor for tensor in known if is_whole_call(definition, tensor)]
 
 
@@ -94,7 +94,7 @@ def find_groups(plan: Plan, sizes: Sizes, fuse: bool = True) -> list[Group]:
             joins = tensor in owners or (fuse and placement.kinds[name] != "root")
             near = {ends[reader] for reader in readers.get(tensor, ())}
             ends[tensor] = near.pop() if joins and len(near) == 1 and tensor not in stored else tensor
-            for source in tensor.sources:
+            for source in tensor._sources:
                 readers.setdefault(source, []).append(tensor)
     members: dict[Tensor, list[Tensor]] = {tensor: [] for tensor in definition.on_host if ends.get(tensor) is tensor}
     for tensor in definition.on_host:
@@ -103,7 +103,7 @@ def find_groups(plan: Plan, sizes: Sizes, fuse: bool = True) -> list[Group]:
     constant = {tensors[name] for name in placement.constant if name in tensors}
     groups = []
     for output, inside in members.items():
-        read = dict.fromkeys(source for tensor in inside for source in tensor.sources)
+        read = dict.fromkeys(source for tensor in inside for source in tensor._sources)
         inputs = tuple(each for each in read if ends.get(each) is not output and each not in constant)
         groups.append(Group(definition, output, tuple(inside), inputs))
     return groups

@@ -52,7 +52,7 @@ class Key(NamedTuple):
             structure_of(definition),
             named,
             target.device.removeprefix(REMOTE),
-            hashlib.sha256(target.hardware.identity.encode()).hexdigest()[:12],
+            hashlib.sha256(target._hardware.identity.encode()).hexdigest()[:12],
         )
 
 

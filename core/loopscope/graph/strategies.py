@@ -55,7 +55,7 @@ class Strategy:
     def _call(self) -> Call:
         leader, names = self.leader, self.definition.names
         tag = leader.tag if is_whole_call(self.definition, leader) else None
-        inputs, parts = (tag.inputs, parts_of(leader)) if tag else (leader.sources, ())
+        inputs, parts = (tag.inputs, parts_of(leader)) if tag else (leader._sources, ())
         roles = {names[part].removeprefix(f"{names[leader]}_"): names[part] for part in parts}
         spared = set(roles.values()) if leader in with_implementations(self.definition) else set()
         return Call(
@@ -77,7 +77,7 @@ class Strategy:
     def candidates(self) -> list[Candidate]:
         """For this target, by falling priority. Among equals, the one that was added last is first."""
         known = operator_of(self.leader) if is_whole_call(self.definition, self.leader) else None
-        return _candidates((*GENERAL_RULES, *(known.implementations if known else ())), self._call)
+        return _candidates((*GENERAL_RULES, *(known._implementations if known else ())), self._call)
 
     def choice(self, force: Mapping[str, str]) -> Implementation:
         if (wanted := self.forced(force)) is None:

@@ -66,7 +66,7 @@ def _check_definition(definition: Definition, sizes: Sizes, trial: Trial) -> Non
         raise DefinitionError(f"{tag.operator} cannot be checked: {verdict.message}")
     given = dict(zip(definition.inputs, trial.inputs, strict=True))
     with np.errstate(all="ignore"):
-        theirs = np.asarray(known.in_numpy(tag, [np.array(given.get(t, t.data)) for t in tag.inputs], sizes)())
+        theirs = np.asarray(known._in_numpy(tag, [np.array(given.get(t, t.data)) for t in tag.inputs], sizes)())
         shape = concrete(result.extents, sizes)
         if theirs.shape != shape or (theirs.dtype.kind == "f") != (ours.dtype.kind == "f"):
             raise DefinitionError(

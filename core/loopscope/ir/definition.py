@@ -36,7 +36,7 @@ class Definition:
             raise DefinitionError("a schedule needs at least one output")
         for output in self.outputs:
             if output.body is None or output in (given or ()):
-                raise DefinitionError(f"the output {output.label} is not computed; copy it with ops.identity")
+                raise DefinitionError(f"the output {output._label} is not computed; copy it with ops.identity")
         self.computed = producers_first(self.outputs, set(given or ()))
         if len(self.computed) > limits.STAGES:
             raise DefinitionError(
@@ -44,14 +44,14 @@ class Definition:
                 "Schedule it in parts, by naming the tensors at a cut as outputs and as inputs="
             )
         computed = set(self.computed)
-        leaves = dict.fromkeys(s for tensor in self.computed for s in tensor.sources if s not in computed)
+        leaves = dict.fromkeys(s for tensor in self.computed for s in tensor._sources if s not in computed)
         self.inputs = tuple(leaf for leaf in leaves if leaf.data is None) if given is None else given
         self.constants = tuple(leaf for leaf in leaves if leaf not in self.inputs)
         if len(self.inputs) + len(self.constants) > 3 * limits.STAGES:
             raise DefinitionError(
                 f"there are over {3 * limits.STAGES:,} inputs and constants; join some into one tensor"
             )
-        if missing := [leaf.label for leaf in self.constants if leaf.data is None]:
+        if missing := [leaf._label for leaf in self.constants if leaf.data is None]:
             raise DefinitionError(f"inputs= lacks {listing(missing)}, which the computation reads; add it")
         self.tensors = (*self.inputs, *self.constants, *self.computed)
         self.names = self._name_tensors(names)
@@ -75,7 +75,7 @@ class Definition:
         next_number: dict[str, int] = {}
 
         def claim(tensor: Tensor) -> str:
-            label = tensor.label
+            label = tensor._label
             if tensor.owner in asked and tensor not in names:
                 label = f"{claim(tensor.owner)}_{tensor.role}"
             while tensor not in names:
@@ -175,5 +175,5 @@ def producers_first(outputs: tuple[Tensor, ...], inputs: set[Tensor]) -> tuple[T
         elif tensor not in seen and tensor.body is not None:
             seen.add(tensor)
             stack.append((tensor, True))
-            stack.extend((source, False) for source in reversed(tensor.sources))
+            stack.extend((source, False) for source in reversed(tensor._sources))
     return tuple(order)

@@ -134,7 +134,7 @@ def as_expr(value: Any) -> Expr:
     if isinstance(value, float):
         return Expr(const(value, "float64"), weak=True)
     if hasattr(value, "extents"):
-        raise DefinitionError(f"{value.label} is a whole tensor; read one element of it, as in {value.label}[i]")
+        raise DefinitionError(f"{value._label} is a whole tensor; read one element of it, as in {value._label}[i]")
     advice = "; wrap it in ls.constant and index that" if isinstance(value, np.ndarray | list) else ""
     raise DefinitionError(f"expected a number or an expression, not {type(value).__name__}{advice}")
 

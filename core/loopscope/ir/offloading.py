@@ -57,13 +57,13 @@ class Operation:
     @property
     def inputs(self) -> tuple[Tensor, ...]:
         """The tensors among its arguments, in order."""
-        return self.tensor.sources if self.operator == COMPUTE or not self.tensor.tag else self.tensor.tag.inputs
+        return self.tensor._sources if self.operator == COMPUTE or not self.tensor.tag else self.tensor.tag.inputs
 
     @cached_property
     def arguments(self) -> Mapping[str, Any]:
         """Its tensors and attributes by the names of the operator's parameters, defaults included."""
         tag, known = self.tensor.tag, None if self.operator == COMPUTE else operator_of(self.tensor)
-        return known.arguments(tag, tag.inputs, tag.attributes) if tag and known else {}
+        return known._arguments(tag, tag.inputs, tag.attributes) if tag and known else {}
 
     def constant(self, parameter: str) -> np.ndarray | None:
         """An argument as an array, whether it is a number or an `ls.constant`. None if it arrives only at run time."""
@@ -164,19 +164,21 @@ def with_regions(definition: Definition, regions: Sequence[Region], reasons: Map
     for region in regions:
         for tensor in region._tensors:
             if tensor in owners or tensor not in computed:
-                raise DefinitionError(f"the region {region.name} claims {tensor.label}, which is taken or not computed")
+                raise DefinitionError(
+                    f"the region {region.name} claims {tensor._label}, which is taken or not computed"
+                )
             owners[tensor] = region
     leaving = set(definition.outputs)
-    leaving.update(s for t in definition.computed for s in t.sources if owners.get(s) is not owners.get(t))
+    leaving.update(s for t in definition.computed for s in t._sources if owners.get(s) is not owners.get(t))
     result, bound = copy.copy(definition), []
     for region in regions:
         known, roots = set[Tensor](), {match.root.tensor for match in region.matches}
         for tensor in region._tensors:
-            early = any(owners.get(each) is region and each not in known for each in tensor.sources)
+            early = any(owners.get(each) is region and each not in known for each in tensor._sources)
             if early or (tensor in leaving and tensor not in roots):
-                raise DefinitionError(f"in the region {region.name}, {tensor.label} is out of order or out of reach")
+                raise DefinitionError(f"in the region {region.name}, {tensor._label} is out of order or out of reach")
             known.add(tensor)
-        inputs = tuple(dict.fromkeys(s for tensor in region._tensors for s in tensor.sources if s not in known))
+        inputs = tuple(dict.fromkeys(s for tensor in region._tensors for s in tensor._sources if s not in known))
         bound.append(replace(region, inputs=inputs, outputs=tuple(t for t in region._tensors if t in leaving)))
     result.regions, result.reasons = tuple(bound), dict(reasons)
     result.on_host = tuple(tensor for tensor in definition.computed if tensor not in owners)
@@ -189,7 +191,7 @@ def run_order(definition: Definition) -> list[Tensor | Region]:
     owners: dict[Tensor, Tensor | Region] = {t: region for region in definition.regions for t in region._tensors}
     owners |= {tensor: tensor for tensor in definition.on_host}
     needs = {
-        part: [owners[s] for s in (part.inputs if isinstance(part, Region) else part.sources) if s in owners]
+        part: [owners[s] for s in (part.inputs if isinstance(part, Region) else part._sources) if s in owners]
         for part in dict.fromkeys(owners[tensor] for tensor in reversed(definition.computed))
     }
     try:

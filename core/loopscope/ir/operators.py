@@ -69,7 +69,7 @@ class Operator:
         self.name = checked_name(getattr(definition, "__name__", None))
         self.reference, self.is_built_in = reference, _is_ours(definition)
         self._definition, self._own = definition, inspect.signature(definition)
-        self._implementations: dict[tuple[str, str], Implementation] = {}
+        self._registered: dict[tuple[str, str], Implementation] = {}
         parameters = list(self._own.parameters.values())
         if any(p.name == "name" or p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters):
             raise DefinitionError(
@@ -95,7 +95,7 @@ class Operator:
         name = given.pop("name")
         try:
             tag = self._tag(given)
-            result = self._definition(**self.arguments(tag, tag.inputs, tag.attributes))
+            result = self._definition(**self._arguments(tag, tag.inputs, tag.attributes))
             return _adopted(result, tag, None if name is None else checked_name(name), first)
         except DefinitionError as error:
             raise DefinitionError(f"{label}: {error}") from None
@@ -125,7 +125,7 @@ class Operator:
                 attributes[key] = plain_attribute(key, value)
         return Tag(self.name, tuple(inputs), attributes, lists, self)
 
-    def arguments(self, tag: Tag, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> dict[str, Any]:
+    def _arguments(self, tag: Tag, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> dict[str, Any]:
         """The call's arguments by parameter, with these in place of its tensors and attributes."""
         rest, given = list(inputs), dict(attributes)
         for key in self._own.parameters:
@@ -135,17 +135,17 @@ class Operator:
                 given[key] = rest.pop(0)
         return given
 
-    def in_numpy(self, tag: Tag, arrays: Sequence[np.ndarray], sizes: Sizes) -> functools.partial[Any]:
+    def _in_numpy(self, tag: Tag, arrays: Sequence[np.ndarray], sizes: Sizes) -> functools.partial[Any]:
         """The reference, ready to be called. It takes the arguments in the definition's order."""
-        given = self.arguments(tag, arrays, {key: _at_sizes(value, sizes) for key, value in tag.attributes.items()})
+        given = self._arguments(tag, arrays, {key: _at_sizes(value, sizes) for key, value in tag.attributes.items()})
         named = {key: given[key] for key, p in self._own.parameters.items() if p.kind is p.KEYWORD_ONLY}
         return functools.partial(
             self.reference, *(given[key] for key in self._own.parameters if key not in named), **named
         )
 
     @property
-    def implementations(self) -> tuple[Implementation, ...]:
-        return tuple(self._implementations.values())
+    def _implementations(self) -> tuple[Implementation, ...]:
+        return tuple(self._registered.values())
 
     def implementation(
         self, target: str = "cpu", *, name: str | None = None, priority: Any = 20, when: Any = None
@@ -167,7 +167,7 @@ class Operator:
 
         def register(schedule: Function) -> Function:
             label = checked_name(name or getattr(schedule, "__name__", "").strip("_") or "mine")
-            self._implementations[label, target] = Implementation(label, target, priority, schedule, when)
+            self._registered[label, target] = Implementation(label, target, priority, schedule, when)
             _changes.append(label)
             return schedule
 
@@ -175,11 +175,11 @@ class Operator:
 
     def remove_implementation(self, name: str) -> None:
         """Removes the implementations of this name, for every target."""
-        if not (found := [key for key in self._implementations if key[0] == name]):
-            known = listing(dict.fromkeys(each.name for each in self.implementations))
+        if not (found := [key for key in self._registered if key[0] == name]):
+            known = listing(dict.fromkeys(each.name for each in self._implementations))
             raise DefinitionError(f"{self.name} has no implementation {brief(repr(name))}; it has {known}")
         for key in found:
-            del self._implementations[key]
+            del self._registered[key]
             _changes.append(name)
 
 
@@ -249,11 +249,11 @@ def _adopted(result: Any, tag: Tag, name: str | None, first_serial: int) -> Tens
         tensor = define(result.extents, lambda *i: result[i], None)
     tensor.name, tensor.tag = name, tag
     inner = producers_first((tensor,), set(tag.inputs))
-    for part in dict.fromkeys(source for each in inner for source in each.sources if source not in tag.inputs):
+    for part in dict.fromkeys(source for each in inner for source in each._sources if source not in tag.inputs):
         if part.serial < first_serial and part.data is None:
-            raise DefinitionError(f"it reads {part.label}, which is not among its arguments; pass it in")
+            raise DefinitionError(f"it reads {part._label}, which is not among its arguments; pass it in")
         if part.serial > first_serial and part.owner is None:
-            part.role, part.name, part.owner = part.label, None, tensor
+            part.role, part.name, part.owner = part._label, None, tensor
     return tensor
 
 
@@ -268,7 +268,7 @@ def is_whole_call(definition: Definition, tensor: Tensor) -> bool:
     if tensor.tag is None or not all(each in definition.names for each in tensor.tag.inputs):
         return False
     others = (each for each in definition.computed if each is not tensor and each not in parts) if parts else ()
-    return parts.isdisjoint((*definition.inputs, *definition.outputs, *(s for each in others for s in each.sources)))
+    return parts.isdisjoint((*definition.inputs, *definition.outputs, *(s for each in others for s in each._sources)))
 
 
 def operator_of(tensor: Tensor) -> Operator | None:
@@ -287,7 +287,7 @@ def called_again(tensor: Tensor, name: str | None) -> Tensor | None:
     if tag is None or not (known := tag.made_by or registered(tag.operator)) or "name" in tag.attributes:
         return None
     try:
-        again: Tensor = known(**known.arguments(tag, tag.inputs, tag.attributes), name=name)
+        again: Tensor = known(**known._arguments(tag, tag.inputs, tag.attributes), name=name)
         inputs = list(dict.fromkeys(tag.inputs))
         ours, theirs = (structure_of(Definition(each, inputs, {}), with_data=True) for each in (tensor, again))
     except Exception:  # a user's definition may raise anything at attributes that it was not written for

@@ -55,18 +55,18 @@ class Tensor:
         self.serial, self.role = next_serial(), ""
         self.owner: Tensor | None = None  # an operator's inner stage is named after its result, and its own `role`
         if len(extents) > limits.RANK:
-            raise DefinitionError(f"{self.label} has {len(extents)} axes; the limit is {limits.RANK}")
+            raise DefinitionError(f"{self._label} has {len(extents)} axes; the limit is {limits.RANK}")
         if product(e for e in extents if e.constant).range[0] > limits.ELEMENTS:
-            raise DefinitionError(f"{self.label} of shape {show_shape(extents)} has more than 2**56 elements")
-        self.requirements = _extent_requirements(extents, f"the shape {show_shape(extents)} of {self.label}")
+            raise DefinitionError(f"{self._label} of shape {show_shape(extents)} has more than 2**56 elements")
+        self.requirements = _extent_requirements(extents, f"the shape {show_shape(extents)} of {self._label}")
         if body is not None:
-            self.requirements += _check_body(self.label, body, axes)
+            self.requirements += _check_body(self._label, body, axes)
 
     @property
-    def label(self) -> str:
+    def _label(self) -> str:
         """The name, or what it will be derived from."""
         if self.owner:
-            return f"{self.owner.label}_{self.role}"
+            return f"{self.owner._label}_{self.role}"
         kind = "compute" if self.body is not None else "constant" if self.data is not None else "input"
         return self.name or (self.tag.operator if self.tag else kind)
 
@@ -81,7 +81,7 @@ class Tensor:
         return len(self.extents)
 
     @cached_property
-    def sources(self) -> tuple[Tensor, ...]:
+    def _sources(self) -> tuple[Tensor, ...]:
         """The tensors that this one reads, in order of first use."""
         return tuple(dict.fromkeys(load.source for load in loads(self.body))) if self.body is not None else ()
 
@@ -89,20 +89,20 @@ class Tensor:
         keys = key if isinstance(key, tuple | list) else (key,)
         if len(keys) != self.ndim or any(isinstance(each, slice) or each is None or each is ... for each in keys):
             raise DefinitionError(
-                f"{self.label} has shape {show_shape(self.extents)}, so a read takes {self.ndim} "
+                f"{self._label} has shape {show_shape(self.extents)}, so a read takes {self.ndim} "
                 f"{'index' if self.ndim == 1 else 'indices'} and no slices, not {key!r}"
             )
         values = [as_expr(each) for each in keys]
         for value in values:
             if value.dtype not in dtypes.INTEGERS:
                 raise DefinitionError(
-                    f'the index {value} of {self.label} is {value.dtype}; divide with //, or use .astype("int32")'
+                    f'the index {value} of {self._label} is {value.dtype}; divide with //, or use .astype("int32")'
                 )
         return Expr(Load(self, tuple(reads.to_index(value.node) for value in values), self.dtype))
 
     def _whole(self, *_: Any) -> NoReturn:
         raise DefinitionError(
-            f"{self.label} is a whole tensor; read its elements inside ls.compute, or use an operator of loopscope.ops"
+            f"{self._label} is a whole tensor; read its elements inside ls.compute, or use an operator of loopscope.ops"
         )
 
     __iter__ = __neg__ = __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _whole
@@ -115,7 +115,7 @@ class Tensor:
         return tensor_html(self)
 
     def __repr__(self) -> str:
-        return f"Tensor({self.label}: {self.dtype}[{', '.join(map(show, self.extents))}])"
+        return f"Tensor({self._label}: {self.dtype}[{', '.join(map(show, self.extents))}])"
 
 
 def _extent_requirements(extents: tuple[Index, ...], reason: str) -> list[reads.Requirement]:

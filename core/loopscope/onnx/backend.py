@@ -81,7 +81,7 @@ def _target(device: str) -> Target:
 def supports_device(device: str) -> bool:
     """Whether this machine has "CPU", "OPENCL" or "CUDA", with an optional number, as in "CUDA:1"."""
     try:
-        return (found := _target(device)).kind == "cpu" or bool(found.require_gpu())
+        return (found := _target(device)).kind == "cpu" or bool(found._require_gpu())
     except LoopscopeError:
         return False
 

@@ -195,5 +195,5 @@ def _name_after(tensor: Tensor, name: str, first_serial: int) -> None:
     while waiting:
         each = waiting.pop()
         if each.serial > first_serial and each.name is None:
-            each.name = name if each is tensor else None if each.owner else f"{name}_{each.label}"
-            waiting += each.sources
+            each.name = name if each is tensor else None if each.owner else f"{name}_{each._label}"
+            waiting += each._sources

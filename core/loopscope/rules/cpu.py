@@ -76,7 +76,7 @@ def _with_prefetches(s: Schedule, name: str, attached: list[str], call: Call) ->
     slow = [each for each in slow if plan.stages[each].shape == shape and not plan.stages[each].reducer]
     large = (
         math.prod(map(call._typical, shape)) * dtypes.BYTES[plan.stages[name].dtype]
-        > 2 * call.target.hardware.cache_bytes
+        > 2 * call.target._hardware.cache_bytes
     )
     if not slow or plan.stages[name].at or not call._choose(name, "prefetch", [large, not large]):
         return s

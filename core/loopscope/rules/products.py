@@ -91,7 +91,7 @@ def _is_contiguous(reading: Reading, access: Access, loops: list[str]) -> bool:
 
 
 def _tiles(reading: Reading, call: Call, along: str | None) -> Iterator[Tile]:
-    registers = call.target.hardware.registers
+    registers = call.target._hardware.registers
     found, terms, lanes = sides(reading), reading.length(*reading.sums), reading.lanes
     for whole in reversed(found):
         if along and not any(loop.startswith(along) for loop in whole.loops) and len(found) == 2:
@@ -145,7 +145,7 @@ def register_tiles(s: Schedule, call: Call, along: str | None = None) -> Schedul
     s, sums, unrolled = _sum_loops(s, reading, tile, call)
     # Whichever operand is walked again and again should be the one that fits the cache.
     panel_bytes = terms * reading.length(*columns.loops) * reading.element_bytes
-    stays = panel_bytes <= call.target.hardware.cache_bytes / 3 and _is_constant(columns, call) and not blocks
+    stays = panel_bytes <= call.target._hardware.cache_bytes / 3 and _is_constant(columns, call) and not blocks
     strips_first = bool(strips) and call._choose(name, "rows outermost", [stays, not stays])
     s, depths, sums = _depth_loops(s, reading, sums, unrolled, call) if strips and not strips_first else (s, [], sums)
     outer = [*batch, *blocks, *([*strips, panels] if strips_first else [panels, *depths, *strips])]
@@ -203,7 +203,7 @@ def _row_loops(
     depth = reading.length(*apart[:1]) if len(apart) < len(reading.sums) else reading.length(*reading.sums)
 
     def block_rows(share: float) -> int:
-        fitting = share * call.target.hardware.cache_bytes / (depth * reading.element_bytes)
+        fitting = share * call.target._hardware.cache_bytes / (depth * reading.element_bytes)
         if length <= max(1.5 * fitting, 32 * tile.height) or _is_constant(rows, call):
             return length
         return math.ceil(length / math.ceil(length / max(fitting, 8 * tile.height)) / tile.height) * tile.height

@@ -15,7 +15,7 @@ def source(program: Program, target: Target) -> str:
 
 
 def kernel(program: Program, target: Target) -> Kernel:
-    target.require_here()
+    target._require_here()
     if target.kind == "cpu":
         return CpuKernel(c_writer(program, target), target)
     return GpuKernel(GpuBuilt(gpu_writer(program, target), target))

@@ -24,7 +24,7 @@ from .targets import Target
 
 
 def c_writer(program: Program, target: Target, writer: Callable[..., KernelWriter] = KernelWriter) -> KernelWriter:
-    return writer(lower_for_cpu(share_twins(per_call(program)), target.vector_bytes), target.has_fma)
+    return writer(lower_for_cpu(share_twins(per_call(program)), target.vector_bytes), target._has_fma)
 
 
 class Built(NamedTuple):

@@ -198,7 +198,7 @@ def kernel_files(problem: Problem, built: kernel.Built, threads: int) -> KernelF
 
 
 def prepared(problem: Problem, plan: Plan, target: Target, deadline: Deadline) -> Prepared:
-    target.require_here()
+    target._require_here()
     if target.kind == "cpu":
         writer = kernel.c_writer(build_nest(plan), target)
         files = kernel_files(problem, kernel.build(writer, deadline), target.threads)
@@ -264,8 +264,8 @@ def measure_baseline(
 
     On a CUDA device it is cuBLAS, for a matrix product. Other GPU work has no baseline of its own.
     """
-    with_cublas = target.kind == "cuda" and target.gpu.is_gpu and cublas.applies(problem.definition)
-    if target.is_foreign or not (target.kind == "cpu" or with_cublas):
+    with_cublas = target.kind == "cuda" and target._gpu.is_gpu and cublas.applies(problem.definition)
+    if target._is_foreign or not (target.kind == "cpu" or with_cublas):
         return None
 
     def work(worker: Worker, deadline: Deadline) -> Measurement | None:

@@ -38,18 +38,18 @@ class Target:
     kind: str
     threads: int
     number: int = 0
-    remote: Hardware | None = field(default=None, repr=False)  # if the device is a cluster's
+    _remote: Hardware | None = field(default=None, repr=False)  # if the device is a cluster's
     arch: str | None = None
 
     @property
-    def hardware(self) -> Hardware:
-        if self.remote:
-            return self.remote
+    def _hardware(self) -> Hardware:
+        if self._remote:
+            return self._remote
         if self.kind != "cpu":
-            return Hardware(self.gpu.name, self.gpu.name, _GPU_VECTOR_BYTES, 0, 0)
+            return Hardware(self._gpu.name, self._gpu.name, _GPU_VECTOR_BYTES, 0, 0)
         if self.arch:
             typical = ARCHITECTURES[self.arch]
-            name = self.arch if self.is_foreign else f"{machine.cpu_name()} as any {self.arch}"
+            name = self.arch if self._is_foreign else f"{machine.cpu_name()} as any {self.arch}"
             return Hardware(name, self.arch, typical.vector_bytes, typical.registers, typical.cache_bytes)
         levels, width = machine.data_caches(), self.vector_bytes
         registers = 32 if width == 64 or architectures.here() == "aarch64" else 16
@@ -60,22 +60,22 @@ class Target:
         """The width of a vector register, or of a GPU thread's widest load."""
         from .compiler import toolchain  # on first use, to keep `import loopscope` quick
 
-        if self.remote or self.arch:
-            return self.hardware.vector_bytes
+        if self._remote or self.arch:
+            return self._hardware.vector_bytes
         return toolchain().vector_bytes if self.kind == "cpu" else _GPU_VECTOR_BYTES
 
     @property
-    def has_fma(self) -> bool:
+    def _has_fma(self) -> bool:
         from .compiler import toolchain
 
         return ARCHITECTURES[self.arch].has_fma if self.arch else toolchain().has_fma
 
     @property
-    def is_foreign(self) -> bool:
+    def _is_foreign(self) -> bool:
         return self.arch not in (None, architectures.here())
 
-    def require_here(self) -> None:
-        if self.is_foreign:
+    def _require_here(self) -> None:
+        if self._is_foreign:
             raise BuildError(
                 f"code for {self.arch} cannot be loaded on this machine, which is {architectures.here()}.\n"
                 "Export it, and `make check` runs it there or under qemu; or leave arch= out to run it here."
@@ -86,26 +86,26 @@ class Target:
         return self.vector_bytes // int(np.dtype(dtype).itemsize)
 
     @property
-    def uses_all_cores(self) -> bool:
-        return self.threads == (_BOARD_CORES if self.is_foreign else machine.usable_cores()) > 1
+    def _uses_all_cores(self) -> bool:
+        return self.threads == (_BOARD_CORES if self._is_foreign else machine.usable_cores()) > 1
 
     @property
-    def gpu(self) -> Device:
+    def _gpu(self) -> Device:
         """The CUDA or OpenCL device. Where there is none, code is written for a typical one."""
         found, _ = devices.find(self.kind)
         return found[self.number] if self.number < len(found) else Device(f"no {self.kind} device", False)
 
-    def require_gpu(self) -> Device:
+    def _require_gpu(self) -> Device:
         if advice := devices.find(self.kind)[1]:
             raise BuildError(advice)
-        return self.gpu
+        return self._gpu
 
     @property
     def device(self) -> str:
         """Its name, as measurements and records have it."""
-        name = machine.cpu_name() if self.kind == "cpu" and not (self.remote or self.arch) else self.hardware.name
+        name = machine.cpu_name() if self.kind == "cpu" and not (self._remote or self.arch) else self._hardware.name
         threads = f", {self.threads} thread{'s' * (self.threads != 1)}" * (self.kind == "cpu")
-        return REMOTE * bool(self.remote) + name + threads
+        return REMOTE * bool(self._remote) + name + threads
 
 
 def target(

@@ -171,7 +171,7 @@ class Cluster:
         """Each distinct device. A CPU comes with one thread and with all."""
         offers = self.offers(["cpu", "cuda", "opencl"])
         counts = ((offer, threads) for offer in offers for threads in (offer.cores if offer.kind == "cpu" else 1, 1))
-        return list(dict.fromkeys(Target(offer.kind, threads, remote=offer.hardware) for offer, threads in counts))
+        return list(dict.fromkeys(Target(offer.kind, threads, _remote=offer.hardware) for offer, threads in counts))
 
     def target(self, wanted: str | Target, device: str | None) -> Target:
         """On the device that most machines have, or else the one with `device` in its name. A GPU goes first."""
@@ -179,7 +179,7 @@ class Cluster:
         while not (offers := self.offers([local.kind])) and time.monotonic() < end:
             time.sleep(0.2)
         fitting = [each for each in offers if str(device or "").lower() in each.hardware.name.lower()]
-        fitting = [each for each in fitting if local.remote in (None, each.hardware)]
+        fitting = [each for each in fitting if local._remote in (None, each.hardware)]
         if not fitting:
             count, what = len(self.workers()), f"a {local.kind} device" + f" called {brief(device)}" * bool(device)
             others = f"; they have {listing(dict.fromkeys(each.hardware.name for each in offers))}" * bool(offers)
@@ -192,13 +192,13 @@ class Cluster:
         hosts = Counter(hardware for hardware, _ in dict.fromkeys((each.hardware, each.host) for each in fitting))
         hardware = max(hosts, key=lambda each: ("on the CPU" not in each.name, hosts[each]))
         cores = min(each.cores for each in fitting if each.hardware == hardware)
-        return Target(local.kind, cores if wanted == "cpu" else local.threads, remote=hardware)
+        return Target(local.kind, cores if wanted == "cpu" else local.threads, _remote=hardware)
 
     def stations(self, problem: Problem, target: Target) -> list[Station]:
         return [*self._machines(problem, target)]
 
     def _machines(self, problem: Problem, target: Target) -> list["_Machine"]:
-        hosts = dict.fromkeys(each.host for each in self.offers([target.kind]) if each.hardware == target.remote)
+        hosts = dict.fromkeys(each.host for each in self.offers([target.kind]) if each.hardware == target._remote)
         return [_Machine(self, host, problem, target) for host in hosts]
 
     def measure(
@@ -218,7 +218,7 @@ class _Machine:
 
     def _offers(self) -> list[_Offer]:
         found = self._cluster.offers([self._target.kind])
-        own = [each for each in reversed(found) if each.host == self._host and each.hardware == self._target.remote]
+        own = [each for each in reversed(found) if each.host == self._host and each.hardware == self._target._remote]
         return list({each.worker: each for each in own}.values())[::-1]
 
     @property

@@ -66,7 +66,7 @@ def _announce(kinds: list[str]) -> dict[str, Any]:
     found = []
     for kind in kinds:
         for number in range(1 if kind == "cpu" else len(devices.find(kind)[0])):
-            hardware = Target(kind, 1, number).hardware
+            hardware = Target(kind, 1, number)._hardware
             found.append({"kind": kind, "number": number, "hardware": dataclasses.asdict(hardware)})
     return {"host": _host(), "cores": machine.usable_cores(), "version": __version__, "devices": found}
 

@@ -166,14 +166,14 @@ class Tuner:
         self._closing, self._cluster = ExitStack(), None
         with ExitStack() as opened:
             chosen = targets.target("cpu" if target is None else target)
-            chosen.require_here()
+            chosen._require_here()
             if executor is not None:
                 from .cluster import connected
 
                 cluster: Cluster = opened.enter_context(connected(executor))
                 self._cluster, chosen = cluster, cluster.target(target or "cpu", device)
             elif chosen.kind != "cpu":
-                chosen.require_gpu()
+                chosen._require_gpu()
             self._problem = Problem.with_examples(given._plan.definition, sizes, data)
             self._graph = Graph(given, chosen, self._problem.named_sizes)
             if not self._graph.groups:

@@ -58,7 +58,7 @@ def draw_all(bench: Workbench) -> dict[str, dict[str, Any]]:
     kind, notice = bench.active.target.kind, bench.active.notice
     tabs = (
         _EVERYWHERE
-        if bench.active.target.remote or bench.active.target.is_foreign
+        if bench.active.target._remote or bench.active.target._is_foreign
         else _CPU_TABS
         if kind == "cpu"
         else _GPU_TABS

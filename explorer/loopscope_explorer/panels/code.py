@@ -29,7 +29,7 @@ def view(bench: Workbench) -> dict[str, Any]:
             source = source_listing(state.schedule._program, target, with_regions=name == "c")
             if name == "c":
                 return _listed(source)
-            target.require_here()
+            target._require_here()
             if target.kind == "opencl":
                 raise BuildError(
                     "An OpenCL driver keeps its instructions to itself. The target cuda shows PTX, with no GPU."

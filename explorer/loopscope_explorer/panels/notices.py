@@ -9,7 +9,7 @@ from .toolbar import found_devices, summary
 def view(bench: Workbench) -> dict[str, Any]:
     session, target = bench.session, bench.session.target
     timing, baseline = summary(session.current.timings.get(target.device)), session.baselines.get(target.device)
-    advice = "" if target.kind == "cpu" or target.remote else found_devices(bench, target.kind)[1]
+    advice = "" if target.kind == "cpu" or target._remote else found_devices(bench, target.kind)[1]
     troubles: list[dict[str, Any]] = [{"text": advice}] if advice else []
     shown = ("bad",) if session.exercise else ("bad", "unsure")  # an exercise's goals say what is still missing
     if timing and timing["tone"] in shown and timing["detail"] != advice:

@@ -54,7 +54,7 @@ def _targets(bench: Workbench) -> list[dict[str, Any]]:
     counts = {
         cores,
         *(2**n for n in range(9) if 2**n < cores),
-        *[current.threads] * (current.kind == "cpu" and not (current.remote or current.arch)),
+        *[current.threads] * (current.kind == "cpu" and not (current._remote or current.arch)),
     }
     entries: list[tuple[str, Target, dict[str, Any]]]
     entries = [(f"cpu, {n} thread{'s' * (n > 1)}", Target("cpu", n), {"threads": n}) for n in sorted(counts)]
@@ -65,7 +65,7 @@ def _targets(bench: Workbench) -> list[dict[str, Any]]:
     boards = [target("cpu", arch=name) for name in ARCHITECTURES if name != here()]
     for board in dict.fromkeys([*boards, *[current] * bool(current.arch)]):
         entries.append((f"{board.device}, to export", board, {"threads": board.threads, "arch": board.arch}))
-    entries += [(t.device, t, {"threads": t.threads, "remote": asdict(t.remote)}) for t in _remote(bench) if t.remote]
+    entries += [(t.device, t, {"threads": t.threads, "remote": asdict(t._remote)}) for t in _remote(bench) if t._remote]
     return [
         {"label": label, "choice": {"kind": each.kind, **choice}, "current": each == current}
         for label, each, choice in entries

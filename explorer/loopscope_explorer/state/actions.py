@@ -120,7 +120,7 @@ def use_target(
     arch: str | None = None,
 ) -> None:
     chosen = (
-        ls.Target(kind, threads or 1, remote=Hardware(**remote))
+        ls.Target(kind, threads or 1, _remote=Hardware(**remote))
         if remote
         else ls.target(kind, threads, device=device, arch=arch)
     )

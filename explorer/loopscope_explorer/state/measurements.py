@@ -27,7 +27,7 @@ class Clock(NamedTuple):
 
     def time(self, problem: Problem, target: Target, schedule: Schedule, cancel: threading.Event) -> Measurement:
         remote = (
-            self.cluster and target.remote and self.cluster.measure(problem, schedule, target, self.timeout, cancel)
+            self.cluster and target._remote and self.cluster.measure(problem, schedule, target, self.timeout, cancel)
         )
         return remote or measure(problem, schedule._plan, schedule.steps, target, timeout=self.timeout, cancel=cancel)
 
@@ -35,7 +35,7 @@ class Clock(NamedTuple):
         self, problem: Problem, target: Target, function: Any, cancel: threading.Event
     ) -> Measurement | None:
         """A user's function is not sent to another machine."""
-        if self.cluster and target.remote:
+        if self.cluster and target._remote:
             return None if function else self.cluster.measure(problem, None, target, self.timeout, cancel)
         return measure_baseline(problem, target, function, timeout=self.timeout, cancel=cancel)
 

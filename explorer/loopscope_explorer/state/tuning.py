@@ -32,7 +32,7 @@ def start(bench: Workbench, seconds: int) -> None:
             tuner = Tuner(
                 source,
                 target,
-                executor=bench.clock.cluster if target.remote else None,
+                executor=bench.clock.cluster if target._remote else None,
                 records=bench.records,
                 seed=len(session.history.states),
                 sizes=session.problem.named_sizes,

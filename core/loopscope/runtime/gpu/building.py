@@ -30,9 +30,9 @@ def gpu_writer(program: Program, target: Target, writer: type[GpuWriter] = GpuWr
         raise BuildError(f'the region {regions[0].name} is C, so its host must be the target "cpu", not {target.kind}')
     written = writer(share_twins(per_call(program)), target.kind, prefix)
     for launch in written.launches:
-        _check_block(launch, target.gpu.limits)
-        _check_memory(launch, target.gpu.limits)
-        _check_grid(launch, [extent.range[0] for extent in launch.shape.grid], target.gpu.limits, BuildError)
+        _check_block(launch, target._gpu.limits)
+        _check_memory(launch, target._gpu.limits)
+        _check_grid(launch, [extent.range[0] for extent in launch.shape.grid], target._gpu.limits, BuildError)
     return written
 
 
@@ -122,11 +122,11 @@ class GpuBuilt:
     @cached_property
     def binary(self) -> bytes:
         """OpenCL's driver compiles the text itself."""
-        source, device = self.writer.text(), self.target.require_gpu()
+        source, device = self.writer.text(), self.target._require_gpu()
         return nvrtc.compile_cuda(source, device.architecture).cubin if self.target.kind == "cuda" else source.encode()
 
     def plan(self, sizes: Sizes) -> RunPlan:
-        writer, limits, calls = self.writer, self.target.gpu.limits, []
+        writer, limits, calls = self.writer, self.target._gpu.limits, []
         slots, extents = assign_slots(writer)
         for launch in writer.launches:
             grid = concrete(launch.shape.grid, sizes)
