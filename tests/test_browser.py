@@ -41,6 +41,13 @@ def lab(browser, tmp_path_factory):
         yield running
 
 
+@pytest.fixture(scope="module")
+def context(browser):
+    """Shared, so that JupyterLab's scripts are fetched and compiled once."""
+    with browser.new_context(viewport={"width": 1280, "height": 900}) as shared:
+        yield shared
+
+
 class User:
     def __init__(self, lab, page, screenshots):
         self.lab, self.page, self.screenshots = lab, page, screenshots
@@ -97,16 +104,15 @@ class User:
 
 
 @pytest.fixture
-def user(browser, lab, request):
-    context, errors, urls = browser.new_context(viewport={"width": 1280, "height": 900}), [], []
-    page = context.new_page()
+def user(context, lab, request):
+    page, errors, urls = context.new_page(), [], []
     page.on("pageerror", lambda error: errors.append(error.stack or str(error)))
     page.on("request", lambda sent: urls.append(sent.url))
     someone = User(lab, page, request.config.getoption("--screenshots"))
     yield someone
     shown = page.locator(".ls-notice", has_text="Unexpected error").all_inner_texts()
     someone.notebook.shut_down()
-    context.close()
+    page.close()
     assert not shown
     assert not [error for error in errors if "blob:" in error]  # JupyterLab has some of its own
     assert not [url for url in urls if not url.startswith((lab.url, "blob:", "data:"))]

@@ -80,7 +80,7 @@ def random_sliding(seed):
 def test_random_steps_around_a_window_change_no_value(seed, tmp_path):
     s, array, wanted, sizes = random_sliding(seed)
     assert_equal(run(s, array, sizes=sizes), wanted)
-    if seed % 4 == 1:
+    if seed % 4 == 2:
         require(COMPILER, "a compiler with AddressSanitizer")
         assert_equal(run_sanitized(s, [array], sizes, tmp_path, 32)[0], wanted)
 
