@@ -103,6 +103,21 @@ def test_the_bundled_compiler_serves_when_there_is_no_other(tmp_path):
     assert python("assert s.measure().correct", PATH=str(tmp_path), CC="").wait(timeout=300) == 0
 
 
+AN_HOURS_FIRST_BUILD = """
+import time
+from loopscope.runtime import compiler
+
+clock, real, lost = time.monotonic, compiler._first_working, set()
+time.monotonic = lambda: clock() + sum(lost)
+compiler._first_working = lambda *arguments: lost.add(3600) or real(*arguments)
+"""
+
+
+@pytest.mark.parametrize("holds", ["s.measure().correct", "ls.tune(s, seconds=1).seconds < sum(lost)"])
+def test_a_compilers_first_build_counts_toward_no_time_limit(holds):
+    assert python(f"{AN_HOURS_FIRST_BUILD}assert {holds}").wait(timeout=300) == 0
+
+
 def test_a_broken_compiler_is_named(monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler")
     with pytest.raises(ls.BuildError, match=r"unset CC[\s\S]*no-such-compiler"):

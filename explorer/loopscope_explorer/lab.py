@@ -3,12 +3,10 @@
 import os
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from loopscope import BuildError
 from loopscope.files import write_atomically
-from loopscope.runtime.compiler import toolchain
+from loopscope.runtime.compiler import warm_up
 
 from . import resources
 
@@ -25,19 +23,13 @@ def copy_notebooks(folder: Path) -> list[Path]:
     return copies
 
 
-def _warm_up() -> None:
-    """The bundled compiler's first build takes some seconds. The notebook reports a failure."""
-    with suppress(BuildError):
-        toolchain()
-
-
 def run(folder: Path, jupyter_arguments: Sequence[str]) -> int:
     from jupyterlab.labapp import LabApp
 
     folder = folder.expanduser().resolve()
     first = copy_notebooks(folder)[0]
     print(f"Your notebooks are in {folder}. Press Ctrl+C twice to stop.", flush=True)
-    threading.Thread(target=_warm_up, daemon=True).start()
+    threading.Thread(target=warm_up, daemon=True).start()
     settings = {
         "ServerApp.ip": "127.0.0.1",
         "ServerApp.root_dir": folder,

@@ -189,6 +189,12 @@ def toolchain() -> Toolchain:
     return _first_working(os.environ.get("CC", ""), disk_cache.directory())
 
 
+def warm_up() -> None:
+    """The bundled compiler's first build can take minutes, which belong to no time limit. A build reports a failure."""
+    with suppress(BuildError):
+        toolchain()
+
+
 @cache
 def _first_working(chosen: str, _cache_folder: Path) -> Toolchain:
     failures = []

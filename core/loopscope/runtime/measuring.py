@@ -26,6 +26,7 @@ from ..schedule.step import Step
 from ..units import format_seconds
 from . import arguments, kernel
 from .arguments import TYPICAL_SIZE
+from .compiler import warm_up
 from .deadline import DEFAULT_TIMEOUT, Deadline, Stopped
 from .gpu import cublas
 from .gpu.building import GpuBuilt, gpu_writer
@@ -243,6 +244,7 @@ def measure(
         advice = 'The schedule is right in float64, so this is rounding: use rfactor, or sum with dtype="float64"'
         return replace(result, status="rounding", message=f"{result.message}. {advice}")
 
+    warm_up()
     result: Measurement = attempt(target, timeout, cancel, work)
     return result
 

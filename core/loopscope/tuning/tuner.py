@@ -20,6 +20,7 @@ from ..graph.fusion import Group
 from ..graph.records import Key, Records
 from ..progress import ticking
 from ..runtime import targets
+from ..runtime.compiler import warm_up
 from ..runtime.deadline import Following
 from ..runtime.measuring import Problem, measure
 from ..runtime.targets import Target
@@ -154,8 +155,9 @@ class Tuner:
         cancel: threading.Event | None = None,
         on_trial: Callable[[], object] = lambda: None,
     ) -> None:
-        self._began = time.monotonic()
         _check_options(seed, template, search, cancel, executor, device)
+        warm_up()
+        self._began = time.monotonic()
         if isinstance(source, Task):
             target, sizes = target or source.target, sizes or source.sizes
             source = source.schedule
