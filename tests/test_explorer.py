@@ -185,6 +185,16 @@ def test_a_disturbed_timing_is_marked_and_taken_once_more(drive, monkeypatch, tm
     assert d.ex.timings["seconds"].tolist() == [0.1]
 
 
+def test_a_wrong_result_is_listed_once_though_it_was_disturbed(drive, monkeypatch):
+    def measure(problem, plan, steps, target, timeout, cancel):
+        return ls.Measurement("wrong", "", target.device, (0.1,), disturbed=True)
+
+    monkeypatch.setattr(measurements, "measure", measure)
+    d = drive(matmul(4, 5, 6), baseline=False)
+    d.settle()
+    assert d.ex.timings["status"].tolist() == ["wrong"]
+
+
 def test_two_explorers_never_measure_at_once(drive, monkeypatch):
     busy, overlaps, calls, honest = threading.Lock(), [], [], Worker.call
 

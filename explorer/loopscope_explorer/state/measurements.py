@@ -61,6 +61,7 @@ def next_measurement(session: Session, clock: Clock) -> Job | None:
     for state, m in [(None, session.baselines.get(device)), *((s, s.timings[device]) for s in session.nearby()[::-1])]:
         if (
             m
+            and m.correct
             and m.disturbed
             and m.seconds < _LONGEST_RETRIED
             and state not in session.retried
