@@ -139,3 +139,12 @@ def test_hints_for_the_gallery_end_in_a_correct_schedule(name):
     s, findings = follow_hints(as_schedule(EXAMPLES[name].define()))
     assert findings
     assert s.measure(repeats=1).correct
+
+
+@pytest.mark.parametrize("arch", [None, "x86-64", "aarch64", "armv7"])
+@pytest.mark.parametrize("shape", [(96, 96, 64), (1024, 1024, 1024)])
+def test_no_hint_asks_for_a_register_tile_that_the_rules_have_made(arch, shape):
+    target = ls.target(threads=1, arch=arch)
+    s = ls.auto_schedule(matmul(*shape), target)
+    hints = find_hints(s._plan, s._program, work.stage_work(s._plan, s._program, {}), {}, target)
+    assert [hint.finding for hint in hints if "tile" in hint.action] == []

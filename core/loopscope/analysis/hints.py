@@ -166,7 +166,7 @@ class _Stage:
             return
         depth = self.loops.index(reducing[0])
         around, tile = self.loops[:depth], [loop for loop in self.loops[depth:] if not loop.reduces]
-        if math.prod(map(self.length, tile)) > 16 * self.lanes:
+        if math.prod(map(self.length, tile)) > self.target._hardware.registers * self.lanes:
             yield from self._make_tile(reducing)
             return
         rolled = [Unroll(self.name, loop.var.name) for loop in tile if loop.kind == SERIAL]
@@ -219,8 +219,8 @@ class _Stage:
                 outer, inner = around[-2].var.name, around[-1].var.name
                 blocks, rest = _names(self.plan, self.name, around[-1], "b", "i")
                 yield Hint(
-                    f"Each iteration of `{outer}` reads {format_bytes(swept)} of {source} again, and "
-                    f"{near.name} holds {format_bytes(near.bytes)}.",
+                    f"Each iteration of `{outer}` reads {format_bytes(swept)} of {source} again, which overflows the "
+                    f"{format_bytes(near.bytes)} {near.name} cache.",
                     f"work on 16 iterations of `{inner}` at a time",
                     (Split(self.name, inner, 16, into=(blocks, rest)), Reorder(self.name, (blocks, outer))),
                 )
