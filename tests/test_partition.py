@@ -190,6 +190,7 @@ def test_the_host_is_tuned_around_its_regions():
         (lambda: p.operator("relu", X), "not part of a pattern"),
         (lambda: ls.partition(example(), ls.Accelerator("a", {"add": lambda _: (False, "no")})), "must return True"),
         (lambda: ls.partition(example(), "dla"), "takes an ls.Accelerator"),
+        (lambda: ls.auto_schedule(ls.partition(example(), ls.Accelerator("a", ["add"]))), r"use its \.schedule"),
         (lambda: ls.partition(example(), ls.Accelerator("a", {"add": lambda node: 1 / 0})), "check of add fails on"),
     ],
 )

@@ -158,6 +158,7 @@ def _tensors(value: Any, role: str) -> tuple[Tensor, ...]:
         if not isinstance(each, Tensor):
             raise DefinitionError(
                 f"the {role} must be tensors from ls.compute, ls.placeholder or ops, not {type(each).__name__}"
+                + "; use its .schedule" * hasattr(type(each), "schedule")
             )
     if len(set(tensors)) < len(tensors):
         raise DefinitionError(f"a tensor is listed twice among the {role}; list it once")
