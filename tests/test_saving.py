@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +69,14 @@ def test_large_constants_live_beside_the_file(tmp_path):
         ls.load(tmp_path / "s.json")
     binary.unlink()
     with pytest.raises(ls.FileError, match=f"{binary.name}, which is missing"):
+        ls.load(tmp_path / "s.json")
+
+
+@pytest.mark.parametrize("size", ["NaN", "Infinity", "-1", '"many"'])
+def test_a_damaged_size_is_not_blamed_on_memory(tmp_path, size):
+    text = (SAMPLES / "schedule-v1.json").read_text(encoding="utf-8")
+    (tmp_path / "s.json").write_text(re.sub(r'"bytes": \d+', f'"bytes": {size}', text), encoding="utf-8")
+    with pytest.raises(ls.FileError, match="is damaged: the size of its constants"):
         ls.load(tmp_path / "s.json")
 
 

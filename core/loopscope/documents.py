@@ -138,6 +138,8 @@ def _member(path: Path, name: str | None, most: int) -> bytes | None:
 
 def _binary(path: PathLike, entry: Mapping[str, Any], beside: Callable[[str, int], bytes | None]) -> bytes:
     name = as_path(entry["file"]).name
+    if type(entry["bytes"]) is not int or entry["bytes"] < 0:
+        raise FileError(f"{path} is damaged: the size of its constants is not a count; restore it from a copy")
     if not limits.fits_memory(3 * entry["bytes"]):  # the file, its buffer and its arrays
         raise FileError(
             f"{path} has {entry['bytes']:,} bytes of constants, which is too much for this machine's memory"
