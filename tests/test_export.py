@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
@@ -218,17 +219,47 @@ def test_make_leaves_the_users_own_tests_and_libraries_alone(tmp_path):
         ls.Schedule(matmul(2, 3, 4)).export(tmp_path, name="other")
 
 
-@pytest.mark.parametrize(("triple", "start"), [("x86_64-windows-gnu", b"MZ"), ("aarch64-macos", b"\xcf\xfa\xed\xfe")])
-def test_a_parallel_kernel_builds_for_windows_and_macos(triple, start, tmp_path):
-    """As an export with its weights, and as the two libraries that the notebook would load there."""
+def parallel_kernel(folder):
+    """As an export with its weights, and as the two libraries that the notebook would load."""
     target = ls.target("cpu", threads=2)
     s = tuned_matmul(
         ls.Schedule(ops.matmul(ls.placeholder((200, 90), name="A"), ls.constant(signed(90, 64), "B"), "C"))
     )
-    s.export(tmp_path, target, "gemm")
-    (tmp_path / "kernel.c").write_text(s.source(target))
-    (tmp_path / "host.c").write_text(compiler.bundled_source("loopscope_pool.h") + compiler.bundled_source("host.c"))
-    command = [compiler.bundled_zig(), "cc", "-target", triple, *compiler.COMMON_FLAGS, "-Wall", "-Wextra", "-Werror"]
-    for sources in (["gemm.c", "gemm_check.c"], ["-shared", "kernel.c", "host.c"]):
-        subprocess.run([*command, *sources, "-o", "built"], cwd=tmp_path, check=True)
-        assert (tmp_path / "built").read_bytes().startswith(start)
+    s.export(folder, target, "gemm")
+    (folder / "kernel.c").write_text(s.source(target))
+    (folder / "host.c").write_text(compiler.bundled_source("loopscope_pool.h") + compiler.bundled_source("host.c"))
+    return ["gemm.c", "gemm_check.c"], ["-shared", "kernel.c", "host.c"]
+
+
+def built_by(command, sources, folder):
+    options = [*compiler.COMMON_FLAGS, "-Wall", "-Wextra", "-Werror", "-o", "built.bin"]
+    subprocess.run([*command, *sources, *options], cwd=folder, check=True)
+    return (folder / "built.bin").read_bytes()
+
+
+def test_a_parallel_kernel_builds_for_macos(tmp_path):
+    for sources in parallel_kernel(tmp_path):
+        built = built_by([compiler.bundled_zig(), "cc", "-target", "aarch64-macos"], sources, tmp_path)
+        assert built.startswith(b"\xcf\xfa\xed\xfe")
+
+
+def test_a_parallel_kernel_builds_for_windows(tmp_path):
+    """zig compiles it, and MinGW links it too: zig would first take minutes to build the same C library."""
+    mingw = require(shutil.which("x86_64-w64-mingw32-gcc"), "MinGW's gcc")
+    program, library = parallel_kernel(tmp_path)
+    for source in (*program, *library[1:]):
+        built = built_by([compiler.bundled_zig(), "cc", "-target", "x86_64-windows-gnu"], ["-c", source], tmp_path)
+        assert built.startswith(b"\x64\x86")
+    assert built_by([mingw, *compiler.GCC_WINDOWS_SPILLS], library, tmp_path).startswith(b"MZ")
+    result = make(tmp_path, "gemm_check", f"CC={mingw}", STRICT)
+    assert result.returncode == 0, result.stderr
+    assert (tmp_path / "gemm_check.exe").read_bytes().startswith(b"MZ")
+    assert "unaligned-vector-move" in (tmp_path / ".built-with").read_text()
+    assert make(tmp_path, "clean", f"CC={mingw}").returncode == 0 and not list(tmp_path.glob("*.exe"))
+
+
+def test_gcc_on_windows_is_told_not_to_trust_the_stack(monkeypatch):
+    monkeypatch.setattr(architectures, "here", lambda: "x86-64")
+    for platform, family, told in [("win32", "gcc", True), ("win32", "clang", False), ("linux", "gcc", False)]:
+        monkeypatch.setattr(compiler, "sys", SimpleNamespace(platform=platform))
+        assert ("-Wa,-muse-unaligned-vector-move" in compiler.native_flags(family)) == told

@@ -83,6 +83,7 @@ def _check_name(name: Any) -> None:
 
 def _makefile(target: Target) -> str:
     flags = {**compiler.FAMILY_FLAGS, "tuning": compiler.GCC_X86_TUNING, "common": compiler.COMMON_FLAGS}
+    flags["spills"] = compiler.GCC_WINDOWS_SPILLS
     values = {key: " ".join(each) for key, each in flags.items()}
     values |= {"machine": target.arch or "", "zig": for_make(shlex.quote(compiler.bundled_zig() or "zig"))}
     return re.sub(r"@(\w+)@", lambda found: values[found[1]], bundled_template("Makefile.in").template)

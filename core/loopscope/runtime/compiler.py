@@ -37,6 +37,8 @@ FAMILY_FLAGS = {
 
 # gcc 12's tuning for Zen makes attention's register tiles a quarter slower than its generic tuning does.
 GCC_X86_TUNING = ("-mtune=generic", "-mno-avx256-split-unaligned-load", "-mno-avx256-split-unaligned-store")
+# On Windows, gcc may spill a wide vector by an aligned move to a stack that is not aligned for it (its bug 54412).
+GCC_WINDOWS_SPILLS = ("-Wa,-muse-unaligned-vector-move",)
 
 
 def family(version: str) -> str:
@@ -46,7 +48,8 @@ def family(version: str) -> str:
 def native_flags(family: str) -> tuple[str, ...]:
     if architectures.here() not in ("x86-64", "i686"):
         return ("-mcpu=native",)
-    return ("-march=native", *GCC_X86_TUNING * (family == "gcc"))
+    for_gcc = (*GCC_X86_TUNING, *GCC_WINDOWS_SPILLS * (sys.platform == "win32"))
+    return ("-march=native", *for_gcc * (family == "gcc"))
 
 
 def bundled_source(name: str) -> str:
