@@ -18,13 +18,14 @@ from helpers import matmul, require, signed
 from loopscope.files import write_atomically
 from loopscope.runtime.gpu import devices
 from loopscope_explorer import workloads
-from loopscope_explorer.bench.browser import Lab, Notebook, chromium, find_chromium
+from loopscope_explorer.bench.browser import Lab, chromium, find_chromium
 from test_export import make
 from test_onnx import model
 
 pytestmark = pytest.mark.xdist_group("browser")
 expect.set_options(timeout=60_000)
 IMPORTS = "import loopscope as ls; from loopscope_explorer import Exercise, explore, goals, workloads; "
+VIEWPORT = {"width": 1280, "height": 900}
 MATMUL = "explore(workloads.matmul(192, 128, 64))"
 SPLIT = "explore(ls.Schedule(workloads.matmul(192, 128, 64)).split('C', 'j', 8).split('C', 'i', 4))"
 
@@ -43,8 +44,7 @@ def lab(browser, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def context(browser):
-    """Shared, so that JupyterLab's scripts are fetched and compiled once."""
-    with browser.new_context(viewport={"width": 1280, "height": 900}) as shared:
+    with browser.new_context(viewport=VIEWPORT) as shared:
         yield shared
 
 
@@ -105,14 +105,25 @@ class User:
 
 @pytest.fixture
 def user(context, lab, request):
-    page, errors, urls = context.new_page(), [], []
-    page.on("pageerror", lambda error: errors.append(error.stack or str(error)))
-    page.on("request", lambda sent: urls.append(sent.url))
-    someone = User(lab, page, request.config.getoption("--screenshots"))
+    """Tests pass their page on to the next, unless they fail."""
+    page, errors, urls = (context.pages or [context.new_page()])[0], [], []
+    listeners = {
+        "pageerror": lambda error: errors.append(error.stack or str(error)),
+        "request": lambda sent: urls.append(sent.url),
+    }
+    for event, listener in listeners.items():
+        page.on(event, listener)
+    someone, failures = User(lab, page, request.config.getoption("--screenshots")), request.session.testsfailed
     yield someone
     shown = page.locator(".ls-notice", has_text="Unexpected error").all_inner_texts()
-    someone.notebook.shut_down()
-    page.close()
+    try:
+        someone.notebook.shut_down()
+        page.set_viewport_size(VIEWPORT)
+    finally:
+        for event, listener in listeners.items():
+            page.remove_listener(event, listener)
+        if request.session.testsfailed > failures:
+            page.close()
     assert not shown
     assert not [error for error in errors if "blob:" in error]  # JupyterLab has some of its own
     assert not [url for url in urls if not url.startswith((lab.url, "blob:", "data:"))]
@@ -500,8 +511,7 @@ def test_a_partition_shows_its_owners_and_the_host_takes_steps(user):
 
 
 def test_a_lesson_is_run_and_its_exercise_solved_by_its_hints(user):
-    user.page.goto(f"{user.lab.url}/lab/workspaces/lesson/tree/03-inlining.ipynb?token={user.lab.token}")
-    user.notebook = Notebook(user.page)
+    user.notebook = user.lab.open_file(user.page, "03-inlining.ipynb")
     user.notebook.command("notebook:run-all-cells")
     user.root = user.page.locator(".ls-explorer", has_text="One copy")
     user.nest, panel = user.root.locator(".ls-nest"), user.root.locator(".ls-exercise")

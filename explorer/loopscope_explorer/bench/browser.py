@@ -64,8 +64,8 @@ class Lab:
             self.process.kill()
 
     def open(self, page: Any, *cells: str) -> "Notebook":
-        """A new notebook of these cells, alone on the page. None has been run."""
-        name = f"scratch-{next(self._numbers)}"
+        """A new notebook of these cells. None has been run."""
+        name = f"scratch-{next(self._numbers)}.ipynb"
         blank: dict[str, Any] = {"cell_type": "code", "execution_count": None, "metadata": {}, "outputs": []}
         content = {
             "cells": [{**blank, "source": source} for source in cells],
@@ -73,8 +73,15 @@ class Lab:
             "nbformat": 4,
             "nbformat_minor": 4,
         }
-        (self.notebooks / f"{name}.ipynb").write_text(json.dumps(content))
-        page.goto(f"{self.url}/lab/workspaces/{name}/tree/{name}.ipynb?token={self.token}")
+        (self.notebooks / name).write_text(json.dumps(content))
+        return self.open_file(page, name)
+
+    def open_file(self, page: Any, name: str) -> "Notebook":
+        """JupyterLab takes long to load, so a page that already shows it is kept."""
+        if page.url.startswith(self.url):
+            page.evaluate("async (path) => { await jupyterapp.commands.execute('docmanager:open', {path}); }", name)
+        else:
+            page.goto(f"{self.url}/lab/workspaces/{Path(name).stem}/tree/{name}?token={self.token}")
         return Notebook(page)
 
 
@@ -105,7 +112,12 @@ class Notebook:
         return json.loads(bytes.fromhex(reply["data"]["text/plain"].strip("'")))
 
     def shut_down(self) -> None:
-        self.page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+        """Ends the kernel, and closes the notebook unsaved."""
+        self.page.evaluate("""async () => {
+            const panel = jupyterapp.shell.currentWidget;
+            await panel.sessionContext.shutdown();
+            panel.dispose();
+        }""")
 
 
 @contextmanager
