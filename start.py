@@ -33,6 +33,8 @@ def set_up(*extras: str) -> None:
     if not (PYTHON.exists() and PYTHON.with_name("pip.exe" if os.name == "nt" else "pip").exists()):
         run_or_exit(["-m", "venv", "--clear", str(ENVIRONMENT)], sys.executable, "On Debian, install python3-venv.")
     install = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    # A recent pip takes half as long as the one in Python 3.11. Where there is none to be had, the old one will do.
+    subprocess.call([str(PYTHON), *install, "--retries=0", "pip>=26"], stderr=subprocess.DEVNULL)
 
     def project(names: "list[str]") -> "list[str]":
         return ["-e", f".[{','.join(names)}]" if names else "."]
