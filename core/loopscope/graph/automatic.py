@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import ScheduleError, brief, listing
 from ..files import PathLike
+from ..ir.definition import Definition
+from ..ir.offloading import Match, with_regions
 from ..ir.operators import Implementation
 from ..ir.tensor import Tensor
 from ..runtime import targets
@@ -39,10 +42,25 @@ class Reason(NamedTuple):
     line: int | None = None
 
 
-def without_steps(source: Source) -> Schedule:
+def without_steps(source: Source, inputs: Sequence[Tensor] | None = None) -> Schedule:
+    """The computation before any step. A schedule keeps its regions, and its order of inputs unless one is given."""
     if not isinstance(source, Schedule):
-        return Schedule(source)
+        return Schedule(source, inputs)
+    if inputs is not None:
+        return Schedule._of(Plan(_with_inputs(source._plan.definition, inputs)))
     return Schedule._of(Plan(source._plan.definition)) if source.steps else source
+
+
+def _with_inputs(old: Definition, inputs: Sequence[Tensor]) -> Definition:
+    """The same computation, with the same names and regions, taking these inputs."""
+    checked = Definition(old.outputs, inputs).inputs
+    new = Definition(old.outputs, checked, {tensor: tensor.name for tensor in checked if tensor.name} | old.names)
+
+    def moved(match: Match) -> Match:
+        return Match(match.pattern, tuple(replace(node, _definition=new) for node in match))
+
+    regions = [replace(region, matches=tuple(map(moved, region.matches))) for region in old.regions]
+    return with_regions(new, regions, old.reasons)
 
 
 class Graph:
@@ -129,6 +147,7 @@ def auto_schedule(
     outputs: Source,
     target: str | Target = "cpu",
     *,
+    inputs: Sequence[Tensor] | None = None,
     sizes: Mapping[str, int] | None = None,
     force: Mapping[str, str] | None = None,
     fuse: bool = True,
@@ -138,10 +157,11 @@ def auto_schedule(
 
     `force` names an implementation for an operator or a tensor, as in `{"conv2d": "channel_vectors"}`. `sizes` are
     typical values of symbolic sizes; the schedule is right for all. With `fuse=False`, each call is scheduled alone.
-    Of a schedule, only the computation and the order of its inputs are used.
+    `inputs` lists the placeholders in the order in which the kernel takes them, and may include unused ones.
+    Of a schedule, only the computation, its regions and, unless `inputs` is given, the order of its inputs are used.
     `records` is a file from `ls.tune`: its winners for this device and these shapes take the place of the rules.
     """
-    graph = Graph(outputs, target, sizes, force, fuse)
+    graph = Graph(without_steps(outputs, inputs), target, sizes, force, fuse)
     return graph.assembled({}) if records is None else _from_records(graph, Records(records))
 
 
@@ -170,6 +190,7 @@ def explain(
     outputs: Source,
     target: str | Target = "cpu",
     *,
+    inputs: Sequence[Tensor] | None = None,
     sizes: Mapping[str, int] | None = None,
     force: Mapping[str, str] | None = None,
     fuse: bool = True,
@@ -177,6 +198,6 @@ def explain(
     """What `auto_schedule` chooses for each operator, why not the others, and the file and line of each."""
     import pandas
 
-    graph = Graph(outputs, target, sizes, force, fuse)
+    graph = Graph(without_steps(outputs, inputs), target, sizes, force, fuse)
     rows = [reason for group in graph.groups for reason in graph.reasons(group)]
     return pandas.DataFrame(rows, columns=list(Reason._fields)).astype({"line": "Int64"})
