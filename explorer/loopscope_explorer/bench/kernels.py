@@ -9,6 +9,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import loopscope as ls
+from loopscope.analysis.hints import find_hints
+from loopscope.analysis.work import stage_work
 from loopscope.checking.trial import Trial
 from loopscope.runtime.jobs import BLAS_SPIN_SECONDS
 from loopscope.runtime.native import aligned_copy, unwritten
@@ -39,6 +41,21 @@ def _race(work: str, schedule: ls.Schedule, baseline: Callable[..., Any], goal: 
     return Figure(work, measured, f"{goal}×", their_time / our_time >= goal)
 
 
+def _by_hints(shape: tuple[int, int, int], threads: int) -> ls.Schedule:
+    """The product's schedule after a click on the first hint, again and again until there is none."""
+    s, target = ls.Schedule(workloads.matmul(*shape)), ls.target("cpu", threads)
+    while hints := find_hints(s._plan, s._program, stage_work(s._plan, s._program, {}), {}, target):
+        s = s._replay(hints[0].steps)
+    return s
+
+
+def _hinted_products() -> Iterator[Figure]:
+    yield _race("matmul 512³ by the hints, two threads", _by_hints((512, 512, 512), 2), np.matmul, 0.8, threads=2)
+    for shape in ((512, 512, 512), (384, 384, 384), (1000, 1000, 1000), (200, 1100, 700)):
+        size = f"{shape[0]}³" if len(set(shape)) == 1 else "×".join(map(str, shape))
+        yield _race(f"matmul {size} by the hints", _by_hints(shape, 1), np.matmul, 0.8)
+
+
 def figures() -> Iterator[Figure]:
     def matmul(*shape: int) -> ls.Schedule:
         return workloads.tuned_matmul(ls.Schedule(workloads.matmul(*shape)))
@@ -47,6 +64,7 @@ def figures() -> Iterator[Figure]:
     yield _race("matmul 1024³, two threads", matmul(1024, 1024, 1024), np.matmul, 0.85, threads=2)
     yield _race("matmul 1000³", matmul(1000, 1000, 1000), np.matmul, 0.85)
     yield _race("matmul 1023×1021×1027", matmul(1023, 1021, 1027), np.matmul, 0.85)
+    yield from _hinted_products()
     dense = workloads.tuned_dense_layer(ls.Schedule(workloads.dense_layer(1024, 1024, 1024)))
     yield _race("relu(matmul + bias) 1024³, against matmul", dense, lambda a, b, _, out: np.matmul(a, b, out), 0.85)
     scratch = dense.stats()["scratch_bytes"].drop("B_pack").sum()

@@ -1,0 +1,19 @@
+"""What a hint is, and names for the loops that its steps make."""
+
+from typing import NamedTuple
+
+from ...ir.definition import fresh_name
+from ...schedule.placed import PlacedLoop
+from ...schedule.plan import Plan
+from ...schedule.step import Step
+
+
+class Hint(NamedTuple):
+    finding: str
+    action: str
+    steps: tuple[Step, ...]
+
+
+def loop_names(plan: Plan, stage: str, loop: PlacedLoop, *endings: str) -> list[str]:
+    taken = [each.name for each in plan.stages[stage].loops]
+    return [fresh_name(loop.var.name + ending, taken) for ending in endings]
