@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_info
 import loopscope as ls
 from loopscope.runtime.compiler import toolchain
 
-from . import analyses, automatic, compiler, exporting, gpu, kernels, page, soak, tuning
+from . import analyses, automatic, compiler, exporting, gpu, growth, kernels, page, soak, tuning
 from .figures import Figure
 
 SUITES = {
@@ -16,6 +16,7 @@ SUITES = {
     "auto": automatic.figures,
     "tuning": tuning.figures,
     "compiler": compiler.figures,
+    "growth": growth.figures,
     "export": exporting.figures,
     "analyses": analyses.figures,
     "page": page.figures,

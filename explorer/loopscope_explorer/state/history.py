@@ -48,14 +48,16 @@ class History:
     def __init__(self, start: Schedule) -> None:
         self.root = self.current = State(0, start)
         self.states = [self.root]
+        self._reached: dict[tuple[State, str], State] = {}  # by the parent and the step
 
     def child(self, parent: State, step: Step, ready: Schedule | None = None) -> State:
         """The state after a step, whose schedule may be `ready`. One reached before is used again, with its timings."""
-        for known in parent.children:
-            if known.step == step and repr(known.step) == repr(step):  # 2.0 equals 2, but is no factor
-                return known
+        key = (parent, repr(step))  # by its text, since 2.0 equals 2 but is no factor
+        if (known := self._reached.get(key)) and known.step == step:
+            return known
         state = State(len(self.states), ready or parent.schedule.apply(step), parent)
         self.states.append(state)
+        self._reached[key] = state
         parent.children.append(state)
         parent.redo = parent.redo or state
         return state
