@@ -135,6 +135,31 @@ def _proves(claim: Index, facts: Facts) -> bool:
     return any(_search(claim, known, effort, tried) for effort in range(1, _DEEPEST + 1))
 
 
+def proves_by_remainder(claim: Index, facts: Facts) -> bool:
+    """Whether `claim >= 0` follows from `0 <= x % c < c`, however the normal form has spread the terms of `x`.
+
+    It is slower than `proves`, and sees through remainders of sums that hold quotients themselves.
+    """
+    for atom in claim.atoms:
+        slope, rest = claim.split(atom)
+        if not isinstance(atom, Quotient) or slope.loops or slope.data:
+            continue
+        is_subtracted = slope.range[1] <= 0
+        c, known = -slope if is_subtracted else slope, (*facts, atom.divisor - 1)
+        if not proves(c - 1, known):
+            continue
+        # `rest - c*q >= 0` says that `rest // c >= q`. Where `q` came from dividing `rest`, the two cancel.
+        margin = algebra.floor_div(rest, c) - atom.index if is_subtracted else atom.index - algebra.floor_div(c - 1 - rest, c)
+        if margin.range[0] >= 0:
+            return True
+        # With `q = x // (a*c)`, `a*c*q` lies between `x - a*c + 1` and `x`.
+        if (a := algebra.exact_div(atom.divisor, c)) is not None:
+            multiple = -atom.numerator if is_subtracted else atom.numerator - atom.divisor + 1
+            if proves(rest * a + multiple + a - 1, known):
+                return True
+    return False
+
+
 def _restated(fact: Index) -> Iterator[Index]:
     """A fact that says something, and the same without a quotient: `x // c >= y` is `x >= c*y`."""
     if fact.range[0] < 0:

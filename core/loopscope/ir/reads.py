@@ -156,9 +156,12 @@ def _cases(index: Index, facts: Facts) -> Iterator[tuple[Index, Facts]]:
 
 def _require(load: Load, index: Index, extent: Index, facts: Facts) -> Iterator[Requirement]:
     for claim, below in ((index, True), (extent - 1 - index, False)):
-        if ranges.proves(claim, facts):
+        if ranges.proves(claim, facts) or ranges.proves_by_remainder(claim, facts):
             continue
         when = _on_sizes(facts)
+        if extent.constant is None and ranges.proves(claim, (*facts, extent - 1)):
+            yield Requirement((extent - 1,), when, f"reading {show(load)}")  # only an empty axis is too short
+            continue
         weaker = [claim, *(claim - fact for fact in facts if fact not in when)]
         lowest = dict.fromkeys(ranges.interval(each, each.loops)[0] for each in weaker)
         possible = tuple(each for each in lowest if each.constant is None and not ranges.proves(-each - 1, when))
