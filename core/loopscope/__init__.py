@@ -3,10 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from . import other_names
 from .errors import ArgumentError, BuildError, DefinitionError, FileError, LoopscopeError, ScheduleError
 from .ir.expr import abs, erf, exp, floor, log, max, maximum, min, minimum, power, round, sqrt, sum, tanh, where
 from .ir.operators import Operator, operator
+from .ir.swapped_inputs import InputOrderWarning
 from .ir.tensor import Tensor, compute, constant, placeholder, reduce_axis, var
+from .ir.wrapping import WrapWarning
 from .runtime.targets import Target, target
 from .scheduling import Schedule, load
 
@@ -59,7 +62,7 @@ else:
         if name in ("ops", "patterns"):
             return import_module(f".{name}", __name__)
         if name not in _ON_FIRST_USE:
-            raise AttributeError(f"module 'loopscope' has no attribute {name!r}")
+            raise other_names.missing_attribute(None, "module 'loopscope'", name, other_names.OF_THE_PACKAGE)
         return getattr(import_module(_ON_FIRST_USE[name], __name__), name)
 
     def __dir__() -> list[str]:
@@ -75,6 +78,7 @@ __all__ = [
     "Code",
     "DefinitionError",
     "FileError",
+    "InputOrderWarning",
     "Kernel",
     "Knobs",
     "LoopscopeError",
@@ -93,6 +97,7 @@ __all__ = [
     "Task",
     "Tensor",
     "TuneResult",
+    "WrapWarning",
     "abs",
     "auto_schedule",
     "check_operator",

@@ -1,5 +1,7 @@
 """The one family of exceptions that a user's input can cause."""
 
+import inspect
+import warnings
 from collections.abc import Iterable
 
 
@@ -29,6 +31,14 @@ class RegionFailed(LoopscopeError):
 
 class FileError(LoopscopeError):
     """A file cannot be read or written."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warns, and points at the line of the user's own code that led here."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("loopscope", "loopscope_explorer"):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

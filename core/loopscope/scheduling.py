@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import limits
 from .errors import ScheduleError, brief
@@ -18,7 +18,9 @@ from .ir.nest import Program
 from .ir.nest_text import LoopNest, print_program
 from .ir.offloading import decode_regions
 from .ir.rich import code_html
+from .ir.swapped_inputs import OrderCheck
 from .ir.tensor import Tensor
+from .other_names import OF_A_SCHEDULE, missing_attribute
 from .runtime import targets
 from .runtime.deadline import DEFAULT_TIMEOUT
 from .runtime.targets import Target
@@ -50,7 +52,10 @@ class Schedule:
     def __init__(
         self, outputs: Tensor | Sequence[Tensor], inputs: Sequence[Tensor] | None = None, *, regions: Sequence[Any] = ()
     ) -> None:
-        """`regions` is for the scripts that `to_python` writes; `ls.partition` is the way to make some."""
+        """`inputs` fixes the order in which a kernel takes them.
+
+        `regions` is for the scripts that `to_python` writes; `ls.partition` is the way to make some.
+        """
         definition = Definition(outputs, inputs)
         self._plan = Plan(decode_regions(definition, regions, {}) if regions else definition)
         self._steps: tuple[Step, ...] = ()
@@ -402,7 +407,13 @@ class Schedule:
         """
         from .export.project import write_project
 
+        OrderCheck(self._plan.definition).before_export(name)
         return write_project(folder, name, self._program, self._steps, targets.target(target), sizes, data)
+
+    if not TYPE_CHECKING:  # so that a type checker still reports a name that does not exist
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise missing_attribute(self, "a schedule", name, OF_A_SCHEDULE)
 
     def _repr_html_(self) -> str:
         return code_html(repr(self)) + self.lower()._repr_html_()

@@ -22,6 +22,7 @@ from ..ir.operators import called_again, is_whole_call, parts_of
 from ..ir.printing import ATOM, UNARY, Text, ValuePrinter, call
 from ..ir.reads import to_index
 from ..ir.tensor import Tensor
+from ..ir.wrapping import wrap_risks
 from ..schedule.step import Step, literal
 
 _RESERVED = {"ls", "np", "ops", "base64", "schedule", "regions", "float", "formula", *keyword.kwlist}
@@ -62,6 +63,7 @@ class _ScriptWriter(ValuePrinter):
         super().__init__()
         self.definition, self.modules = definition, set[str]()
         self.taken = set(_RESERVED)
+        self.may_wrap: set[Node] = set()  # their dtypes are spelled out, since the definition has had its warning
         self.names: dict[Tensor | Var, str] = {}
         for tensor in definition.tensors:
             self._claim(tensor, definition.names[tensor], self.taken)
@@ -107,6 +109,7 @@ class _ScriptWriter(ValuePrinter):
             taken.add(name := fresh_name("t", taken))
             return name
 
+        self.may_wrap = set(wrap_risks(tensor.body))
         bindings, text = self.statement(tensor.body, fresh)
         parameters = ", ".join(self.names[axis] for axis in tensor.axes)
         formula = f"lambda {parameters}: {text}".replace("lambda :", "lambda:", 1)
@@ -182,10 +185,12 @@ class _ScriptWriter(ValuePrinter):
         return call(f"ls.{name}", conditions + self._operands(nodes))
 
     def operation(self, node: Op) -> Text:
-        return self.symbolic(node, self._operands(node.operands))
+        text = self.symbolic(node, self._operands(node.operands))
+        return Text(f"{text.at(ATOM)}.astype({literal(node.dtype)})") if node in self.may_wrap else text
 
     def cast(self, node: Cast) -> Text:
         return Text(f"{self.value(node.value).at(ATOM)}.astype({literal(node.dtype)})")
 
     def reduce(self, node: Reduce) -> Text:
-        return Text(f"ls.{super().reduce(node).text}")
+        dtype = f", dtype={literal(node.dtype)}" if node in self.may_wrap else ""
+        return Text(f"ls.{super().reduce(node).text.removesuffix(')')}{dtype})")

@@ -10,6 +10,7 @@ from .. import limits
 from ..errors import ArgumentError, DefinitionError, listing
 from . import algebra
 from .index import Index, Var
+from .input_order import default_order
 from .nodes import Reduce, walk
 from .tensor import Tensor
 
@@ -45,7 +46,10 @@ class Definition:
             )
         computed = set(self.computed)
         leaves = dict.fromkeys(s for tensor in self.computed for s in tensor._sources if s not in computed)
-        self.inputs = tuple(leaf for leaf in leaves if leaf.data is None) if given is None else given
+        self.has_default_order = given is None
+        read = [leaf for leaf in leaves if leaf.data is None]
+        self.inputs = default_order(read, self.computed) if given is None else given
+        self.unused_inputs = tuple(each for each in self.inputs if each not in leaves)
         self.constants = tuple(leaf for leaf in leaves if leaf not in self.inputs)
         if len(self.inputs) + len(self.constants) > 3 * limits.STAGES:
             raise DefinitionError(
@@ -93,7 +97,14 @@ class Definition:
     @cached_property
     def sizes(self) -> tuple[Var, ...]:
         """The symbolic sizes: first those in the inputs' shapes, then those in the outputs', then the rest."""
-        indices = [extent for tensor in (*self.inputs, *self.outputs, *self.tensors) for extent in tensor.extents]
+        return self._sizes_with((*self.inputs, *self.outputs, *self.tensors))
+
+    @cached_property
+    def _unused_sizes(self) -> set[Var]:
+        return set(self.sizes) - set(self._sizes_with(t for t in self.tensors if t not in self.unused_inputs))
+
+    def _sizes_with(self, tensors: Iterable[Tensor]) -> tuple[Var, ...]:
+        indices = [extent for tensor in tensors for extent in tensor.extents]
         for node in walk(*(tensor.body for tensor in self.computed if tensor.body is not None)):
             indices += [axis.extent for axis in node.axes] if isinstance(node, Reduce) else node.indices
         indices += [index for each in self.requirements for index in (*each.any_of, *each.when)]
@@ -111,6 +122,8 @@ class Definition:
             for tensor, extent, length in equations:
                 if solved := _solve(extent, length, sizes):
                     sizes[solved[0]], origins[solved[0]] = solved[1], self.names[tensor]
+        if self.unused_inputs:  # any value will do for a size that only they have
+            sizes = dict.fromkeys(self._unused_sizes, 1) | sizes
         if unknown := [var.name for var in self.sizes if var not in sizes]:
             example = ", ".join(f'"{name}": 100' for name in unknown)
             raise ArgumentError(f"no value is known for the size {listing(unknown)}; pass sizes={{{example}}}")

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
 from .. import limits
 from ..errors import DefinitionError
-from . import algebra, dtypes, reads
-from .index import Index, Var, as_index
+from . import algebra, dtypes, ranges, reads
+from .index import Index, Range, Var, as_index
 from .nodes import COMPARISONS, Const, IndexValue, Node, Op, Reduce, cast, const, holds, index_value
 from .printing import show
+from .value_ranges import fits, hull, operation_range, value_range
 
 _UFUNCS = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.true_divide, "floordiv": np.floor_divide,
@@ -22,6 +23,8 @@ _UFUNCS = {
     "lshift": np.left_shift, "rshift": np.right_shift,
     "lt": np.less, "le": np.less_equal, "eq": np.equal, "ne": np.not_equal,
 }  # fmt: skip
+# Wrapping an operand of these would change the result beyond repair, where that of + - * only wraps with it.
+_TAKE_TRUE_VALUES = ("minimum", "maximum", "floordiv", "mod", "rshift")
 _ON_BOOLS = {"add": "or", "maximum": "or", "mul": "and", "minimum": "and"}
 
 
@@ -32,13 +35,15 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Expr, Any], Expr]
 class Expr:
     """A value inside a `compute`, or a symbolic size. A `weak` one promotes like a Python number."""
 
-    def __init__(self, node: Node, weak: bool = False) -> None:
+    def __init__(self, node: Node, weak: bool = False, *parts: Expr, settles: Iterable[Node] = ()) -> None:
+        """`parts` are what it is made of. It `settles` the values whose dtype the user has just chosen outright."""
         if node.depth > limits.EXPRESSION_DEPTH:
             raise DefinitionError(
                 f"the expression is nested more than {limits.EXPRESSION_DEPTH} deep; "
                 "use ls.sum over a reduce axis, or several stages"
             )
         self.node, self.weak = node, weak
+        self.settled: frozenset[Node] = frozenset(settles).union(*(part.settled for part in parts))
 
     @property
     def dtype(self) -> str:
@@ -47,7 +52,8 @@ class Expr:
 
     def astype(self, dtype: Any) -> Expr:
         """Convert as NumPy does: floats are truncated, and integers wrap."""
-        return Expr(cast(self.node, dtypes.dtype_name(dtype)))
+        node = cast(self.node, dtypes.dtype_name(dtype))
+        return Expr(node, False, self, settles=_arithmetic_of(node))
 
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
@@ -88,12 +94,12 @@ class Expr:
         if self.dtype == "bool":
             raise DefinitionError(f"cannot negate the bool {self}; use ~, or convert it with .astype")
         index = _index_of(self)
-        return Expr(Op("neg", self.node) if index is None else index_value(-index), self.weak)
+        return Expr(Op("neg", self.node) if index is None else index_value(-index), self.weak, self)
 
     def __invert__(self) -> Expr:
         if self.dtype in dtypes.FLOATS:
             raise DefinitionError(f"~ needs a bool or an integer, but {self} is {self.dtype}; bracket each comparison")
-        return Expr(Op("not", self.node), self.weak)
+        return Expr(Op("not", self.node), self.weak, self)
 
     def __abs__(self) -> Expr:
         return abs(self)
@@ -118,6 +124,15 @@ class Expr:
 
     def __repr__(self) -> str:
         return show(self.node)
+
+
+def _arithmetic_of(root: Node) -> set[Node]:
+    """An integer value, and the operations of its own dtype that lead up to it."""
+    found, waiting = set[Node](), [] if root.dtype in dtypes.FLOATS else [root]
+    while waiting:
+        found.add(node := waiting.pop())
+        waiting += [each for each in node.operands if each.dtype == root.dtype and each not in found]
+    return found
 
 
 def as_expr(value: Any) -> Expr:
@@ -196,7 +211,40 @@ def binary(name: str, left: Any, right: Any) -> Expr:
     if name == "power" and dtype in dtypes.INTEGERS and isinstance(b.node, Const) and b.node.value < 0:
         raise DefinitionError(f"the integer {a} cannot be raised to a negative power; convert it with .astype")
     name = _ON_BOOLS.get(name, name) if dtype == "bool" else name
-    return Expr(Op(name, converted(a, dtype), converted(b, dtype)), weak)
+    if name in _TAKE_TRUE_VALUES and (spans := _beside_a_large_index(a, b, dtype)):
+        exact = _narrowest_holding(hull(*spans), operation_range(name, *spans))
+        node = Op(name, converted(a, exact), converted(b, exact))
+        return Expr(cast(node, _kept_if_it_fits(dtype, name, a, b)), False, a, b, settles=(node,))
+    return Expr(Op(name, converted(a, dtype), converted(b, dtype)), weak, a, b)
+
+
+def _beside_a_large_index(a: Expr, b: Expr, dtype: str) -> tuple[Range, Range] | None:
+    """The ranges of both values, if one is made of indices or sizes, and may not fit the other's integer dtype."""
+    if dtype not in dtypes.INTEGERS or dtype == "int64":
+        return None
+    if all(not each.weak or isinstance(each.node, Const) or fits(value_range(each.node), dtype) for each in (a, b)):
+        return None
+    return value_range(a.node), value_range(b.node)
+
+
+def _narrowest_holding(*spans: Range) -> str:
+    return next((dtype for dtype in ("int16", "int32") if all(fits(span, dtype) for span in spans)), "int64")
+
+
+def _kept_if_it_fits(dtype: str, name: str, a: Expr, b: Expr) -> str:
+    """The dtype of an exact result: the narrow operand's if that holds it at ordinary sizes, and otherwise int64."""
+    spans = _at_ordinary_sizes(a), _at_ordinary_sizes(b)
+    return dtype if fits(hull(*spans) if name == "where" else operation_range(name, *spans), dtype) else "int64"
+
+
+def _at_ordinary_sizes(value: Expr) -> Range:
+    """Its range, if no size is 0 and no index that grows with a size passes 32 bits."""
+    low, high = value_range(value.node)
+    index = _index_of(value)
+    if index is not None and ranges.proves(index, tuple(v.index - 1 for v in index.variables if v.is_size)):
+        low = builtins.max(low, 0)
+    largest = dtypes.RANGES["int32"][1]
+    return -largest if low == -np.inf else low, largest if high == np.inf else high
 
 
 def _on_indices(name: str, x: Index, y: Index) -> Expr | None:
@@ -227,15 +275,17 @@ def _compare_integers(name: str, a: Expr, b: Expr) -> Expr:
     given = [value.dtype for value in (a, b) if not value.weak]
     fitting = [each for each in narrowest(a) if each in narrowest(b)]
     dtype = next((each for each in [*given, *fitting] if each in fitting), "int64") if given else "int64"
-    return Expr(Op(name, converted(a, dtype), converted(b, dtype)), a.weak and b.weak)
+    return Expr(Op(name, converted(a, dtype), converted(b, dtype)), a.weak and b.weak, a, b)
 
 
 def where(condition: Any, then: Any, otherwise: Any) -> Expr:
     """`then` where the condition holds, else `otherwise`. The side not chosen reads nothing out of bounds."""
     test, a, b = as_expr(condition), as_expr(then), as_expr(otherwise)
     dtype = np.result_type(*(kind() if isinstance(kind, type) else kind for kind in map(_promotes_as, (a, b)))).name
+    if _beside_a_large_index(a, b, dtype):
+        dtype = _kept_if_it_fits(dtype, "where", a, b)
     node = reads.select(cast(test.node, "bool"), converted(a, dtype), converted(b, dtype))
-    return Expr(node, test.weak and a.weak and b.weak)
+    return Expr(node, test.weak and a.weak and b.weak, test, a, b)
 
 
 def maximum(a: Any, b: Any) -> Expr:
@@ -258,12 +308,12 @@ def abs(x: Any) -> Expr:
     value = as_expr(x)
     if (index := _index_of(value)) is not None:
         return index_expr(algebra.maximum(algebra.maximum(index, -index), 0))
-    return value if value.dtype in ("bool", "uint8") else Expr(Op("abs", value.node), value.weak)
+    return value if value.dtype in ("bool", "uint8") else Expr(Op("abs", value.node), value.weak, value)
 
 
 def _rounding(name: str, x: Any) -> Expr:
     value = as_expr(x)
-    return Expr(Op(name, value.node), value.weak) if value.dtype in dtypes.FLOATS else value
+    return Expr(Op(name, value.node), value.weak, value) if value.dtype in dtypes.FLOATS else value
 
 
 def round(x: Any) -> Expr:
@@ -279,8 +329,8 @@ def floor(x: Any) -> Expr:
 def _function(name: str, x: Any) -> Expr:
     value = as_expr(x)
     if value.dtype in dtypes.FLOATS:
-        return Expr(Op(name, value.node), value.weak)
-    return Expr(Op(name, converted(value, "float32")))
+        return Expr(Op(name, value.node), value.weak, value)
+    return Expr(Op(name, converted(value, "float32")), False, value)
 
 
 def exp(x: Any) -> Expr:
@@ -330,11 +380,15 @@ def _reduce(reducer: str, term: Any, axis: Axes | None, dtype: Any) -> Expr:
         raise DefinitionError(f"ls.{reducer} names an axis twice in {axis!r}; name each once")
     value = as_expr(term)
     node = converted(value, value.dtype if dtype is None else dtypes.dtype_name(dtype))
-    return Expr(Reduce(reducer, node, variables) if variables else node)
+    total = Reduce(reducer, node, variables) if variables else node
+    return Expr(total, False, value, settles=() if dtype is None else (total,))
 
 
 def sum(term: Any, axis: Axes | None = None, dtype: Any = None) -> Expr:
-    """The sum over one reduce axis or several, in the term's dtype unless `dtype` is given."""
+    """The sum over one reduce axis or several, in the term's dtype unless `dtype` is given.
+
+    NumPy's sum widens bools and small integers by itself. This one does not, and warns where it can wrap.
+    """
     return _reduce("sum", term, axis, dtype)
 
 

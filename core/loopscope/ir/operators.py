@@ -15,6 +15,7 @@ from ..errors import DefinitionError, brief, listing
 from . import algebra
 from .definition import Definition, Sizes, producers_first
 from .expr import Expr
+from .parameters import Wanted, wanted_by
 from .reads import to_index
 from .tensor import Tag, Tensor, as_extent, checked_name, define, next_serial
 
@@ -100,18 +101,21 @@ class Operator:
         except DefinitionError as error:
             raise DefinitionError(f"{label}: {error}") from None
 
+    @functools.cached_property
+    def _wanted(self) -> dict[str, Wanted]:
+        return {key: wanted_by(parameter, self._definition) for key, parameter in self._own.parameters.items()}
+
     def _tag(self, given: Mapping[str, Any]) -> Tag:
         inputs: list[Tensor] = []
         attributes, lists = {}, {}
         for key, value in given.items():
             several = isinstance(value, list | tuple) and bool(value) and all(isinstance(v, Tensor) for v in value)
-            wanted = str(self._own.parameters[key].annotation)
-            wants_list = "Tensor]" in wanted
-            is_number = isinstance(value, int | float | np.integer | np.floating) and wanted.endswith(("int", "float"))
-            if "Tensor" in wanted and not (is_number or (value is None and "None" in wanted)):
-                if not (several if wants_list else isinstance(value, Tensor)):
+            wanted = self._wanted[key]
+            if wanted.tensor or wanted.tensors:
+                if not wanted.accepts(value):
+                    described = "tensors" if wanted.tensor else "a list of tensors"
                     raise DefinitionError(
-                        f"it takes {'a list of ' * wants_list}tensors, but {key} is {type(value).__name__}; "
+                        f"it takes {described}, but {key} is {type(value).__name__}; "
                         "make one with ls.placeholder, or from numbers with ls.constant"
                     )
             elif self.is_built_in and (several or isinstance(value, Tensor)):

@@ -149,7 +149,11 @@ def proves_by_remainder(claim: Index, facts: Facts) -> bool:
         if not proves(c - 1, known):
             continue
         # `rest - c*q >= 0` says that `rest // c >= q`. Where `q` came from dividing `rest`, the two cancel.
-        margin = algebra.floor_div(rest, c) - atom.index if is_subtracted else atom.index - algebra.floor_div(c - 1 - rest, c)
+        margin = (
+            algebra.floor_div(rest, c) - atom.index
+            if is_subtracted
+            else atom.index - algebra.floor_div(c - 1 - rest, c)
+        )
         if margin.range[0] >= 0:
             return True
         # With `q = x // (a*c)`, `a*c*q` lies between `x - a*c + 1` and `x`.

@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from .. import limits
-from ..errors import DefinitionError, brief
+from ..errors import DefinitionError, brief, warn
 from . import dtypes, reads
 from .expr import Expr, ReduceAxis, as_expr, converted, index_expr
 from .index import Index, Var, product, size_var
 from .nodes import Load, Node, Reduce, loads, walk
 from .printing import show, show_shape
+from .wrapping import WrapWarning, wrap_risks
 
 if TYPE_CHECKING:
     from .operators import Operator
@@ -54,6 +55,7 @@ class Tensor:
         self.axes, self.body, self.data, self.tag = axes, body, data, tag
         self.serial, self.role = next_serial(), ""
         self.owner: Tensor | None = None  # an operator's inner stage is named after its result, and its own `role`
+        self.model_inputs: tuple[Tensor, ...] = ()  # an output of a loaded model has the inputs that it declares
         if len(extents) > limits.RANK:
             raise DefinitionError(f"{self._label} has {len(extents)} axes; the limit is {limits.RANK}")
         if product(e for e in extents if e.constant).range[0] > limits.ELEMENTS:
@@ -98,7 +100,7 @@ class Tensor:
                 raise DefinitionError(
                     f'the index {value} of {self._label} is {value.dtype}; divide with //, or use .astype("int32")'
                 )
-        return Expr(Load(self, tuple(reads.to_index(value.node) for value in values), self.dtype))
+        return Expr(Load(self, tuple(reads.to_index(value.node) for value in values), self.dtype), False, *values)
 
     def _whole(self, *_: Any) -> NoReturn:
         raise DefinitionError(
@@ -203,12 +205,22 @@ def compute(
 
     Its loops are named after the formula's parameters, unless `loops` names them.
     """
-    return define(as_extents(shape), formula, name, loops)
+    tensor, value = _defined(as_extents(shape), formula, name, loops)
+    for risk in wrap_risks(value.node, value.settled).values():
+        warn(f"in {tensor._label}, {risk}", WrapWarning)
+    return tensor
 
 
 def define(
     extents: tuple[Index, ...], formula: Callable[..., Any], name: str | None, loops: Sequence[str] | None = None
 ) -> Tensor:
+    """As `compute`, for the library's operators. They state their dtypes, so nothing warns of wrapping."""
+    return _defined(extents, formula, name, loops)[0]
+
+
+def _defined(
+    extents: tuple[Index, ...], formula: Callable[..., Any], name: str | None, loops: Sequence[str] | None
+) -> tuple[Tensor, Expr]:
     names = _parameter_names(formula, extents)
     if loops is not None:
         if isinstance(loops, str) or len(loops) != len(extents):
@@ -216,7 +228,7 @@ def define(
         names = [checked_name(each) for each in loops]
     axes = tuple(Var(each, extent, object()) for each, extent in zip(names, extents, strict=True))
     value = as_expr(formula(*(index_expr(axis.index) for axis in axes)))
-    return Tensor(extents, value.dtype, name, axes=axes, body=converted(value, value.dtype))
+    return Tensor(extents, value.dtype, name, axes=axes, body=converted(value, value.dtype)), value
 
 
 def _parameter_names(formula: Callable[..., Any], extents: tuple[Index, ...]) -> list[str]:

@@ -42,6 +42,7 @@ def load(
 ) -> list[Tensor]:
     """The outputs of a model. Tensors keep their names, and weights are constants.
 
+    A kernel of them takes the model's inputs in the order that the model declares.
     A named dimension becomes an `ls.var`, unless `sizes` fixes it. `values` makes constants of inputs.
     """
     return imported(read(path_or_model), sizes, values).outputs
@@ -91,7 +92,10 @@ class _Importer:
             outputs.append(
                 tensor if tensor.body and tensor.name == name and tensor not in outputs else ops.identity(tensor, name)
             )
-        return Model({name: tensor for name, tensor in inputs.items() if tensor.data is None}, outputs)
+        model = Model({name: tensor for name, tensor in inputs.items() if tensor.data is None}, outputs)
+        for output in outputs:
+            output.model_inputs = tuple(model.inputs.values())
+        return model
 
     def _schema(self, node: onnx.NodeProto) -> Any:
         if (

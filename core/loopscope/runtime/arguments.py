@@ -60,23 +60,45 @@ def overlaps(a: np.ndarray, b: np.ndarray) -> bool:
 
 def check_memory(definition: Definition, tensors: tuple[Tensor, ...], sizes: Sizes, workspace: int) -> None:
     """Refuse before allocating: touching more memory than there is gets a process killed."""
-    wanted = {definition.names[t]: math.prod(concrete(t.extents, sizes)) * dtypes.BYTES[t.dtype] for t in tensors}
-    wanted["scratch memory"] = workspace
-    needed = sum(wanted.values())
-    if not limits.fits_memory(needed):
-        largest = max(wanted, key=lambda name: wanted[name])
-        raise ArgumentError(
-            f"this needs {needed / 2**30:,.1f} GiB, of which {largest} takes {wanted[largest] / 2**30:,.1f}, and the "
-            f"machine has {limits.memory_bytes() / 2**30:,.1f}; use smaller sizes, or inline or attach large stages"
-        )
+    parts = {tensor: _bytes(tensor, sizes) for tensor in tensors}
+    needed = sum(parts.values()) + workspace
+    if limits.fits_memory(needed):
+        return
+    if workspace > max(parts.values(), default=0):
+        cause, way_out = f"scratch memory takes {_gibibytes(workspace)}", "inline or attach large stages, or use"
+    else:
+        cause, way_out = _largest(definition, parts), "use"
+    raise ArgumentError(f"this needs {_gibibytes(needed)}, of which {cause}, and {_machine()}; {way_out} smaller sizes")
 
 
 def check_memory_to_check(definition: Definition, sizes: Sizes) -> None:
     """A checked run holds an input twice, an output three times, and a byte of the reference's for each element."""
-    given = ((definition.inputs, 1), (definition.outputs, 2))
-    copies = sum(n * math.prod(concrete(t.extents, sizes)) * dtypes.BYTES[t.dtype] for group, n in given for t in group)
+    parts = {tensor: _bytes(tensor, sizes) for tensor in definition.tensors}
+    copies = sum(parts[tensor] for tensor in (*definition.inputs, *definition.outputs, *definition.outputs))
     marks = sum(math.prod(concrete(t.extents, sizes)) for t in definition.computed)
-    check_memory(definition, definition.tensors, sizes, copies + marks)
+    if not limits.fits_memory(needed := sum(parts.values()) + copies + marks):
+        raise ArgumentError(
+            f"{_largest(definition, parts)}. With the copies that the check against NumPy makes, this needs "
+            f"{_gibibytes(needed)}, and {_machine()}; use smaller sizes"
+        )
+
+
+def _bytes(tensor: Tensor, sizes: Sizes) -> int:
+    return math.prod(concrete(tensor.extents, sizes)) * dtypes.BYTES[tensor.dtype]
+
+
+def _gibibytes(size: int) -> str:
+    return f"{size / 2**30:,.1f} GiB"
+
+
+def _machine() -> str:
+    return f"the machine has {_gibibytes(limits.memory_bytes())}"
+
+
+def _largest(definition: Definition, parts: Mapping[Tensor, int]) -> str:
+    tensor = max(parts, key=lambda each: parts[each])
+    role = "input" if tensor in definition.inputs else "output" if tensor in definition.outputs else "tensor"
+    return f"the {role} {definition.names[tensor]} takes {_gibibytes(parts[tensor])}"
 
 
 def example_sizes(definition: Definition, sizes: Any, data: Any, typical: int) -> Any:

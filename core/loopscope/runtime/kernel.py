@@ -1,6 +1,6 @@
 """A built schedule, callable on NumPy arrays."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ from ..ir import algebra
 from ..ir.definition import Definition, Sizes, concrete
 from ..ir.index import Index
 from ..ir.nest import Program
+from ..ir.swapped_inputs import OrderCheck
+from ..ir.tensor import Tensor
 from ..lower.memory import THREADS
 from ..lower.passes import lower_for_cpu
 from ..lower.precomputing import per_call
@@ -72,9 +74,15 @@ class Constants(NamedTuple):
         return [*(data[name] for name in self.given), *made]
 
 
+def _blank(tensor: Tensor, sizes: Sizes) -> np.ndarray:
+    """What stands in for an input that nothing reads."""
+    return np.zeros(concrete(tensor.extents, sizes), tensor.dtype)
+
+
 class Kernel:
     """Call it with an array for each input, by position or by name. It returns the output, or a tuple of them.
 
+    The order of the inputs is that of the schedule's `inputs`. One that no formula reads may be left out.
     `out=` gives arrays to write into. `sizes=` gives the sizes that no array's shape determines.
     """
 
@@ -84,6 +92,8 @@ class Kernel:
         self._inputs = {definition.names[tensor]: tensor for tensor in definition.inputs}
         self._constants = Constants.of(program).arrays(definition)
         self._last_call: tuple[Any, Sizes, int] | None = None
+        self._unused = [definition.names[tensor] for tensor in definition.unused_inputs]
+        self._order_check = OrderCheck(definition)
 
     def __repr__(self) -> str:
         outputs = (self._definition.names[tensor] for tensor in self._definition.outputs)
@@ -92,8 +102,8 @@ class Kernel:
     def __call__(self, /, *arrays: Any, **named: Any) -> Any:
         definition, names = self._definition, self._definition.names
         given, out, sizes = self._sort_arguments(arrays, named)
-        inputs = [arguments.checked_input(name, tensor, given[name]) for name, tensor in self._inputs.items()]
-        shapes = {tensor: array.shape for tensor, array in zip(definition.inputs, inputs, strict=True)}
+        inputs = {t: arguments.checked_input(name, t, given[name]) for name, t in self._inputs.items() if name in given}
+        shapes = {tensor: array.shape for tensor, array in inputs.items()}
         if out is not None:
             others = {name: value for name, value in given.items() if isinstance(value, np.ndarray)}
             for tensor, array in zip(definition.outputs, out, strict=True):
@@ -104,13 +114,16 @@ class Kernel:
                     )
                 shapes[tensor], others[names[tensor]] = array.shape, array
         bound, workspace_bytes = self._bind(sizes, shapes, out is None)
+        self._order_check.before_call(len(arrays), shapes, sizes)
+        if len(inputs) < len(self._inputs):
+            inputs = {t: inputs[t] if t in inputs else _blank(t, bound) for t in definition.inputs}
         outputs = [
             out[place]
             if out and arguments.is_direct(out[place])
             else aligned_empty(concrete(t.extents, bound), t.dtype)
             for place, t in enumerate(definition.outputs)
         ]
-        self._run([*inputs, *self._constants, *outputs], bound, workspace_bytes)
+        self._run([*inputs.values(), *self._constants, *outputs], bound, workspace_bytes)
         for array, result in zip(out or (), outputs, strict=False):
             if array is not result:
                 array[...] = result
@@ -123,13 +136,13 @@ class Kernel:
                 f"the kernel's inputs are {listing(self._inputs)}, but {len(arrays)} arrays were given; "
                 "pass an array for the result as out="
             )
-        given = dict(zip(self._inputs, arrays, strict=False))
+        given = dict(zip(self._by_position(len(arrays), named), arrays, strict=False))
         given.update({name: named.pop(name) for name in self._inputs if name in named and name not in given})
         out, sizes = named.pop("out", None), named.pop("sizes", None)
         for name in named:
             fault = f"{name} is given twice" if name in given else f"there is no input {name}"
             raise ArgumentError(f"{fault}; the kernel takes {listing(self._inputs)}, out= and sizes=")
-        if missing := [name for name in self._inputs if name not in given]:
+        if missing := [name for name in self._inputs if name not in given and name not in self._unused]:
             raise ArgumentError(f"no array was given for {listing(missing)}; the kernel takes {listing(self._inputs)}")
         if out is not None:
             out = tuple(out) if isinstance(out, tuple | list) else (out,)
@@ -138,8 +151,16 @@ class Kernel:
                 raise ArgumentError(f"out= needs one array for each of {wanted}, but has {len(out)}")
         return given, out, sizes
 
+    def _by_position(self, count: int, named: Mapping[str, Any]) -> Iterable[str]:
+        """The inputs that `count` arrays stand for. A call may leave out all of a model's unused inputs."""
+        if self._unused and self._definition.has_default_order:
+            read = [name for name in self._inputs if name not in self._unused]
+            if count == sum(name not in named for name in read) and not any(name in named for name in read[:count]):
+                return read
+        return self._inputs
+
     def _bind(self, sizes: Mapping[str, Any] | None, shapes: dict[Any, Any], allocates: bool) -> tuple[Sizes, int]:
-        call, last = (repr(sizes), tuple(shapes.values())), self._last_call
+        call, last = (repr(sizes), shapes), self._last_call
         if last is None or last[0] != call:
             bound = self._definition.bind_sizes(sizes, shapes)
             workspace = self._workspace_bytes(bound)
@@ -174,7 +195,7 @@ class CpuKernel(Kernel):
             self._run([*arrays, *self._constants, out], *last[1:])
             return out
         result = super().__call__(*arrays, **named)
-        if all(map(arguments.is_direct, given)):
+        if len(arrays) == len(self._inputs) and all(map(arguments.is_direct, given)):
             shapes = dict(
                 zip(self._definition.inputs + self._definition.outputs, (e.shape for e in given), strict=True)
             )
