@@ -85,3 +85,15 @@ def test_a_convolution_of_one_image_gets_a_tile_and_threads(cpu):
     convolution = ops.conv2d(ls.placeholder((1, 16, 34, 34)), ls.placeholder((32, 16, 3, 3)))
     s = followed(ls.Schedule(convolution), target_of(cpu, threads=2))
     assert {"vectorize", "cache_write", "unroll", "parallel"} <= {step.kind for step in s.steps}
+
+
+@each_cpu
+def test_the_hints_keep_the_promises_of_the_gallerys_cards(cpu):
+    def counts(name):
+        return Counts(followed(as_schedule(EXAMPLES[name].define()), target_of(cpu)), {})
+
+    reshapes, layer, sums = map(counts, ("Chained reshapes", "Dense layer", "Row sums"))
+    assert (reshapes.nests, reshapes.scratch_bytes) == (1, 0)
+    assert {name.rpartition("_")[2] for name, each in layer.work.items() if each.scratch_bytes} == {"local", "pack"}
+    assert sums.in_vectors > 0.9
+    assert counts("Transpose").miss_share < 2 * 0.0625

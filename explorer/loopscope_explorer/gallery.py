@@ -21,7 +21,7 @@ EXAMPLES = {
         partial(workloads.chained_reshapes, 8, 32, 64, 64),
     ),
     "Matrix product": Example(
-        "From three naive loops to the speed of OpenBLAS: reorder, vectorize, tile and pack.",
+        "From three naive loops to the speed of OpenBLAS: reorder, vectorize, tile, pack and unroll.",
         partial(workloads.matmul, 512, 512, 512),
     ),
     "Transpose": Example(

@@ -8,7 +8,7 @@ from ...ir.nest import Program
 from ...runtime.targets import Target
 from ...schedule.gpu_mapping import gpu_steps
 from ...schedule.loop_steps import Split
-from ...schedule.placement_steps import ComputeAt, ComputeRoot, Inline
+from ...schedule.placement_steps import Absorb, ComputeAt, ComputeRoot, Inline
 from ...schedule.plan import Plan
 from ...units import format_bytes
 from ..counting import occurrences
@@ -70,9 +70,12 @@ def _placement_hints(plan: Plan, work: dict[str, StageWork], sizes: Sizes, cache
         if stage.at or stage.inlined or stage.copy or name in plan.outputs or len(readers) != 1:
             continue
         reader = readers[0]
-        if len(reader.reads(name)) == 1 and not stage.reducer and not reader.stage.reducer:
+        if len(reader.reads(name)) == 1 and not reader.stage.reducer:
             finding = f"{name} is written to {size} of scratch memory, only for {reader.stage.name} to read it back."
-            yield Hint(finding, f"inline {name}", (Inline(name),))
+            if stage.reducer:
+                yield Hint(finding, f"let {reader.stage.name} absorb {name}", (Absorb(reader.stage.name, name),))
+            else:
+                yield Hint(finding, f"inline {name}", (Inline(name),))
         elif not stage.reducer and work[name].scratch_bytes > cache and reader.loops and not reader.path:
             outer, host = reader.loops[0], reader.stage.name
             if not outer.reduces and concrete([outer.var.extent], sizes)[0] > 32:
