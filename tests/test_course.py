@@ -20,11 +20,15 @@ from loopscope_explorer.state.actions import perform
 
 LESSONS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 SAMPLE = Path(__file__).parent / "samples" / "exercise-v1.json"
+# Every warning of Loopscope's is a UserWarning.
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+WARNINGS_AS_ERRORS = "import warnings; warnings.simplefilter('error', UserWarning)"
 # Counts that a lesson's prose quotes, and that its cells must therefore show.
 QUOTED = {
     "01": ["6.25%", "100.00%"],
     "02": ["range(7)", "B.flat[i_j]"],
     "03": ["Z[i, j] = X[i, j]", "3.12%"],
+    "04": ["53.12%", "28.12%", "10.11%"],
     "05": ["1.25×", "3×", "4 MB"],
     "08": ["8× the sectors"],
     "12": ["result: True", "dla_1", "NETWORK_WORKSPACE_BYTES"],
@@ -38,11 +42,12 @@ def test_a_lesson_runs(lesson, tmp_path):
     assert all(f"## {heading}" in prose for heading in ("Predict", "Try it", "What was measured"))
     assert all(lesson.with_name(link).exists() for link in re.findall(r"\]\((.*?)\)", prose))
     assert not re.search(r"\d ?(ms|µs|seconds|GFLOP)|times (as fast|faster|slower)", prose)
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(WARNINGS_AS_ERRORS))
     nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}, store_widget_state=False).execute()
     outputs = [each for cell in notebook.cells for each in cell.get("outputs", ())]
     shown = "\n".join(each.get("text") or each["data"]["text/plain"] for each in outputs)
     assert [text for text in QUOTED.get(lesson.name[:2], ()) if text not in shown] == []
-    assert not re.search(r"\b(wrong|crashed|unchecked|Warning)\b", shown)
+    assert not re.search(r"\b(wrong|crashed|unchecked|\w*Warning)\b", shown)
 
 
 def test_every_exercise_is_in_a_lesson():
@@ -173,3 +178,15 @@ def test_near_misses_do_not_pass():
     assert not part.check(part.start.compute_at("pooled", "flat", "i"))
     wide = tile.start.tile("C", i=6, j=32).reorder("C", "j_outer", "i_outer", "k", "i_inner", "j_inner")
     assert tile.check(wide._replay(tile.solution.steps[2:]))  # the lesson's tile, where vectors have 64 bytes
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(6, 16), (6, 32), (8, 32), (16, 16), (32, 8)])
+@pytest.mark.parametrize("outer", [("j_outer", "i_outer"), ("i_outer", "j_outer")])
+def test_no_register_tile_solves_its_exercise_without_packing(rows, columns, outer):
+    exercise = course.exercise("register-tile")
+    s = exercise.start.tile("C", i=rows, j=columns).reorder("C", *outer, "k", "i_inner", "j_inner")
+    s = s.cache_write("C", at=outer[1]).unroll("C", "i_inner").vectorize("C", "j_inner")
+    assert goals.vectors_in_order() in exercise.goals
+    assert found(goals.vectors_in_order(), s) == (False, "0% of the work")
+    assert found(goals.vectors_in_order(), s.pack("C", "A"))[0] is False
+    assert found(goals.vectors_in_order(), s.pack("C", "B"))[0] is True

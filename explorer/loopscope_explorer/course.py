@@ -127,8 +127,15 @@ def _register_tile() -> Exercise:
     return Exercise(
         "A register tile",
         workloads.matmul(384, 512, 128),
-        [goals.reuse_at_least(3), goals.vectorized(), goals.misses_under(0.004), goals.speed_at_least(0.5)],
-        task="Make each loaded value serve several multiply-adds, and keep the loads in the cache.",
+        [
+            goals.reuse_at_least(3),
+            goals.vectorized(),
+            goals.vectors_in_order(),
+            goals.misses_under(0.004),
+            goals.speed_at_least(0.5),
+        ],
+        task="Make each loaded value serve several multiply-adds, and load the vectors from one piece of memory "
+        "that stays in the cache.",
         hints=[
             "Tile `i` by 6 and `j` by 16, and order the loops `j_outer`, `i_outer`, `k`, `i_inner`, `j_inner`.",
             "A cache_write at `i_outer` keeps the tile apart. Unroll `i_inner` and vectorize `j_inner`, so that it "

@@ -26,6 +26,7 @@ __all__ = [
     "scratch_at_most",
     "speed_at_least",
     "vectorized",
+    "vectors_in_order",
 ]
 
 _NEARLY_ALL, _WARP, _TOLERATED_COST = 0.9, 32, 1.25
@@ -128,6 +129,15 @@ def vectorized() -> Goal:
         return met, found + "; the rest is scalar, or its lanes are not neighbours" * (counts.has_vectors and not met)
 
     return Goal("vectorized", (), "Vectors along neighbouring elements", judge)
+
+
+def vectors_in_order() -> Goal:
+    """For 90% of the work, each step of a sum loads the vectors that lie right after those of the step before.
+
+    Packing an operand has that effect.
+    """
+    text = "A sum loads its vectors from one piece of memory"
+    return Goal("vectors_in_order", (), text, lambda c: _is_nearly_all(c.with_vectors_in_order))
 
 
 def parallel(tasks: int = 2) -> Goal:

@@ -89,6 +89,29 @@ class Counts:
         return self._share(holds)
 
     @property
+    def with_vectors_in_order(self) -> float:
+        def holds(each: Occurrence) -> bool:
+            lanes = {loop.var for loop in each.loops if loop.kind == VECTORIZED}
+            vectors = [read for read in loads(each.store.value) if lanes & read.source.offset(read.indices).loops]
+            return bool(vectors) and all(self._has_no_gaps(read, each) for read in vectors)
+
+        return self._share(holds)
+
+    def _has_no_gaps(self, read: Load, occurrence: Occurrence) -> bool:
+        """Whether the loops from the innermost out to the first reduce loop read one element after another."""
+        store, offset, covered = occurrence.store, read.source.offset(read.indices), 1
+        for loop in reversed(occurrence.loops):
+            if loop.var not in offset.loops or loop.var.extent == ONE:
+                continue
+            slope = offset.slope(loop.var)
+            if slope is None or concrete([slope], self.sizes)[0] != covered:
+                return False
+            if loop.var not in store.buffer.offset(store.indices).loops:
+                return True
+            covered *= self._length(loop)
+        return False
+
+    @property
     def has_vectors(self) -> bool:
         return self._share(lambda each: any(loop.kind == VECTORIZED for loop in each.loops)) > 0
 
