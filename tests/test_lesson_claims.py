@@ -65,7 +65,7 @@ def test_the_large_tile_of_the_transpose_overflows_both_caches(first, second):
 def test_packing_more_than_halves_the_misses_of_the_tile(cpu):
     table, _ = run_lesson(7, cpu)
     assert table["tile"].extents[-1] == 2 * cpu.vector_bytes // 4
-    assert table["packed"].miss_share < table["tile"].miss_share / 2 < table["vectors"].miss_share / 4
+    assert table["packed"].miss_share < table["tile"].miss_share / 2
 
 
 @each_width

@@ -77,7 +77,8 @@ def _make_tile(store: MainStore, sums: list[PlacedLoop]) -> Iterator[Hint]:
     rows = min(_TILE_ROWS, store.length(row))
     vectors = max(n for n in (1, 2, 4) if _registers_needed(rows, n) <= registers)
     columns = min(vectors * store.lanes, store.length(column))
-    splits, outer, inner = [], [], []
+    splits, inner = [], []
+    outer: list[str] = []
     for loop, size in ((row, rows), (column, columns)):
         name = loop.var.name
         if size < store.length(loop):
