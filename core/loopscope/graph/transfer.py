@@ -25,11 +25,8 @@ class Recipe:
         """`part` has the recipe's structure, and is part of what `s` computes, under the same names."""
         names = _matching_names(self.plans[0], part, s._plan)
         for step, before, after in zip(self.steps, self.plans, self.plans[1:], strict=False):
-            old, s = s._plan, s.apply(_renamed(step, before, s._plan, names))
-            if len(after.names) > len(before.names):
-                names.update(
-                    zip(set(after.names) - set(before.names), set(s._plan.names) - set(old.names), strict=True)
-                )
+            s = s.apply(_renamed(step, before, s._plan, names))
+            names.update(zip(after.graph.added, s._plan.graph.added, strict=True))
         return s
 
 
@@ -37,11 +34,11 @@ def _matching_names(ours: Plan, part: Definition, whole: Plan) -> dict[str, str]
     """Tensors match by their place. So do the stages that a formula with several reducers is cut into."""
     tensors = zip(ours.definition.tensors, part.tensors, strict=True)
     names = {ours.definition.names[a]: part.names[b] for a, b in tensors}
-    taken, waiting = set(whole.definition.names.values()), list(names)
+    waiting = list(names)
     while waiting:
         name = waiting.pop()
         if name in ours.stages and (inner := [each for each in ours.sources(name) if each not in names]):
-            theirs = [each for each in whole.sources(names[name]) if each not in taken and each not in names.values()]
+            theirs = [each for each in whole.sources(names[name]) if each not in names.values()]
             names.update(zip(inner, theirs, strict=True))
             waiting += inner
     return names

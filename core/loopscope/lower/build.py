@@ -83,7 +83,7 @@ class _StageNest:
             if cache_depth <= placed.reduce_depth:
                 self.total = self.inner
         if self.total.buffer.dtype != placed.value.dtype or (self.stage.reduces_across and self.total is self.result):
-            name = fresh_name(f"{self.stage.name}_{self.stage.reducer}", context.plan.names + tuple(context.given))
+            name = fresh_name(f"{self.stage.name}_{self.stage.reducer}", context.plan.taken)
             self.total = self._tile(name, placed.finish_depth)
             self.inner = self.inner if cache else self.total
 

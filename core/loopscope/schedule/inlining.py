@@ -18,22 +18,24 @@ class Expanded(NamedTuple):
 
 
 class Inliner:
-    def __init__(self, stages: Mapping[str, Stage]) -> None:
-        self.stages = stages
-        self.inlined = {name for name, stage in stages.items() if stage.inlined}
+    def __init__(self, stages: Mapping[str, Stage], inlined_count: int) -> None:
+        self.stages, self.inlined_count = stages, inlined_count
         self._bodies: dict[tuple[str, frozenset[str]], Expanded] = {}
-        limits.make_stack_room(len(self.inlined))
+        limits.make_stack_room(inlined_count)
+
+    def _is_inlined(self, name: str) -> bool:
+        return name in self.stages and self.stages[name].inlined
 
     def expand(self, stage: Stage, node: Node, keep: frozenset[str] = frozenset()) -> Expanded:
         """`keep` names the inlined stages whose reads a consumer redirects, which must stay reads."""
-        inner = keep | {source for source, _ in stage.redirects if source in self.inlined}
+        inner = keep | {source for source, _ in stage.redirects if self._is_inlined(source)}
         result = self._write_out(stage, Expanded(node, 0), inner)
         if not stage.redirects:
             return result
         return self._write_out(stage, result._replace(node=_redirected(result.node, stage.redirects)), keep)
 
     def _write_out(self, stage: Stage, start: Expanded, keep: frozenset[str]) -> Expanded:
-        reads = [name for name in sources_read(start.node) if name in self.inlined and name not in keep]
+        reads = [name for name in sources_read(start.node) if self._is_inlined(name) and name not in keep]
         if not reads:
             return start
         bodies = {}
@@ -43,10 +45,10 @@ class Inliner:
             bodies[name] = self._bodies[name, keep]
         evaluations = start.evaluations + sum(1 + bodies[name].evaluations for name in reads)
         # A definition that is itself long does not count as growth.
-        if evaluations > max(limits.INLINED_EVALUATIONS, len(reads), len(self.inlined)):
+        if evaluations > max(limits.INLINED_EVALUATIONS, len(reads), self.inlined_count):
             raise ScheduleError(
                 f"each element of {stage.name} would evaluate inlined stages {evaluations:,} times, "
-                f"a growth of {evaluations / len(self.inlined):,.0f}×; the limit is {limits.INLINED_EVALUATIONS:,}.\n"
+                f"a growth of {evaluations / self.inlined_count:,.0f}×; the limit is {limits.INLINED_EVALUATIONS:,}.\n"
                 "Keep a stage in between, with compute_at or compute_root."
             )
         definitions = tuple((name, self.stages[name].axes, body.node) for name, body in bodies.items())

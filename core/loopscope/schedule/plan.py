@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+import copy
+from bisect import insort
+from collections import ChainMap
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
+from heapq import heappop, heappush
 from typing import Any
 
 from ..errors import ScheduleError, brief, listing
@@ -15,47 +19,112 @@ from . import copies, legality, regions, sliding
 from .initial import initial_stages
 from .inlining import Inliner, sources_read
 from .placed import Placed, PlacedLoop, fixed_loops
+from .stage_graph import StageGraph
 from .stages import TOTAL, Loop, Site, Stage
 
 
 class Plan:
-    def __init__(
-        self, definition: Definition, stages: Mapping[str, Stage] | None = None, previous: Plan | None = None
-    ) -> None:
-        """`stages` are producers first. What is unchanged since `previous` is not placed again."""
-        self.definition = definition
-        self.stages = dict(initial_stages(definition) if stages is None else stages)
+    """`stages` lists producers first. `placed` has those that are not inlined, and lists readers first.
+
+    A plan never changes once it is made. `changed` makes the next one, and places only what the change can reach.
+    """
+
+    def __init__(self, definition: Definition) -> None:
+        self.definition, names = definition, definition.names
+        self.outputs = tuple(names[tensor] for tensor in definition.outputs)
+        # The tensors that regions read, and those that only a region's code has, each with the name of such a region.
+        self.handed_over = {names[each]: region.name for region in definition.regions for each in region.inputs}
+        self.inside_regions = {
+            names[each]: region.name
+            for region in definition.regions
+            for each in region._tensors
+            if each not in region.outputs
+        }
+        self._given = {names[each]: (each.extents, each.dtype) for each in (*definition.inputs, *definition.constants)}
+        self.graph = StageGraph(initial_stages(definition))
+        self.stages = self.graph.stages
         self.placed: dict[str, Placed] = {}
         self.readers: dict[str, list[Placed]] = {}
-        self._origins: dict[str, tuple[Any, ...]] = {}
-        inliner = Inliner(self.stages)
-        for stage in reversed(self.stages.values()):
-            readers = self.readers.get(stage.name, [])
-            if stage.inlined:
+        self._origins: dict[str, tuple[Any, ...]] = {}  # all that each placed stage was worked out from
+        self._settle(set(self.stages))
+
+    def changed(self, *stages: Stage, before: Mapping[str, Stage] | None = None) -> Plan:
+        """A plan with these stages replaced, and a new one ahead of each stage named in `before`."""
+        plan, before = copy.copy(self), before or {}
+        vars(plan).pop("names", None)
+        plan.graph = self.graph.changed(stages, before)
+        plan.stages = plan.graph.stages
+        plan.placed, plan.readers, plan._origins = self.placed.copy(), self.readers.copy(), self._origins.copy()
+        names = [stage.name for stage in (*stages, *before.values())]
+        plan._settle(plan.graph.affected_by(names))
+        if any(name in plan.placed and name not in self.placed for name in names):
+            plan.placed = {name: plan.placed[name] for name in reversed(plan.stages) if name in plan.placed}
+        return plan
+
+    def _settle(self, names: set[str]) -> None:
+        """Places and checks these stages, and in turn those whose place depends on one that came out differently.
+
+        A stage's place depends only on its readers and on the stage that it is attached to. Those rank ahead of it,
+        so going by rank visits each stage once at most.
+        """
+        ranks, inliner = self.graph.ranks, self.inliner()
+        waiting, visited = sorted((ranks[name], name) for name in names), list[str]()
+        while waiting:
+            _, name = heappop(waiting)
+            visited.append(name)
+            old, new = self.placed.get(name), self._placed_again(self.stages[name], inliner)
+            if new is old:
                 continue
-            if (stage.copy or stage.at) and not readers:
-                raise ScheduleError(f"nothing would read {stage.name}; undo the step that added or attached it first")
-            value = inliner.expand(stage, stage.value).node
-            finish = inliner.expand(stage, stage.finish).node if stage.finish else None
-            path = self._path(stage)
-            host = self.placed[stage.at.stage] if stage.at and stage.store else None
-            origin = (stage, value, finish, path, readers if stage.at or stage.copy else (), host)
-            if previous and previous._origins.get(stage.name) == origin:
-                placed = previous.placed[stage.name]
-            else:
-                placed = _place(stage, value, finish, path, readers)
-                placed = sliding.with_window(placed, host) if stage.store else placed
-            self.placed[stage.name], self._origins[stage.name] = placed, origin
-            for source in _sources(placed):
-                self.readers.setdefault(source, []).append(placed)
-        for placed in self.placed.values():
+            sources = [self.stages[each] for each in self._replace(name, old, new) if each in self.stages]
+            for stage in (*(each for each in sources if each.at or each.copy), *self.attached_to(name)):
+                if stage.name not in names:
+                    names.add(stage.name)
+                    heappush(waiting, (ranks[stage.name], stage.name))
+        for placed in (self.placed[name] for name in visited if name in self.placed):
             for source, _ in placed.stage.prefetches:
                 self.prefetched(placed, source)
+
+    def _placed_again(self, stage: Stage, inliner: Inliner) -> Placed | None:
+        """The stage in its place, which is the same object as before if nothing that it depends on has changed."""
+        if stage.inlined:
+            return None
+        readers = self.readers.get(stage.name, [])
+        if (stage.copy or stage.at) and not readers:
+            raise ScheduleError(f"nothing would read {stage.name}; undo the step that added or attached it first")
+        value = inliner.expand(stage, stage.value).node
+        finish = inliner.expand(stage, stage.finish).node if stage.finish else None
+        path = self._path(stage)
+        host = self.placed[stage.at.stage] if stage.at and stage.store else None
+        origin = (stage, value, finish, path, readers if stage.at or stage.copy else (), host)
+        if self._origins.get(stage.name) == origin:
+            return self.placed[stage.name]
+        self._origins[stage.name] = origin
+        placed = _place(stage, value, finish, path, readers)
+        return sliding.with_window(placed, host) if stage.store else placed
+
+    def _replace(self, name: str, old: Placed | None, new: Placed | None) -> set[str]:
+        """Puts the new placement in `placed` and `readers`, and returns what the stage read or now reads."""
+        if new:
+            self.placed[name] = new
+        else:
+            del self.placed[name], self._origins[name]
+        were, are = (set(_sources(each) if each else ()) for each in (old, new))
+        for source in were | are:
+            readers = self.readers[source] = self.readers.get(source, []).copy()  # earlier plans share the list
+            if old and source in were:
+                readers.remove(old)
+            if new and source in are:
+                insort(readers, new, key=lambda each: self.graph.ranks[each.stage.name])
+        return were | are
+
+    def inliner(self) -> Inliner:
+        return Inliner(self.stages, self.graph.inlined_count)
 
     def prefetched(self, placed: Placed, source: str) -> tuple[Index, ...]:
         """The element that the stage reads, or of a tensor of its own shape, the one at its own place."""
         stage, other = placed.stage, self.stages.get(source)
-        if stage.is_pack or self.tile_owner(source) or (other and (other.at or other.inlined or other.copy)):
+        is_whole = source in self._given or (other and not (other.at or other.inlined or other.copy))
+        if stage.is_pack or not is_whole:
             raise ScheduleError(
                 f"{stage.name} would prefetch {source}, but only whole tensors are prefetched, and not by a pack"
             )
@@ -72,7 +141,8 @@ class Plan:
     def _path(self, stage: Stage) -> tuple[PlacedLoop, ...]:
         if stage.at is None:
             return ()
-        host = self.placed.get(stage.at.stage)
+        comes_later = self.graph.ranks[stage.at.stage] < self.graph.ranks[stage.name]
+        host = self.placed.get(stage.at.stage) if comes_later else None
         if host is None or stage.at.loop not in host.graph.loops:
             inlined = self.stages[stage.at.stage].inlined
             raise ScheduleError(
@@ -84,16 +154,6 @@ class Plan:
             )
         return host.path + host.loops[: host.depth_inside(stage.at.loop)]
 
-    def changed(self, *stages: Stage, before: Mapping[str, Stage] | None = None) -> Plan:
-        """A plan with these stages replaced, and a new one ahead of each stage named in `before`."""
-        replaced = self.stages | {stage.name: stage for stage in stages}
-        ordered: dict[str, Stage] = {}
-        for name, stage in replaced.items():
-            if before and name in before:
-                ordered[before[name].name] = before[name]
-            ordered[name] = stage
-        return Plan(self.definition, ordered, self)
-
     @cached_property
     def names(self) -> tuple[str, ...]:
         """Every stage, producers first, the tiles of `cache_write` included."""
@@ -103,37 +163,21 @@ class Plan:
             for name in ((stage.write_cache.name, stage.name) if stage.write_cache else (stage.name,))
         )
 
-    @cached_property
-    def outputs(self) -> tuple[str, ...]:
-        return tuple(self.definition.names[tensor] for tensor in self.definition.outputs)
-
-    @cached_property
-    def handed_over(self) -> dict[str, str]:
-        """The tensors that regions read, each with the name of one that does."""
-        return {
-            self.definition.names[each]: region.name for region in self.definition.regions for each in region.inputs
-        }
-
-    @cached_property
-    def inside_regions(self) -> dict[str, str]:
-        """The tensors that only a region's code has, each with that region's name."""
-        inside = ((each, region) for region in self.definition.regions for each in region._tensors)
-        return {self.definition.names[each]: region.name for each, region in inside if each not in region.outputs}
-
-    @cached_property
-    def _given(self) -> dict[str, tuple[tuple[Index, ...], str]]:
-        tensors = (*self.definition.inputs, *self.definition.constants)
-        return {self.definition.names[tensor]: (tensor.extents, tensor.dtype) for tensor in tensors}
+    @property
+    def taken(self) -> Container[str]:
+        """The names of all tensors, stages and tiles."""
+        return ChainMap[str, Any](self._given, self.stages, self.graph.tiles, self.inside_regions)
 
     def shape_and_dtype(self, name: str) -> tuple[tuple[Index, ...], str]:
         return self._given.get(name) or (self.stages[name].shape, self.stages[name].dtype)
 
     def has_name(self, name: str) -> bool:
-        return name in self._given or name in self.names or name in self.inside_regions
+        return name in self.taken
 
     def tile_owner(self, name: str) -> Stage | None:
         """The stage whose `cache_write` added `name`."""
-        return next((s for s in self.stages.values() if s.write_cache and s.write_cache.name == name), None)
+        owner = self.graph.tiles.get(name) if isinstance(name, str) else None
+        return self.stages[owner] if owner else None
 
     def stage(self, name: Any) -> Stage:
         if isinstance(name, str):
@@ -174,13 +218,13 @@ class Plan:
     def moved_from(self, name: str, move: Callable[[Site], Site]) -> list[Stage]:
         """The stages that change if each site in the loops of `name` moves."""
         moved = []
-        for stage in self.stages.values():
+        for stage in self.graph.mentioning(name):
             at, store = (move(site) if site and site.stage == name else site for site in (stage.at, stage.store))
             moved += [replace(stage, at=at, store=store)] if (at, store) != (stage.at, stage.store) else []
         return moved
 
     def attached_to(self, name: str) -> Iterable[Stage]:
-        return (stage for stage in self.stages.values() if stage.at and stage.at.stage == name)
+        return (stage for stage in self.graph.mentioning(name) if stage.at and stage.at.stage == name)
 
 
 def _sources(placed: Placed) -> list[str]:

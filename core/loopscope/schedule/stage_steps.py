@@ -9,15 +9,14 @@ from ..ir.index import Var
 from ..ir.nest import BLOCK_AXES
 from ..ir.nodes import Load
 from ..ir.rewrite import Substitution
-from .inlining import Inliner, sources_read
+from .inlining import sources_read
 from .plan import Plan
 from .stages import TOTAL, Copy, Loop, Site, Stage, WriteCache, axis_var
-from .step import Step, new_names, position, whole_number
+from .step import Step, default_name, free_name, position, whole_number
 
 
 def _stage_name(plan: Plan, into: str | None, default: str) -> str:
-    taken = [*plan.names, *plan.definition.names.values()]
-    return new_names(None if into is None else [into], [default], taken)[0]
+    return default_name(default, plan.taken) if into is None else free_name(into, plan.taken)
 
 
 def _site(plan: Plan, stage: Stage, at: Any) -> Site | None:
@@ -51,7 +50,7 @@ def _add_copy(plan: Plan, reader: str, copy: Copy, at: str | None, name: str) ->
         raise ScheduleError(f"{reader} is itself a copy; pack or cache the read in the stage that needs it")
     source, readable = copy.source, plan.sources(reader)
     if isinstance(source, str) and source in plan.stages and plan.stages[source].inlined:
-        inliner, keep = Inliner(plan.stages), frozenset([source])
+        inliner, keep = plan.inliner(), frozenset([source])
         parts = [inliner.expand(stage, node, keep).node for node in (stage.value, stage.finish) if node]
         readable = [name for node in parts for name in sources_read(node) if name != TOTAL]
     if source not in readable:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import MISSING, dataclass, fields
 from typing import Any, ClassVar
 
@@ -104,17 +104,23 @@ def new_names(given: Sequence[Any] | None, defaults: Sequence[str], taken: Itera
     """The names that were asked for, which must be free, or else the defaults, made free."""
     used, names = set(taken), []
     for name in defaults if given is None else given:
-        if given is None:
-            name = fresh_name(name[: limits.NAME_LENGTH - 10], used)
-        try:
-            checked_name(name)
-        except DefinitionError as error:
-            raise ScheduleError(str(error)) from None
-        if name in used:
-            raise ScheduleError(f"the name `{name}` is taken; choose another with into=")
-        used.add(name)
-        names.append(name)
+        names.append(default_name(name, used) if given is None else free_name(name, used))
+        used.add(names[-1])
     return tuple(names)
+
+
+def default_name(wanted: str, taken: Container[str]) -> str:
+    return free_name(fresh_name(wanted[: limits.NAME_LENGTH - 10], taken), taken)
+
+
+def free_name(name: Any, taken: Container[str]) -> str:
+    try:
+        checked_name(name)
+    except DefinitionError as error:
+        raise ScheduleError(str(error)) from None
+    if name in taken:
+        raise ScheduleError(f"the name `{name}` is taken; choose another with into=")
+    return str(name)
 
 
 def step_from_dict(entry: Any) -> Step:
