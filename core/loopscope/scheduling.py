@@ -27,8 +27,9 @@ from .runtime.targets import Target
 from .schedule.loop_steps import Bind, Fuse, Parallel, Reorder, Split, Tile, Unroll, Vectorize
 from .schedule.placement_steps import Absorb, ComputeAt, ComputeRoot, Inline, StoreAt
 from .schedule.plan import Plan
+from .schedule.replay import replayed
 from .schedule.stage_steps import CacheRead, CacheWrite, Pack, Prefetch, Rfactor
-from .schedule.step import Step, applied, step_from_dict
+from .schedule.step import Step, step_from_dict
 
 if TYPE_CHECKING:
     import pandas
@@ -103,19 +104,18 @@ class Schedule:
 
     def apply(self, step: Step) -> Schedule:
         """Applies a step from `options()` or from another schedule's `steps`."""
-        if not isinstance(step, Step):
-            raise ScheduleError(
-                f"apply takes a step, such as option.step or one of schedule.steps, not {brief(repr(step))}"
-            )
-        if len(self._steps) >= limits.STEPS:
-            raise ScheduleError(f"a schedule has at most {limits.STEPS:,} steps; start again from one with fewer")
-        return self._of(applied(self._plan, step), (*self._steps, step))
+        return self._replay([step])
 
     def _replay(self, steps: Iterable[Step]) -> Schedule:
-        schedule = self
-        for step in steps:
-            schedule = schedule.apply(step)
-        return schedule
+        added = tuple(steps)
+        for step in added:
+            if not isinstance(step, Step):
+                raise ScheduleError(
+                    f"apply takes a step, such as option.step or one of schedule.steps, not {brief(repr(step))}"
+                )
+        if len(self._steps) + len(added) > limits.STEPS:
+            raise ScheduleError(f"a schedule has at most {limits.STEPS:,} steps; start again from one with fewer")
+        return self._of(replayed(self._plan, added), self._steps + added) if added else self
 
     def options(
         self, target: str | Target = "cpu", stage: StageName | None = None, loop: str | None = None

@@ -7,25 +7,26 @@ from typing import Any
 from ..ir.definition import Definition
 from ..progress import tracked
 from ..schedule.plan import Plan
-from ..schedule.step import Step, applied
+from ..schedule.replay import replayed, runs_of
+from ..schedule.step import Step
 from ..scheduling import Schedule
 
 _STAGE_FIELDS = ("stage", "consumer", "producer", "source")
 
 
 class Recipe:
-    """A schedule's steps, each with the plan that it was applied to."""
+    """A schedule's steps, with the plan before and after each run of them."""
 
     def __init__(self, schedule: Schedule) -> None:
-        self.steps, self.plans = schedule.steps, [Plan(schedule._plan.definition)]
-        for step in self.steps:
-            self.plans.append(applied(self.plans[-1], step))
+        self.runs, self.plans = runs_of(schedule.steps), [Plan(schedule._plan.definition)]
+        for run in self.runs:
+            self.plans.append(replayed(self.plans[-1], run))
 
     def applied_to(self, s: Schedule, part: Definition) -> Schedule:
         """`part` has the recipe's structure, and is part of what `s` computes, under the same names."""
         names = _matching_names(self.plans[0], part, s._plan)
-        for step, before, after in zip(self.steps, self.plans, self.plans[1:], strict=False):
-            s = s.apply(_renamed(step, before, s._plan, names))
+        for run, before, after in zip(self.runs, self.plans, self.plans[1:], strict=False):
+            s = s._replay([_renamed(step, before, s._plan, names) for step in run])
             names.update(zip(after.graph.added, s._plan.graph.added, strict=True))
         return s
 

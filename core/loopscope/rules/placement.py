@@ -12,8 +12,11 @@ from ..ir.index import ONE, Index, Quotient, Var, flatten, product
 from ..ir.nodes import Cast, Holds, Load, Node, Op, Select, loads, walk
 from ..ir.rewrite import Substitution
 from ..lower.precomputing import is_worth_keeping
+from ..schedule.placement_steps import Absorb, Inline
 from ..schedule.plan import Plan
+from ..schedule.replay import runs_of
 from ..schedule.stages import TOTAL, Stage, is_in_place
+from ..schedule.step import Step
 from ..scheduling import Schedule
 
 _COSTS = {"div": 4, "sqrt": 4, "floordiv": 8, "mod": 8, "exp": 12, "log": 15, "tanh": 15, "erf": 25, "power": 40}
@@ -185,13 +188,22 @@ class Placement:
 
     def settled(self, s: Schedule, spared: Set[str] = frozenset()) -> Schedule:
         """With every stage inlined or absorbed that should be. One that passes a limit stays as it is."""
+        steps: list[Step] = []
         for name, kind in reversed(self.kinds.items()):
-            with suppress(ScheduleError):
-                lead = self.leads.get(name, name)
-                if lead != name and lead not in spared and not s._plan.stages[lead].inlined:
-                    s = s.absorb(name, lead)
-                if kind == "inlined" and name not in spared and not s._plan.stages[name].inlined:
-                    s = s.inline(name)
+            lead = self.leads.get(name, name)
+            if lead in spared or s._plan.stages[lead].inlined:
+                continue
+            if lead != name:
+                steps.append(Absorb(name, lead))
+            elif kind == "inlined":
+                steps.append(Inline(name))
+        for run in runs_of(steps):
+            try:
+                s = s._replay(run)
+            except ScheduleError:
+                for step in run:
+                    with suppress(ScheduleError):
+                        s = s.apply(step)
         return s
 
 

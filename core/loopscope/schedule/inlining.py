@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from .. import limits
 from ..errors import ScheduleError
-from ..ir.index import Var
+from ..ir.index import Index, Var
 from ..ir.nodes import Load, Node, loads, walk
 from ..ir.rewrite import LoadReplacement, Substitution
-from .stages import Stage
+from .stages import Stage, is_in_place
+
+Axes = tuple[Var, ...]
 
 
 class Expanded(NamedTuple):
@@ -20,7 +22,7 @@ class Expanded(NamedTuple):
 class Inliner:
     def __init__(self, stages: Mapping[str, Stage], inlined_count: int) -> None:
         self.stages, self.inlined_count = stages, inlined_count
-        self._bodies: dict[tuple[str, frozenset[str]], Expanded] = {}
+        self._bodies: dict[tuple[str, Axes, tuple[Index, ...] | None, frozenset[str]], Expanded] = {}
         limits.make_stack_room(inlined_count)
 
     def _is_inlined(self, name: str) -> bool:
@@ -28,22 +30,41 @@ class Inliner:
 
     def expand(self, stage: Stage, node: Node, keep: frozenset[str] = frozenset()) -> Expanded:
         """`keep` names the inlined stages whose reads a consumer redirects, which must stay reads."""
+        return self._expand(stage, node, stage.axes, keep)
+
+    def _expand(self, stage: Stage, node: Node, axes: Axes, keep: frozenset[str]) -> Expanded:
+        """`node` is one of the stage's values, written in terms of `axes`."""
         inner = keep | {source for source, _ in stage.redirects if self._is_inlined(source)}
-        result = self._write_out(stage, Expanded(node, 0), inner)
+        result = self._write_out(stage, Expanded(node, 0), axes, inner)
         if not stage.redirects:
             return result
-        return self._write_out(stage, result._replace(node=_redirected(result.node, stage.redirects)), keep)
+        return self._write_out(stage, result._replace(node=_redirected(result.node, stage.redirects)), axes, keep)
 
-    def _write_out(self, stage: Stage, start: Expanded, keep: frozenset[str]) -> Expanded:
-        reads = [name for name in sources_read(start.node) if self._is_inlined(name) and name not in keep]
+    def _body(self, name: str, axes: Axes, indices: tuple[Index, ...] | None, keep: frozenset[str]) -> Expanded:
+        """An inlined stage's value, at `indices` if they are given, and otherwise at its own axes."""
+        key, stage = (name, axes, indices, keep), self.stages[name]
+        if key not in self._bodies:
+            value = stage.value if indices is None else _at(stage.value, stage.axes, indices)
+            self._bodies[key] = self._expand(stage, value, axes, keep)
+        return self._bodies[key]
+
+    def _write_out(self, stage: Stage, start: Expanded, axes: Axes, keep: frozenset[str]) -> Expanded:
+        reads = [load for load in _loads(start.node) if self._is_inlined(load.source) and load.source not in keep]
         if not reads:
             return start
-        bodies = {}
-        for name in reads:
-            if (name, keep) not in self._bodies:
-                self._bodies[name, keep] = self.expand(self.stages[name], self.stages[name].value, keep)
-            bodies[name] = self._bodies[name, keep]
-        evaluations = start.evaluations + sum(1 + bodies[name].evaluations for name in reads)
+        # A stage that is only read element by element is written in the reader's axes from the start. Otherwise
+        # each stage of a chain would rewrite the formulas of all those before it.
+        shape = tuple(axis.extent for axis in axes)
+        moved = {e.source for e in reads if self.stages[e.source].shape != shape or not is_in_place(e.indices, axes)}
+        in_place, bodies, evaluations = list[tuple[Load, Node]](), dict[str, Node](), start.evaluations
+        for load in reads:
+            if load.source in moved:
+                body = self._body(load.source, self.stages[load.source].axes, None, keep)
+                bodies[load.source] = body.node
+            else:
+                body = self._body(load.source, axes, load.indices, keep)
+                in_place.append((load, body.node))
+            evaluations += 1 + body.evaluations
         # A definition that is itself long does not count as growth.
         if evaluations > max(limits.INLINED_EVALUATIONS, len(reads), self.inlined_count):
             raise ScheduleError(
@@ -51,8 +72,9 @@ class Inliner:
                 f"a growth of {evaluations / self.inlined_count:,.0f}×; the limit is {limits.INLINED_EVALUATIONS:,}.\n"
                 "Keep a stage in between, with compute_at or compute_root."
             )
-        definitions = tuple((name, self.stages[name].axes, body.node) for name, body in bodies.items())
+        definitions = tuple((name, self.stages[name].axes, body) for name, body in bodies.items())
         node, index_size = _substituted(start.node, definitions)
+        node = _with_values(node, tuple(in_place)) if in_place else node
         if node.depth > limits.EXPRESSION_DEPTH or index_size > limits.INDEX_SIZE:
             raise ScheduleError(
                 f"the expression of {stage.name} would grow past {limits.EXPRESSION_DEPTH} levels, or an index past "
@@ -62,13 +84,28 @@ class Inliner:
 
 
 @lru_cache(maxsize=8192)
+def _loads(node: Node) -> tuple[Load, ...]:
+    return tuple(loads(node))
+
+
 def sources_read(node: Node) -> tuple[str, ...]:
     """The source of each distinct read."""
-    return tuple(load.source for load in loads(node))
+    return tuple(load.source for load in _loads(node))
 
 
 @lru_cache(maxsize=4096)
-def _substituted(node: Node, definitions: tuple[tuple[str, tuple[Var, ...], Node], ...]) -> tuple[Node, int]:
+def _at(value: Node, axes: Axes, indices: tuple[Index, ...]) -> Node:
+    return Substitution(dict(zip(axes, indices, strict=True))).node(value)
+
+
+@lru_cache(maxsize=4096)
+def _with_values(node: Node, values: tuple[tuple[Load, Node], ...]) -> Node:
+    known = dict(values)
+    return LoadReplacement(lambda load: known.get(load, load)).node(node)
+
+
+@lru_cache(maxsize=4096)
+def _substituted(node: Node, definitions: tuple[tuple[str, Axes, Node], ...]) -> tuple[Node, int]:
     """The node with these stages written out, and the size of its largest index."""
     known = {name: (axes, body) for name, axes, body in definitions}
 

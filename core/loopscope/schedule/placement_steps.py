@@ -27,6 +27,9 @@ class Inline(Step):
     summary = "Write a stage's formula into its readers, so that it needs no memory and no loops."
 
     def apply(self, plan: Plan) -> Plan:
+        return plan.changed(self.inlined_stage(plan))
+
+    def inlined_stage(self, plan: Plan) -> Stage:
         stage = _movable(plan, self.stage)
         if stage.inlined:
             raise ScheduleError(f"{stage.name} is already inlined")
@@ -35,7 +38,7 @@ class Inline(Step):
         packs = [copy for _, copy in stage.redirects if plan.stages[copy].is_pack] + [stage.name] * stage.is_pack
         if bound := packs + ([stage.write_cache.name] if stage.write_cache else []):
             raise ScheduleError(f"{bound[0]} is laid out by loops that would be gone; undo the step that added it")
-        return plan.changed(replace(stage, inlined=True, at=None, store=None))
+        return replace(stage, inlined=True, at=None, store=None)
 
 
 @dataclass(frozen=True, repr=False)
