@@ -4,7 +4,7 @@ python3 start.py lab       open JupyterLab on the course
 python3 start.py test      run the tests
 python3 start.py manual    build the manual, into docs/_build
 
-Any other `loopscope` command works too, such as `doctor` or `bench`.
+The other commands are doctor, tune, export, grade and bench. Add --help to one for its options.
 """
 
 import hashlib
@@ -16,7 +16,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-OPTIONAL = ("cuda", "onnx", "onnxruntime", "opencl")  # extras that are wanted only where they come ready-built
+PACKAGES = "Lib/site-packages" if os.name == "nt" else "lib/*/site-packages"
+OPTIONAL = ("cuda", "cuda12", "onnx", "onnxruntime", "opencl")  # extras wanted only where they come ready-built
 OTHER_TOOLS = {
     "test": ["pytest", "-n", "2", "--dist", "loadgroup"],
     "manual": ["sphinx", "--fail-on-warning", "--fresh-env", "docs", "docs/_build"],
@@ -56,6 +57,16 @@ def run_or_exit(arguments: "list[str]", python: str, advice: str) -> None:
         sys.exit(f"`python {' '.join(arguments[:3])}` failed; its messages are above. {advice}")
 
 
+def extras_for(command: str, options: "list[str]") -> "list[str]":
+    """The optional packages that a command needs. Someone who has chosen CUDA 12 keeps it."""
+    cuda = "cuda12" if any(ENVIRONMENT.glob(f"{PACKAGES}/cuda_bindings-12.*")) else "cuda"
+    words = {word for option in options for word in option.split("=")}
+    if command in ("test", "bench"):
+        return ["test", "cluster", cuda, "docs", "onnxruntime", "onnx", "opencl"]
+    wanted = {"cluster": "--scheduler" in words, cuda: "cuda" in words, "docs": command == "manual"}
+    return [*(extra for extra, is_wanted in wanted.items() if is_wanted), "onnx", "opencl"]
+
+
 def main() -> int:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit(f"Loopscope needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
@@ -63,8 +74,7 @@ def main() -> int:
         print(__doc__)
         return 0
     command, *options = sys.argv[1:]
-    for_checking = ["test", "cluster", "cuda", "docs", "onnxruntime"] * (command in ("test", "bench"))
-    set_up(*for_checking, *["docs"] * (command == "manual"), "onnx", "opencl")
+    set_up(*extras_for(command, options))
     module = OTHER_TOOLS.get(command, ["loopscope_explorer", command])
     arguments = [str(PYTHON), "-m", *module, *options]
     if command in OTHER_TOOLS:

@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import loopscope as ls
+from loopscope.invocation import loopscope_command
 
 from . import bench, doctor, lab, shell
 from .bench.figures import WrongResult
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="loopscope", description="A schedule explorer with its own tensor compiler.")
+    parser = argparse.ArgumentParser(
+        prog=loopscope_command().replace("%", "%%"), description="A schedule explorer with its own tensor compiler."
+    )
     parser.add_argument("--version", action="version", version=ls.__version__)
     commands = parser.add_subparsers(dest="command", metavar="command")
     opening = commands.add_parser(
