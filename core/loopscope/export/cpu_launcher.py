@@ -16,6 +16,7 @@ from ..lower.memory import ALIGNMENT, THREADS
 from ..runtime import architectures, compiler, linking
 from ..runtime.kernel import c_writer
 from ..runtime.targets import Target
+from . import flags
 from .launcher import Launcher, bundled_template
 
 _ALLOCATION = """\
@@ -69,6 +70,7 @@ class CpuLauncher(Launcher):
         defines = [f"#define {macro}_WORKSPACE_BYTES {self._stated.constant}"] * (self._stated.constant is not None)
         defines += [f"#define {macro}_WEIGHTS_BYTES {len(self.weights)}"] * bool(self.weights)
         return [
+            comment(flags.for_header(name, self.target, bool(self.weights))),
             *super().declarations(),
             comment("\n".join(about)) + "\n" + signature(f"int {name}_run", self._run_parameters) + ";",
             "\n".join([signature(f"int64_t {name}_workspace_bytes", self._size_parameters) + ";", *defines]),
@@ -110,7 +112,8 @@ class CpuLauncher(Launcher):
         source = self.writer.text(
             "\n\n".join([*self.tables("static const", "ls_weights"), *declarations, *public, *ending])
         )
-        return files | {f"{self.name}.c": f"{story}\n\n{_EXPECTED_WARNINGS}\n\n{source}"}
+        parts = [story, flags.checks(self.name, self.target), _EXPECTED_WARNINGS, source]
+        return files | {f"{self.name}.c": "\n\n".join(parts)}
 
     @property
     def _marks(self) -> dict[str, str]:

@@ -47,6 +47,7 @@ class CudaLauncher(_GpuLauncher):
         return [
             "The arrays are on the device, and must start on 16 bytes, as cudaMalloc's do, or it returns 1.",
             "The work is only queued on the stream. It returns 3 if CUDA refuses that.",
+            f"Compile {self.name}.cu with nvcc -O2 -arch=native --fmad=false. The last keeps results equal to NumPy's.",
         ]
 
     def files(self, story: str) -> dict[str, str]:
