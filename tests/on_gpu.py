@@ -1,21 +1,26 @@
-"""All tests and benchmarks that need an NVIDIA GPU: `python tests/on_gpu.py`. No notebook package is needed."""
+"""All tests and benchmarks that need an NVIDIA GPU: `python tests/on_gpu.py`. Other arguments go to pytest.
+
+It runs from a bare checkout, with no network. It needs only the packages below, and gcc or clang.
+"""
 
 import importlib.util
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
-PACKAGES = {name: name for name in ("numpy", "psutil", "platformdirs", "threadpoolctl", "pytest")}
+ROOT = Path(__file__).resolve().parents[1]
+PACKAGES = {name: name for name in ("numpy", "psutil", "threadpoolctl", "pytest")}
 PACKAGES["cuda"] = "cuda-bindings nvidia-cuda-nvrtc"
 
 
-def main():
+def main(cache):
     if missing := [package for module, package in PACKAGES.items() if not importlib.util.find_spec(module)]:
         return f"First run: pip install {' '.join(missing)}  (and cupy-cuda13x or torch, for cuBLAS)"
     paths = [ROOT / "core", ROOT / "explorer", *filter(None, [os.environ.get("PYTHONPATH")])]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
+    # With a cache folder of its own, Loopscope does not need platformdirs to find the user's.
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths)), "LOOPSCOPE_CACHE": cache}
 
     def python(*arguments):
         return subprocess.call([sys.executable, *arguments], cwd=ROOT, env=environment)
@@ -28,4 +33,5 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with tempfile.TemporaryDirectory(prefix="loopscope-") as folder:
+        sys.exit(main(folder))

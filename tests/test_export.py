@@ -15,6 +15,7 @@ from loopscope.accelerators import dla
 from loopscope.runtime import architectures, compiler
 from loopscope_explorer.models import light_model
 from loopscope_explorer.workloads import quantized_cnn, tuned_matmul
+from making import make
 from random_graphs import RandomGraph
 from random_programs import Program
 from test_names import hostile_schedule
@@ -22,12 +23,6 @@ from test_names import hostile_schedule
 QEMU = {"aarch64": "qemu-aarch64", "armv7": "qemu-arm", "x86-64": "qemu-x86_64"}
 FOREIGN = "x86-64" if architectures.here() == "aarch64" else "aarch64"
 STRICT = "CFLAGS=-O2 -Wall -Wextra -Werror -Wno-psabi"
-
-
-def make(folder, *arguments):
-    require(shutil.which("cc"), "a system C compiler")
-    command = [require(shutil.which("make"), "make"), "-s", *arguments]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
 
 
 def test_make_check_passes_without_a_warning(tmp_path, each_compiler):

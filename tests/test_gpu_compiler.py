@@ -28,8 +28,8 @@ from loopscope.ir.nest import GPU_AXES, Barrier, For, If, statements
 from loopscope.runtime.gpu import devices
 from loopscope.runtime.gpu.building import gpu_writer
 from loopscope_explorer import gpu_workloads, workloads
+from making import make
 from random_programs import kind_of
-from test_export import make
 
 TESTS = Path(__file__).parent
 

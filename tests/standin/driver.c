@@ -39,15 +39,18 @@ int cuGetProcAddress_v2(const char *symbol, void **function, int version, uint64
     return 0;
 }
 
+/* Tests may ask for an older driver or GPU. */
+static int setting(const char *name, int usual) { return getenv(name) ? atoi(getenv(name)) : usual; }
+
 int cuInit(unsigned flags) { return flags ? INVALID_VALUE : !(initialized = 1); }
-int cuDriverGetVersion(int *version) { return *version = 13000, 0; }
+int cuDriverGetVersion(int *version) { return *version = setting("STANDIN_VERSION", 13000), 0; }
 int cuDeviceGetCount(int *count) { NEEDS_DEVICE(0); return *count = 1, 0; }
 int cuDeviceGet(int *device, int ordinal) { NEEDS_DEVICE(ordinal); return *device = 0; }
 int cuDeviceGetName(char *name, int length, int device) { NEEDS_DEVICE(device); return snprintf(name, length, "Stand-in on the CPU"), 0; }
 int cuDeviceTotalMem(size_t *bytes, int device) { NEEDS_DEVICE(device); return *bytes = (size_t)1 << 30, 0; }
 int cuDeviceGetAttribute(int *value, int attribute, int device) { /* 75 and 76 are the compute capability */
     NEEDS_DEVICE(device);
-    return *value = attribute == 75 ? 9 : 0, attribute == 75 || attribute == 76 ? 0 : INVALID_VALUE;
+    return *value = attribute == 75 ? setting("STANDIN_CAPABILITY", 9) : 0, attribute == 75 || attribute == 76 ? 0 : INVALID_VALUE;
 }
 
 int cuDevicePrimaryCtxRetain(void **context, int device) { NEEDS_DEVICE(device); return *context = &primary_context, 0; }

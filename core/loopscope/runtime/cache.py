@@ -12,8 +12,6 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-import platformdirs
-
 from ..errors import BuildError
 
 MOST_BYTES = 512 * 2**20
@@ -22,7 +20,11 @@ _IN_USE_SECONDS = 600  # another process may be about to load a file that is thi
 
 
 def directory() -> Path:
-    return Path(os.environ.get("LOOPSCOPE_CACHE") or platformdirs.user_cache_dir("loopscope")).absolute()
+    if chosen := os.environ.get("LOOPSCOPE_CACHE"):
+        return Path(chosen).absolute()
+    import platformdirs  # only here, so that a bare checkout runs without it
+
+    return Path(platformdirs.user_cache_dir("loopscope")).absolute()
 
 
 @cache

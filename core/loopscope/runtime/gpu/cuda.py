@@ -11,7 +11,7 @@ import numpy as np
 
 from ...errors import BuildError
 from .devices import Call, Device, DeviceError, Limits
-from .nvrtc import INSTALL
+from .nvrtc import INSTALL, check_driver
 
 
 def _call(function: str, *arguments: Any) -> Any:
@@ -32,6 +32,7 @@ def devices() -> tuple[Device, ...]:
         raise BuildError(f"CUDA's packages are not installed; {INSTALL}") from None
     try:
         _call("cuInit", 0)
+        check_driver(_call("cuDriverGetVersion"))
         handles = [_call("cuDeviceGet", number) for number in range(_call("cuDeviceGetCount"))]
     except (RuntimeError, DeviceError) as error:  # with no driver at all, the bindings raise
         cause = (

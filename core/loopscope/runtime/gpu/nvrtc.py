@@ -1,4 +1,4 @@
-"""CUDA text to a cubin, which needs no driver. Unlike PTX, a cubin loads on a driver that is older than NVRTC."""
+"""CUDA text to a cubin, which needs no driver. Unlike PTX, a cubin loads on an older driver of its major version."""
 
 import json
 import re
@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...errors import BuildError
+from ...invocation import how_to_install
 from .. import cache
 
-INSTALL = 'run `pip install ".[cuda]"` in a clone of Loopscope'
+INSTALL = f"{how_to_install('cuda')}, or with [cuda12] if nvidia-smi shows CUDA 12"
 OPTIONS = ("--fmad=false",)  # as on the CPU, only sums are fused
 
 
@@ -37,10 +38,33 @@ def _library() -> Any:
     return nvrtc
 
 
+def check_driver(version: int) -> None:
+    """Refuses a driver that cannot load what the installed NVRTC makes. It gives CUDA 12.4 as the version 12040."""
+    needed, major = _library().nvrtcVersion()[1], version // 1000
+    if major < needed:
+        other_way = f", or {how_to_install('cuda12')}" if major == 12 else ""
+        raise BuildError(
+            f"NVIDIA's driver is for CUDA {major}.{version % 1000 // 10}, but the installed packages are for CUDA "
+            f"{needed}; update the driver{other_way}"
+        )
+
+
+def _check_architecture(nvrtc: Any, architecture: str) -> None:
+    """Each major version of CUDA drops the oldest GPUs. CUDA 13 dropped those before sm_75."""
+    known, wanted = nvrtc.nvrtcGetSupportedArchs()[1], int(re.sub(r"\D", "", architecture))
+    if wanted not in known:
+        major, minor = nvrtc.nvrtcVersion()[1:]
+        advice = "upgrade the packages cuda-bindings and nvidia-cuda-nvrtc"
+        if wanted < min(known):
+            advice = how_to_install("cuda12") if major > 12 and wanted >= 50 else 'use the target "opencl"'
+        raise BuildError(f"CUDA {major}.{minor} cannot compile for this GPU, which is {architecture}; {advice}")
+
+
 def compile_cuda(source: str, architecture: str) -> Compiled:
     nvrtc, options = _library(), [*OPTIONS, f"--gpu-architecture={architecture}", "--ptxas-options=-v"]
 
     def build(path: Path) -> None:
+        _check_architecture(nvrtc, architecture)
         cubin, ptx, log = _compile(nvrtc, source, options)
         path.write_bytes(json.dumps([ptx, log]).encode() + b"\n" + cubin)
 
