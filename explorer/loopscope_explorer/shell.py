@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import shlex
 import sys
 import warnings
 from collections import Counter
@@ -12,8 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import loopscope as ls
+from loopscope.export.project import default_name
 from loopscope.files import read_bytes
 from loopscope.graph.fusion import with_batch_of_one
+from loopscope.invocation import loopscope_command
 from loopscope.tuning.cluster import connect
 from loopscope.units import format_seconds
 
@@ -104,7 +105,7 @@ def tune(options: argparse.Namespace) -> int:
     if client is None:
         flags = [f"--{key}={value}" for key in ("target", "threads", "records") if (value := getattr(options, key))]
         flags += [f"--size={name}={value}" for name, value in options.size]
-        print(f"To use them: loopscope export {shlex.join([str(options.file), *flags])}")
+        print(f"To use them: {loopscope_command('export', str(options.file), *flags)}")
     return _INTERRUPTED if result.interrupted else 0
 
 
@@ -116,12 +117,13 @@ def export(options: argparse.Namespace) -> int:
         ls.target(options.target, options.threads, arch=options.arch),
     )
     tuned = bool(options.records) or (records.exists() and not target.arch)
-    name = options.name or re.sub(r"^(?![A-Za-z])", "model_", re.sub(r"\W", "_", options.file.stem, flags=re.ASCII))
+    name = options.name or default_name(options.file.stem)
     how = f"by {records}, and else the rules" if tuned else "with its own steps" if s.steps else "by the rules"
     if tuned or not s.steps:
         with _plain_warnings():
             s = ls.auto_schedule(s, target, sizes=sizes, records=records if tuned else None)
-    folder = s.export(options.out or name, target, name, sizes=sizes or None)
+    default_folder = f"{name}_export" if Path(name).is_file() else name  # the file itself may have no ending
+    folder = s.export(options.out or default_folder, target, name, sizes=sizes or None)
     print(f"Exported {name}, scheduled {how}, to {folder}. `make check` there tests and times it.")
     return 0
 

@@ -24,6 +24,7 @@ from .launcher import MARK, Launcher, bundled_template
 
 _LAUNCHERS: dict[str, type[Launcher]] = {"cpu": CpuLauncher, "cuda": CudaLauncher, "opencl": OpenClLauncher}
 _OWN_ENDINGS = ("_check", "_run", "_workspace_bytes")  # they would be the names of another export's parts
+_IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,99}")
 _LIBRARY_HEADERS = ("math.h", "signal.h", "stdio.h", "stdlib.h", "string.h", "time.h")
 
 
@@ -64,21 +65,33 @@ def project_files(
     return files | {f"{name}_check.bin": MARK.encode().ljust(32) + data_file}
 
 
+def default_name(stem: str) -> str:
+    """A name that an export can have, as close as possible to a file's name without its ending."""
+    plain = re.sub(r"\W", "_", stem, flags=re.ASCII)
+    wishes = (plain, f"model_{plain[:94]}", f"model_{plain[:92]}_1")
+    return next((wish for wish in wishes if _IDENTIFIER.fullmatch(wish) and _is_unused(wish)), "model")
+
+
 def _check_name(name: Any) -> None:
-    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,99}", name):
+    if not isinstance(name, str) or not _IDENTIFIER.fullmatch(name):
         raise BuildError(f'name= must be a C identifier of up to 100 characters, such as "gemm", not {name!r:.60}')
+    if not _is_unused(name):
+        other = default_name(name)
+        raise BuildError(f'the name {name} already means something in C or in the export; choose another, as "{other}"')
+
+
+def _is_unused(name: str) -> bool:
+    """Whether the name means nothing yet in C, in its library, or among an export's own names."""
+    tools = compiler.toolchain()  # first, so that having no compiler is not blamed on the name
+    if not names.is_free(name) or name == "ls" or name.lower() == "loopscope_pool" or name.endswith(_OWN_ENDINGS):
+        return False
     includes = "".join(f"#include <{header}>\n" for header in _LIBRARY_HEADERS)
-    compiler.toolchain()  # so that having no compiler is not blamed on the name
+    probe = f"{includes}#ifdef {name}\n#error\n#endif\nstruct probe {{ int unused; }} {name};\n"
     try:
-        if names.is_free(name) and name.lower() != "loopscope_pool" and not name.endswith(_OWN_ENDINGS):
-            probe = f"{includes}#ifdef {name}\n#error\n#endif\nstruct probe {{ int unused; }} {name};\n"
-            compiler.toolchain().compiler.build(compiler.bundled_source("loopscope_pool.h") + probe)
-            return
-    except BuildError:
-        pass
-    raise BuildError(
-        f'the name {name} already means something in C or in the export; choose another, as in "my_{name}_1"'
-    )
+        tools.compiler.build(compiler.bundled_source("loopscope_pool.h") + probe)
+    except compiler.CompilerFailed:
+        return False
+    return True
 
 
 def _makefile(target: Target) -> str:
