@@ -37,6 +37,7 @@ def run() -> int:
             found = (
                 f"{tools.compiler.version}; {tools.vector_bytes}-byte vectors, {'with' if tools.has_fma else 'no'} FMA"
             )
+            found += f"; A LAST RESORT, since {tools.handicap}" * bool(tools.handicap)
         except ls.BuildError as error:
             found = f"DOES NOT WORK: {str(error).splitlines()[0]}"
         print(f"           {shlex.join(command)}: {found}", flush=True)

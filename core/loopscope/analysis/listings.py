@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..codegen.gpu_kernel import GpuWriter
 from ..codegen.kernel import KernelWriter
 from ..ir.nest import Buffer, For, Program, Statement
-from ..runtime.compiler import toolchain
+from ..runtime.compiler import position_flags, toolchain
 from ..runtime.deadline import Deadline
 from ..runtime.gpu import nvrtc
 from ..runtime.gpu.building import gpu_writer
@@ -16,6 +16,9 @@ from ..runtime.kernel import c_writer
 from ..runtime.targets import Target
 
 _MARK = "\0"
+# The number of a line of C, for debuggers. For Windows, clang writes `.cv_loc`, with the function's number first.
+_SOURCE_LINE = re.compile(r"\s*\.(?:loc|cv_loc\s+\d+)\s+\d+\s+(\d+)")
+_DIRECTIVE = re.compile(r"\s*\.[^:]*$|\s+\.")  # unlike a label such as `.L3:`, it may be indented, or have no colon
 
 
 class SourceLine(NamedTuple):
@@ -59,16 +62,16 @@ def ptx_listing(source: list[SourceLine], target: Target) -> list[SourceLine]:
 def assembly_listing(source: list[SourceLine], deadline: Deadline | None = None) -> list[SourceLine]:
     """Instructions and the labels that they jump to. Line numbers for debuggers say where each comes from."""
     with tempfile.TemporaryDirectory(prefix="loopscope-") as folder:
-        output = Path(folder) / "kernel.s"
-        toolchain().compiler.compile("\n".join(line.text for line in source), output, ["-S", "-g1", "-fPIC"], deadline)
+        output, options = Path(folder) / "kernel.s", ["-S", "-g1", *position_flags()]
+        toolchain().compiler.compile("\n".join(line.text for line in source), output, options, deadline)
         text = output.read_text(errors="replace")
     lines, origin = [], SourceLine("")
     for line in text.splitlines():
         code = re.split(r"\s#+ |^#|//|;", line)[0].rstrip()
-        if place := re.match(r"\s+\.loc\s+\d+\s+(\d+)", line):
+        if place := _SOURCE_LINE.match(line):
             here = source[int(place[1]) - 1] if 0 < int(place[1]) <= len(source) else origin
             origin = here if here.stage else origin
-        elif code and not re.match(r"\s+\.", code):
+        elif code and not _DIRECTIVE.match(code):
             origin = SourceLine("") if re.match(r"_?ls_\w+", code) else origin
             lines.append(origin._replace(text=code.expandtabs(4) if code[0].isspace() else code))
     used = {word for line in lines if line.text[0].isspace() for word in re.findall(r"[.\w$]+", line.text)}

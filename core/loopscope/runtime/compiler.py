@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ from importlib import resources
 from pathlib import Path
 from types import MappingProxyType
 
-from ..errors import BuildError
+from ..errors import BuildError, brief
+from ..invocation import loopscope_command
 from ..progress import progress
 from . import architectures, machine
 from . import cache as disk_cache
@@ -52,6 +54,11 @@ def native_flags(family: str) -> tuple[str, ...]:
     return ("-march=native", *for_gcc * (family == "gcc"))
 
 
+def position_flags() -> tuple[str, ...]:
+    """For code in a shared library. Windows needs none, and clang refuses -fPIC there."""
+    return () if sys.platform == "win32" else ("-fPIC",)
+
+
 def bundled_source(name: str) -> str:
     return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
 
@@ -78,7 +85,7 @@ class Compiler:
         options: Sequence[str] = (),
     ) -> Path:
         """A shared library, from the cache if it is there. `files` are more sources and headers, by name."""
-        linking = ("-shared",) if sys.platform == "win32" else ("-shared", "-fPIC", "-pthread", "-lm")
+        linking = ("-shared", *position_flags(), *("-pthread", "-lm") * (sys.platform != "win32"))
         texts = [source, *options, *(text for each in files.items() for text in each)]
 
         def make(path: Path) -> None:
@@ -107,7 +114,8 @@ class Compiler:
             if "No space left" in messages:
                 raise OSError(messages)
             first_lines = "\n".join(messages.splitlines()[:12])
-            failure = CompilerFailed(f"{shlex.join(self.command)} failed; `loopscope doctor` checks it.\n{first_lines}")
+            doctor = loopscope_command("doctor")
+            failure = CompilerFailed(f"{shlex.join(self.command)} failed; `{doctor}` checks it.\n{first_lines}")
             failure.messages = first_lines
             raise failure
 
@@ -150,6 +158,7 @@ class Toolchain:
     host_library: Path
     vector_bytes: int
     has_fma: bool
+    handicap: str = ""  # why it cannot use all of this processor's instructions, if it cannot
 
 
 def candidate_commands() -> Iterator[tuple[str, ...]]:
@@ -182,10 +191,20 @@ def try_toolchain(command: tuple[str, ...]) -> Toolchain:
         try:
             path = compiler.build(source)
             library = ctypes.CDLL(str(path))
-            return Toolchain(compiler, path, library.ls_vector_bytes(), bool(library.ls_has_fma()))
+            return Toolchain(compiler, path, library.ls_vector_bytes(), bool(library.ls_has_fma()), _handicap(failure))
         except (BuildError, OSError) as error:
             failure = error
     raise BuildError(str(failure))
+
+
+def _handicap(native_failure: Exception | None) -> str:
+    """What to say of a compiler that works only without `native_flags`. On aarch64, those add nothing that we use."""
+    if native_failure is None or architectures.here() == "aarch64":
+        return ""
+    messages = getattr(native_failure, "messages", "") or str(native_failure)
+    if "unaligned-vector-move" in messages:
+        return "its assembler is older than binutils 2.38, and gcc's AVX code may crash on Windows without that"
+    return f"it refuses the flags for this processor ({brief(messages, 160)})"
 
 
 def toolchain() -> Toolchain:
@@ -200,11 +219,24 @@ def warm_up() -> None:
 
 @cache
 def _first_working(chosen: str, _cache_folder: Path) -> Toolchain:
-    failures = []
+    """A compiler that cannot use all of the processor is the last resort."""
+    failures, handicapped = [], []
     for command in candidate_commands():
         try:
-            return try_toolchain(command)
+            tools = try_toolchain(command)
         except BuildError as error:
             failures.append(str(error))
+            continue
+        if not tools.handicap:
+            return tools
+        handicapped.append(tools)
+    if handicapped:
+        tools, advice = handicapped[0], "unset CC" if chosen else "`pip install ziglang`"
+        warnings.warn(
+            f"kernels get only {tools.vector_bytes}-byte vectors from {shlex.join(tools.compiler.command)}, and may be "
+            f"several times slower: {tools.handicap}. Update that compiler, or {advice}.",
+            stacklevel=2,
+        )
+        return tools
     advice = "unset CC, or point it at gcc or clang" if chosen else "install gcc or clang, or `pip install ziglang`"
     raise BuildError("\n".join([f"no C compiler works; {advice}.", *failures]))

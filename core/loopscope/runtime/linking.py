@@ -9,7 +9,7 @@ from pathlib import Path
 from ..codegen.external import Externals
 from ..errors import BuildError
 from ..files import read_bytes
-from . import architectures
+from . import architectures, dlls
 from .compiler import Compiler, CompilerFailed
 from .deadline import Deadline
 
@@ -33,6 +33,7 @@ def build(compiler: Compiler, source: str, externals: Externals, deadline: Deadl
         return compiler.build(source, deadline)
     # A new build of a library must make a new kernel, so its digest goes into the text.
     source += "".join(f"/* {each} */\n" for each in check_libraries(externals, architectures.here()))
+    source += dlls.folder_records(externals.library_files)
     files = {name: text for name, (text, _) in externals.files.items()}
     # Otherwise a missing function shows only when the kernel is loaded.
     options = [*externals.link_options, *["-Wl,-z,defs"] * (sys.platform == "linux")]

@@ -61,25 +61,47 @@ class CacheLevel(NamedTuple):
     ways: int
     line: int
     assumed: bool = False  # the system does not report it
+    cores: int = 1  # that share it, where macOS reports that
 
 
 @cache
 def data_caches() -> tuple[CacheLevel, ...]:
-    """The caches that one core's data passes through, nearest first."""
+    """The caches that one core's data passes through, nearest first. Of unlike cores, it is the fastest kind."""
+    typical = (("L1", 32 << 10, 8), ("L2", 1 << 20, 16), ("L3", 16 << 20, 16))
+    levels = linux_caches(Path("/sys/devices/system/cpu")) or macos_caches()
+    return tuple(levels or (CacheLevel(*each, 64, assumed=True) for each in typical))
+
+
+def linux_caches(cpus: Path) -> list[CacheLevel]:
+    """`cpus` is the folder in which Linux describes the cores. On ARM, the first is often an efficiency core."""
     levels = []
     with suppress(OSError, ValueError):
-        for folder in sorted(Path("/sys/devices/system/cpu/cpu0/cache").glob("index*")):
+        capacities = {path.parent: int(path.read_text()) for path in sorted(cpus.glob("cpu*/cpu_capacity"))}
+        fastest = max(capacities, key=capacities.__getitem__, default=cpus / "cpu0")
+        for folder in sorted(fastest.glob("cache/index*")):
             kind, level, size, ways, line = (
                 (folder / name).read_text().strip()
                 for name in ("type", "level", "size", "ways_of_associativity", "coherency_line_size")
             )
             if kind != "Instruction":
                 levels.append(CacheLevel(f"L{level}", int(size.rstrip("K")) << 10, int(ways) or 16, int(line) or 64))
-    for name, key in (("L1", "hw.l1dcachesize"), ("L2", "hw.l2cachesize"), ("L3", "hw.l3cachesize")):
-        if (size := sysctl(key)).isdigit() and int(size):
-            levels.append(CacheLevel(name, int(size), 8, int(sysctl("hw.cachelinesize") or 64)))
-    typical = (("L1", 32 << 10, 8), ("L2", 1 << 20, 16), ("L3", 16 << 20, 16))
-    return tuple(levels) or tuple(CacheLevel(*each, 64, assumed=True) for each in typical)
+    return levels
+
+
+def macos_caches() -> list[CacheLevel]:
+    """On Apple's chips `hw.l1dcachesize` and its kin describe the efficiency cores, and `hw.perflevel0` the others."""
+
+    def number(key: str) -> int:
+        return int(text) if (text := sysctl(key)).isdigit() else 0
+
+    group = "hw.perflevel0" if number("hw.perflevel0.l1dcachesize") else "hw"
+    line, levels = number("hw.cachelinesize") or 64, []
+    threads_of_a_core = max(number(f"{group}.logicalcpu") // (number(f"{group}.physicalcpu") or 1), 1)
+    for name, key in (("L1", "l1d"), ("L2", "l2"), ("L3", "l3")):
+        if size := number(f"{group}.{key}cachesize"):
+            cores = max(number(f"{group}.cpusper{key}") // threads_of_a_core, 1)
+            levels.append(CacheLevel(name, size, 8, line, cores=cores))
+    return levels
 
 
 def seconds_kept_waiting() -> float:

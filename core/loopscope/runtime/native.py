@@ -14,6 +14,15 @@ import numpy as np
 from ..checking.trial import UNWRITTEN
 from ..errors import RegionFailed
 from ..lower.memory import ALIGNMENT
+from . import dlls
+from .gpu.devices import DeviceError
+
+
+class KernelCrashed(DeviceError):
+    """A kernel made a fault that ends the process on other systems. On Windows, ctypes catches it.
+
+    Memory may be damaged, so the measuring process is replaced, as it is after any `DeviceError`.
+    """
 
 
 def aligned_empty(shape: Sequence[int], dtype: Any) -> np.ndarray:
@@ -73,7 +82,7 @@ class Library:
 
     def __init__(self, path: Path | str, host_library: Path | str) -> None:
         self._call = _caller(str(host_library))
-        library = self._library = ctypes.CDLL(str(path))
+        library = self._library = dlls.load(path)
         self._entry = ctypes.cast(library.ls_entry, ctypes.c_void_p).value
         weakref.finalize(self, _unload, library._handle).atexit = False
 
@@ -86,7 +95,11 @@ class Library:
     ) -> None:
         addresses = (ctypes.c_void_p * len(buffers))(*map(_address, buffers))
         numbers = (ctypes.c_int64 * len(sizes))(*sizes)
-        if failed := self._call(self._entry, addresses, numbers, threads, _address(workspace), times):
+        try:
+            failed = self._call(self._entry, addresses, numbers, threads, _address(workspace), times)
+        except OSError as error:
+            raise KernelCrashed(f"{error}, in the kernel; the process that ran it must be restarted") from None
+        if failed:
             raise RegionFailed(
                 f"the code of the region {failed.decode()} reported a failure; the outputs are not valid"
             )

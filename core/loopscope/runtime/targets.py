@@ -53,7 +53,8 @@ class Target:
             return Hardware(name, self.arch, typical.vector_bytes, typical.registers, typical.cache_bytes)
         levels, width = machine.data_caches(), self.vector_bytes
         registers = 32 if width == 64 or architectures.here() == "aarch64" else 16
-        return Hardware(machine.cpu_name(), machine.model(), width, registers, levels[min(1, len(levels) - 1)].bytes)
+        second = levels[:2][-1]
+        return Hardware(machine.cpu_name(), machine.model(), width, registers, second.bytes // second.cores)
 
     @property
     def vector_bytes(self) -> int:

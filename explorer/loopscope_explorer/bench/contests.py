@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 import loopscope as ls
 from loopscope import ops
 from loopscope.checking.trial import Trial
+from loopscope.runtime import blas
 from loopscope.runtime.native import aligned_copy, unwritten
 from loopscope.units import format_seconds
 
@@ -68,7 +68,7 @@ def _numpy_blur(inputs: list[np.ndarray], out: np.ndarray) -> Run:
 
 def _matmul(title: str, rows: int, depth: int, columns: int) -> Entry:
     shapes: list[tuple[int, ...]] = [(rows, depth), (depth, columns)]
-    return Entry(title, ops.matmul, shapes, "OpenBLAS", lambda inputs, out: partial(np.matmul, *inputs, out=out))
+    return Entry(title, ops.matmul, shapes, blas.name(), lambda inputs, out: partial(np.matmul, *inputs, out=out))
 
 
 CONTESTS = {
@@ -139,7 +139,7 @@ UNCOVERED = {
 
 def in_turns(runs: Sequence[Run]) -> list[list[float]]:
     """Each one's seconds in each round. They take turns, so that a busy moment slows them all."""
-    with threadpool_limits(1):
+    with blas.limited(1):
         counts = [math.ceil(_SAMPLE_SECONDS / min(seconds_of(run), seconds_of(run))) for run in runs]
 
         def sample(run: Run, count: int) -> float:
@@ -169,7 +169,7 @@ class Contest:
         self.output = entry.define(*self._placeholders)
         self.inputs = [aligned_copy(generator.standard_normal(s, np.float32) * entry.scale) for s in entry.shapes]
         given = {f"x{n}": array for n, array in enumerate(self.inputs)}
-        with threadpool_limits(1):
+        with blas.limited(1):
             self._trial = Trial(ls.Schedule(self.output)._plan.definition, {}, given)
 
     def runner(self, schedule: ls.Schedule) -> Run:

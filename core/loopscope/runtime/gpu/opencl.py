@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from ...errors import BuildError
+from ...invocation import how_to_install
+from .. import machine
 from .devices import Call, Device, DeviceError, Limits
 
-_INSTALL = 'run `pip install ".[opencl]"` in a clone of Loopscope, which on Linux brings a driver for the CPU'
+_INSTALL = f"{how_to_install('opencl')}, which on Linux brings a driver for the CPU"
 
 
 @cache
@@ -79,6 +82,23 @@ def _opencl() -> Iterator[Any]:
         raise DeviceError("\n".join(str(error).splitlines()[:12])) from None
 
 
+@cache
+def _apple_tick_seconds() -> float:
+    return 1 / int(machine.sysctl("hw.tbfrequency") or 10**9)
+
+
+def _event_seconds(counted: int, platform: str, host_seconds: float) -> float:
+    """The time that events counted, while the host's clock saw `host_seconds` pass.
+
+    The standard's unit is the nanosecond. Apple's driver counts ticks of the system's clock, about 42 ns each on its
+    own chips, and sometimes counts nothing. The host's time stands in where the count cannot be right.
+    """
+    if platform != "Apple":
+        return counted / 1e9
+    seconds = counted * _apple_tick_seconds()
+    return seconds if 0 < seconds <= host_seconds else host_seconds
+
+
 class Driver:
     def __init__(self, number: int, source: bytes) -> None:
         with _opencl() as cl, warnings.catch_warnings():
@@ -110,7 +130,7 @@ class Driver:
 
     def run(self, calls: Sequence[Call], buffers: Sequence[Any], sizes: Sequence[int], times: int) -> float:
         with _opencl() as cl:
-            events = []
+            events, start = [], time.perf_counter()
             for call in list(calls) * times:
                 kernel = self._kernels[call.kernel]  # several calls may share it, so its arguments are set each time
                 for place, value in enumerate([*(buffers[slot] for slot in call.slots), *map(np.int64, sizes)]):
@@ -118,4 +138,6 @@ class Driver:
                 items = tuple(g * b for g, b in zip(call.grid, call.block, strict=True))
                 events.append(cl.enqueue_nd_range_kernel(self._queue, kernel, items, call.block))
             events[-1].wait()
-            return sum(event.profile.end - event.profile.start for event in events) / 1e9
+            host_seconds = time.perf_counter() - start
+            counted = sum(event.profile.end - event.profile.start for event in events)
+            return _event_seconds(counted, self._queue.device.platform.name, host_seconds)
