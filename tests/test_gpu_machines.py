@@ -79,3 +79,4 @@ except ls.BuildError as error:
 """
     shown = subprocess.check_output([sys.executable, "-c", code], env=stand_in | machine, text=True)
     assert cause in shown and way_out in shown
+    assert ("uninstall nvidia-cuda-nvrtc" in shown) == ("cuda12" in shown)

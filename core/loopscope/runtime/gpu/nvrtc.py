@@ -10,6 +10,8 @@ from ...invocation import how_to_install
 from .. import cache
 
 INSTALL = f"{how_to_install('cuda')}, or with [cuda12] if nvidia-smi shows CUDA 12"
+# The two compilers are different packages, and the bindings load the newer one if both are there.
+_SWITCH_TO_12 = f"{how_to_install('cuda12')}, and uninstall nvidia-cuda-nvrtc with the same pip"
 OPTIONS = ("--fmad=false",)  # as on the CPU, only sums are fused
 
 
@@ -42,7 +44,7 @@ def check_driver(version: int) -> None:
     """Refuses a driver that cannot load what the installed NVRTC makes. It gives CUDA 12.4 as the version 12040."""
     needed, major = _library().nvrtcVersion()[1], version // 1000
     if major < needed:
-        other_way = f", or {how_to_install('cuda12')}" if major == 12 else ""
+        other_way = f", or {_SWITCH_TO_12}" if major == 12 else ""
         raise BuildError(
             f"NVIDIA's driver is for CUDA {major}.{version % 1000 // 10}, but the installed packages are for CUDA "
             f"{needed}; update the driver{other_way}"
@@ -56,7 +58,7 @@ def _check_architecture(nvrtc: Any, architecture: str) -> None:
         major, minor = nvrtc.nvrtcVersion()[1:]
         advice = "upgrade the packages cuda-bindings and nvidia-cuda-nvrtc"
         if wanted < min(known):
-            advice = how_to_install("cuda12") if major > 12 and wanted >= 50 else 'use the target "opencl"'
+            advice = _SWITCH_TO_12 if major > 12 and wanted >= 50 else 'use the target "opencl"'
         raise BuildError(f"CUDA {major}.{minor} cannot compile for this GPU, which is {architecture}; {advice}")
 
 
