@@ -92,6 +92,9 @@ with blas.limited(1):
         assert mode() == 0
     assert mode() == 1
 assert mode() == 0
+from loopscope.runtime.jobs import Jobs
+Jobs()  # the measuring process keeps to one thread, except in a baseline for more
+assert mode() == 1
 """
     subprocess.run([sys.executable, "-c", code, tmp_path / "Accelerate.so"], check=True)
 

@@ -12,13 +12,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from ..checking.baseline import NoBaseline, numpy_baseline
 from ..checking.trial import Trial, Verdict
 from ..documents import Arrays
 from ..errors import LoopscopeError
 from ..ir.encoding import decode_definition
+from . import blas
 from .gpu import cublas
 from .native import aligned_copy
 from .races import Lap, Loaded, Prepared, Track, unwritten_outputs
@@ -33,7 +33,7 @@ class Jobs:
     def __init__(self) -> None:
         self._trials: dict[str, Trial] = {}
         self._track: tuple[str, Track] | None = None
-        self._blas = ThreadpoolController()
+        self._blas = blas.controller()
         self._blas.limit(limits=1)
 
     def prepare(
