@@ -1,5 +1,6 @@
 """How the cost of Loopscope's own work grows with its size. Ten times the size may take 15 times the CPU time."""
 
+import gc
 import statistics
 import tempfile
 import time
@@ -25,6 +26,7 @@ Seconds = dict[str, float]  # the CPU time of each part of some work, by its nam
 
 
 def cpu_seconds(action: Callable[[], object]) -> float:
+    gc.collect()  # or one part would pay for the garbage of those before it
     start = time.process_time()
     action()
     return time.process_time() - start
@@ -115,8 +117,8 @@ def siblings(states: int) -> Seconds:
 
 
 def figures() -> Iterator[Figure]:
-    yield from growth("elementwise stages", partial(scheduling, elementwise_chain), 100)
-    yield from growth("stencil stages", partial(scheduling, stencil_chain), 50)
-    yield from growth("operators in like blocks", partial(scheduling, residual_network), 80)
-    yield from growth("operators in unlike layers", partial(scheduling, unlike_layers), 20)
+    yield from growth("elementwise stages", partial(scheduling, elementwise_chain), 50)
+    yield from growth("stencil stages", partial(scheduling, stencil_chain), 15)
+    yield from growth("operators in like blocks", partial(scheduling, residual_network), 40)
+    yield from growth("operators in unlike layers", partial(scheduling, unlike_layers), 8)
     yield from growth("sibling states in a history", siblings, 200)
