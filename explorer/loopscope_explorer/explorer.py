@@ -17,7 +17,7 @@ from loopscope.runtime.measuring import check_timeout
 from loopscope.tuning.cluster import Cluster
 
 from .exercises.exercise import Exercise
-from .opening import as_schedule
+from .opening import as_schedule, with_inputs
 from .report import report_html
 from .state.measurements import Clock
 from .state.session import Session
@@ -133,6 +133,7 @@ def explore(
     target: str | ls.Target = "cpu",
     baseline: Callable[..., Any] | bool | None = None,
     *,
+    inputs: Sequence[ls.Tensor] | None = None,
     sizes: Mapping[str, int] | None = None,
     data: Mapping[str, Any] | None = None,
     timeout: float = DEFAULT_TIMEOUT,
@@ -144,8 +145,11 @@ def explore(
     `baseline` is a function of the input arrays that returns the outputs, or False for none. By default it is
     NumPy, where NumPy has a natural way. `timeout` limits each measurement, in seconds. With `executor`, a
     `distributed.Client`, it measures on the cluster, whose devices join the targets. Tune uses the file `records`.
+    With tensors, `inputs` lists the placeholders in the order in which the kernel and `baseline` take them.
     """
     check_timeout(timeout)
+    if inputs is not None:
+        source = with_inputs(source, inputs)
     cluster = None if executor is None else Cluster(executor)
     chosen = cluster.target(target, None) if cluster else ls.target(target)
     bench = Workbench(chosen, Clock(timeout, cluster), baseline is not False, records)

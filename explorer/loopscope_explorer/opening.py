@@ -1,6 +1,7 @@
 """The computation in whatever a user hands over, such as an ONNX model or a saved schedule."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import loopscope as ls
 from loopscope.files import PathLike, as_path
@@ -21,3 +22,13 @@ def as_schedule(source: ls.Tensor | Sequence[ls.Tensor] | ls.Schedule | ls.Parti
     if isinstance(source, ls.Partition):
         return source.schedule
     return source if isinstance(source, ls.Schedule) else ls.Schedule(source)
+
+
+def with_inputs(source: Any, inputs: Sequence[ls.Tensor]) -> ls.Schedule:
+    """A schedule of these tensors whose kernel takes `inputs`, in that order."""
+    if not isinstance(source, ls.Tensor | list | tuple):
+        raise ls.ArgumentError(
+            "inputs= goes only with a tensor or a list of tensors, since anything else has the order of its inputs "
+            "already; leave it out, or pass the output tensors"
+        )
+    return ls.Schedule(source, inputs)
