@@ -25,6 +25,7 @@ from test_onnx import model
 pytestmark = pytest.mark.xdist_group("browser")
 expect.set_options(timeout=60_000)
 IMPORTS = "import loopscope as ls; from loopscope_explorer import Exercise, explore, goals, workloads; "
+IMPORTS += "import loopscope.runtime.turns as turns; turns._MOST_SECONDS = 0; "  # one round for each ratio, to be quick
 VIEWPORT = {"width": 1280, "height": 900}
 MATMUL = "explore(workloads.matmul(192, 128, 64))"
 SPLIT = "explore(ls.Schedule(workloads.matmul(192, 128, 64)).split('C', 'j', 8).split('C', 'i', 4))"
@@ -207,6 +208,8 @@ def arrive(ours, theirs):
     with ex._bench.lock:
         session.current.timings[device] = ls.Measurement(device=device, **ours)
         session.baselines[device] = ls.Measurement(device=device, **theirs)
+        speedup = session.baselines[device].seconds / session.current.timings[device].seconds
+        session.ratios[session.current, None, device] = turns.Ratio((speedup,))
         ex._bench.changed()
 """
 

@@ -59,7 +59,8 @@ class Driver:
 
 
 @pytest.fixture
-def drive():
+def drive(monkeypatch):
+    monkeypatch.setattr("loopscope.runtime.turns._MOST_SECONDS", 0)  # one round for each ratio, to be quick
     drivers = []
     yield lambda *arguments, **options: drivers.append(Driver(*arguments, **options)) or drivers[-1]
     for driver in drivers:

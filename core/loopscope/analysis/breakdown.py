@@ -19,12 +19,16 @@ _VARIABLE = "#ifdef _WIN32\n__declspec(dllexport)\n#endif\nvolatile int ls_stage
 
 
 class Breakdown(NamedTuple):
-    """`shares` of the time on one thread, by stage. `failure` says why there are none."""
+    """`shares` of the time on one thread, by stage. `failure` says why there are none.
+
+    `disturbed` is true if other programs kept the kernel from its core.
+    """
 
     shares: dict[str, float]
     seconds: float = 0.0
     samples: int = 0
     failure: str | None = None
+    disturbed: bool = False
 
 
 class _Marking(KernelWriter):
@@ -61,12 +65,13 @@ def stage_breakdown(
     def work(worker: Worker, deadline: Deadline) -> Breakdown:
         files = kernel_files(problem, kernel.build(writer, deadline), 1)
         constants, key = kernel.Constants.of(writer.program, deadline), problem.send_to(worker, deadline)
-        seen, seconds, verdict = worker.call(deadline, "profile", key, Prepared(files, constants))
+        seen, timing, verdict = worker.call(deadline, "profile", key, Prepared(files, constants))
         if verdict.correct is False:
             return Breakdown({}, failure=f"the result is wrong: {verdict.message}")
         counts = {stage: seen[number] for stage, number in writer.numbers.items() if stage}
         samples = sum(counts.values())
-        return Breakdown({stage: count / max(samples, 1) for stage, count in counts.items()}, seconds, samples)
+        shares = {stage: count / max(samples, 1) for stage, count in counts.items()}
+        return Breakdown(shares, timing.samples[0], samples, disturbed=timing.disturbed)
 
     result: Breakdown | Measurement = attempt(replace(target, threads=1), timeout, cancel, work)
     return result if isinstance(result, Breakdown) else Breakdown({}, failure=result.message)

@@ -40,6 +40,16 @@ class CacheReport(NamedTuple):
     def misses(self, level: int) -> int:
         return sum(row[1 + level] for row in self.counts.values())
 
+    def warm_traffic(self, level: int, cores: int = 1) -> int:
+        """The bytes that a run brings into a level when it follows another run, as timed runs do.
+
+        The model starts with empty caches, but the run before leaves them full. All that they hold is taken to be of
+        use, so this errs on the low side. Each of the `cores` has caches of its own, except for the last level.
+        """
+        cache = self.levels[level]
+        held = cache.bytes * (cores if level + 1 < len(self.levels) else 1)
+        return max(self.misses(level) * cache.line - held, 0)
+
 
 def simulate(
     program: Program, sizes: Sizes, vector_bytes: int, levels: Sequence[CacheLevel] = (), budget: int = BUDGET

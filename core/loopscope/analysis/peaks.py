@@ -1,6 +1,7 @@
 """The roofs of a roofline, measured with kernels that are built and checked like any other."""
 
 import threading
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,22 +21,43 @@ _LEAST_TRAFFIC = 8 << 20
 _MOST_BYTES = 96 << 20
 
 
-def arithmetic_peaks(target: Target, cancel: threading.Event | None = None) -> tuple[float, float]:
-    """Operations a second, with vectors and without."""
-    return _arithmetic(target, target.lanes(), cancel), _arithmetic(target, 1, cancel)
+class Peaks(NamedTuple):
+    """Operations a second, with vectors and without. If they are `disturbed`, they are probably too low."""
+
+    vector: float
+    scalar: float
+    disturbed: bool
 
 
-def supply(target: Target, level: int, cancel: threading.Event | None = None) -> tuple[str, float]:
+class Supply(NamedTuple):
     """What a cache level's misses are served by, and its bytes a second."""
+
+    name: str
+    bandwidth: float
+    disturbed: bool
+
+
+class _Rate(NamedTuple):
+    per_second: float
+    disturbed: bool
+
+
+def arithmetic_peaks(target: Target, cancel: threading.Event | None = None) -> Peaks:
+    vector, scalar = _arithmetic(target, target.lanes(), cancel), _arithmetic(target, 1, cancel)
+    return Peaks(vector.per_second, scalar.per_second, vector.disturbed or scalar.disturbed)
+
+
+def supply(target: Target, level: int, cancel: threading.Event | None = None) -> Supply:
     caches = data_caches()
     if level + 1 == len(caches):
-        return "memory", _bandwidth(target, min(3 * caches[-1].bytes, _MOST_BYTES) // target.threads, cancel)
+        return Supply("memory", *_bandwidth(target, min(3 * caches[-1].bytes, _MOST_BYTES) // target.threads, cancel))
     # Too much for this level, and at most half of the next. The threads share the last level.
     size = min(8 * caches[level].bytes, caches[level + 1].bytes // 2, caches[-1].bytes // (2 * target.threads))
-    return caches[level + 1].name, _bandwidth(target, size, cancel)
+    return Supply(caches[level + 1].name, *_bandwidth(target, size, cancel))
 
 
-def _best_seconds(output: Tensor, steps: list[Step], target: Target, cancel: threading.Event | None) -> float:
+def _best_rate(amount: int, output: Tensor, steps: list[Step], target: Target, cancel: threading.Event | None) -> _Rate:
+    """`amount` is the operations or bytes of one run."""
     plan = Plan(Definition(output))
     steps = [*steps, CacheWrite("S", "t"), Parallel("S", "t")]
     for step in steps:
@@ -48,20 +70,20 @@ def _best_seconds(output: Tensor, steps: list[Step], target: Target, cancel: thr
     result = measure(Problem.of(plan.definition, None, data), plan, steps, target, cancel=cancel)
     if not result.correct:
         raise BuildError(f"the machine's peaks could not be measured: {result.message}")
-    return min(result.samples)
+    return _Rate(amount / min(result.samples), result.disturbed)
 
 
-def _arithmetic(target: Target, lanes: int, cancel: threading.Event | None) -> float:
+def _arithmetic(target: Target, lanes: int, cancel: threading.Event | None) -> _Rate:
     """Twelve independent chains of multiply-adds, on operands that stay in L1."""
     A, B = placeholder((64, 6), name="A"), placeholder((64, 2 * lanes), name="B")
     again, k = reduce_axis(400, "again"), reduce_axis(64, "k")
     S = compute((target.threads, 6, 2 * lanes), lambda t, i, j: expr.sum(A[k, i] * B[k, j], axis=[again, k]), "S")
     steps: list[Step] = [Reorder("S", ("again", "k", "i", "j")), Unroll("S", "i")]
     steps.append(Vectorize("S", "j") if lanes > 1 else Unroll("S", "j"))
-    return target.threads * 400 * 64 * 12 * lanes * 2 / _best_seconds(S, steps, target, cancel)
+    return _best_rate(target.threads * 400 * 64 * 12 * lanes * 2, S, steps, target, cancel)
 
 
-def _bandwidth(target: Target, size: int, cancel: threading.Event | None) -> float:
+def _bandwidth(target: Target, size: int, cancel: threading.Event | None) -> _Rate:
     """Each thread sums this many bytes of its own, in eight vectors at a time."""
     width = 8 * target.lanes("int64")
     rows, passes = max(size // (8 * width), 1), max(_LEAST_TRAFFIC // size, 1)
@@ -69,4 +91,4 @@ def _bandwidth(target: Target, size: int, cancel: threading.Event | None) -> flo
     again, k = reduce_axis(passes, "again"), reduce_axis(rows, "k")
     S = compute((target.threads, width), lambda t, j: expr.sum(X[t, k, j], axis=[again, k]), "S")
     steps: list[Step] = [Reorder("S", ("again", "k", "j")), Vectorize("S", "j")]
-    return target.threads * passes * rows * width * 8 / _best_seconds(S, steps, target, cancel)
+    return _best_rate(target.threads * passes * rows * width * 8, S, steps, target, cancel)

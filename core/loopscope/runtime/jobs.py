@@ -22,7 +22,7 @@ from . import blas
 from .gpu import cublas
 from .native import aligned_copy
 from .races import Lap, Loaded, Prepared, Track, unwritten_outputs
-from .timing import Runner, Timing, run_for, timed, timing_of
+from .timing import Runner, Timing, first_run, run_for, timed, timing_of, watched
 from .worker import messages, send
 
 _PROFILE_SECONDS = 0.3
@@ -85,14 +85,15 @@ class Jobs:
             trial, product.run, outputs, repeats, None, lambda: np.copyto(outputs[0], product.result())
         )
 
-    def profile(self, key: str, prepared: Prepared) -> tuple[Counter[int], float, Verdict]:
-        """How often the kernel's `ls_stage` was seen at each value, and the seconds that a run takes."""
+    def profile(self, key: str, prepared: Prepared) -> tuple[Counter[int], Timing, Verdict]:
+        """How often the kernel's `ls_stage` was seen at each value, and the time that a run takes."""
         trial = self._trials[key]
         outputs = unwritten_outputs(trial)
         loaded = Loaded(trial, prepared, outputs)
         run, stage, seen = loaded.run, loaded.library.integer("ls_stage"), Counter[int]()
         with ThreadPoolExecutor(1) as pool:
-            running = pool.submit(run_for, run, _PROFILE_SECONDS)
+            # Two threads need a core, but only the kernel's waiting makes the time too long.
+            running = pool.submit(watched, lambda: [run_for(run, _PROFILE_SECONDS)], 2, _seconds_off_a_core)
             while not running.done():
                 time.sleep(0.0001)
                 seen[stage.value] += 1
@@ -109,6 +110,11 @@ class Jobs:
             result = _checked_timing(trial, repeated(function), outputs, repeats, threads)
         time.sleep(BLAS_SPIN_SECONDS * (threads > 1))
         return result
+
+
+def _seconds_off_a_core() -> float:
+    """A clock that runs only while the calling thread does not."""
+    return time.perf_counter() - time.thread_time()
 
 
 def repeated(function: Callable[[], object]) -> Runner:
@@ -128,7 +134,7 @@ def _checked_timing(
     fetch: Callable[[], object] = list,
 ) -> tuple[Timing, Verdict]:
     """`fetch` brings the outputs from a device."""
-    warm_up = timed(run)
+    warm_up = first_run(run, threads)
     fetch()
     verdict, first = trial.check(outputs), [output.copy() for output in outputs]
     timing = timing_of(run, warm_up, repeats, threads)

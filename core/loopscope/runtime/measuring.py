@@ -6,6 +6,7 @@ import hashlib
 import json
 import math
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -33,7 +34,7 @@ from .gpu.building import GpuBuilt, gpu_writer
 from .native import KernelFiles
 from .races import Prepared
 from .targets import Target
-from .timing import Timing, timed, timing_of
+from .timing import Timing, first_run, timing_of
 from .worker import Crashed, Worker, exclusive
 
 
@@ -297,6 +298,8 @@ def _time_here(
     """A user's function cannot be sent to the worker."""
     from threadpoolctl import threadpool_limits
 
+    from .jobs import BLAS_SPIN_SECONDS
+
     results: list[Any] = [None]
 
     def run(times: int) -> None:
@@ -305,7 +308,8 @@ def _time_here(
             results[0] = function(*inputs)
 
     with threadpool_limits(threads):
-        timing = deadline.wait_for(lambda: timing_of(run, timed(run), repeats, threads))
+        timing = deadline.wait_for(lambda: timing_of(run, first_run(run, threads), repeats, threads))
+    time.sleep(BLAS_SPIN_SECONDS * (threads > 1))
     outputs = [np.asarray(each) for each in (results[0] if isinstance(results[0], tuple | list) else results)]
     wanted = [concrete(tensor.extents, problem.sizes) for tensor in problem.definition.outputs]
     if [output.shape for output in outputs] != wanted:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from . import machine
@@ -11,6 +12,7 @@ _ENOUGH = ((5, 0.03), (3, 1.0), (1, 3.0))  # samples, and the seconds that they 
 
 _MOST_WAITING = 0.15  # of the time, beyond which other programs have disturbed a timing
 _PAUSES = (0.1, 0.3)  # before a short timing that was disturbed is taken again
+_LONGEST_RETAKEN = 0.3  # seconds
 
 Runner = Callable[[int], object]  # runs this many times; a device with a clock returns the seconds
 
@@ -27,17 +29,37 @@ class Timing(NamedTuple):
     transfer_seconds: float = 0.0
 
 
-def timing_of(run: Runner, warm_up: float, repeats: int | None, threads: int | None) -> Timing:
-    """`warm_up` is the time of a first call, which counts only if another would take long. A GPU has no `threads`."""
-    for pause in (*_PAUSES, None):
-        waited, start = machine.seconds_kept_waiting(), time.perf_counter()
-        samples = _samples(run, warm_up, repeats)
-        seconds, waited = time.perf_counter() - start, machine.seconds_kept_waiting() - waited
-        disturbed = waited > _MOST_WAITING * max(seconds, sum(samples)) and 0 < (threads or 0) <= machine.usable_cores()
-        if not disturbed or repeats or seconds > 0.3 or pause is None:
-            break
+def watched(work: Callable[[], list[float]], threads: int | None, waiting: Callable[[], float] | None = None) -> Timing:
+    """The samples that `work` takes, and whether other programs disturbed them. Every timing is judged here.
+
+    `waiting` gives the seconds spent waiting for a core so far, by default by all of this process's threads. Work on a
+    GPU has no `threads`. It is never called disturbed, and nor are more threads than cores, which wait for each other.
+    """
+    waiting = waiting or machine.seconds_kept_waiting
+    waited, start = waiting(), time.perf_counter()
+    samples = work()
+    seconds, waited = time.perf_counter() - start, waiting() - waited
+    return Timing(samples, waited > _MOST_WAITING * seconds and 0 < (threads or 0) <= machine.usable_cores())
+
+
+def first_run(run: Runner, threads: int | None) -> Timing:
+    return watched(lambda: [timed(run)], threads)
+
+
+def timing_of(run: Runner, warm_up: Timing, repeats: int | None, threads: int | None) -> Timing:
+    """`warm_up` is the first run, which counts only if another would take long."""
+    if repeats is None and warm_up.samples[0] > _ENOUGH[-1][1]:
+        return warm_up
+    return _patiently(partial(watched, partial(_samples, run, warm_up.samples[0], repeats), threads), not repeats)
+
+
+def _patiently(take: Callable[[], Timing], may_retake: bool) -> Timing:
+    for pause in _PAUSES:
+        start, timing = time.perf_counter(), take()
+        if not (may_retake and timing.disturbed) or time.perf_counter() - start > _LONGEST_RETAKEN:
+            return timing
         time.sleep(pause)
-    return Timing(samples, disturbed)
+    return take()
 
 
 def calls_in_a_batch(run: Runner, warm_up: float) -> tuple[int, float]:
@@ -50,8 +72,6 @@ def calls_in_a_batch(run: Runner, warm_up: float) -> tuple[int, float]:
 
 
 def _samples(run: Runner, warm_up: float, repeats: int | None) -> list[float]:
-    if repeats is None and warm_up > _ENOUGH[-1][1]:
-        return [warm_up]
     times, _ = calls_in_a_batch(run, warm_up)
     samples: list[float] = []
     while len(samples) < repeats if repeats else not _enough(samples, times):

@@ -8,6 +8,7 @@ from loopscope.analysis.breakdown import stage_breakdown
 from loopscope.units import format_seconds
 
 from ..state.workbench import Workbench
+from .wording import busy_note
 
 
 def view(bench: Workbench) -> dict[str, Any]:
@@ -22,5 +23,6 @@ def view(bench: Workbench) -> dict[str, Any]:
             for stage, share in sorted(result.shares.items(), key=lambda pair: -pair[1])
         ],
         "about": f"Measured on one thread: {result.samples:,} looks at which stage was running, in runs of "
-        f"{format_seconds(result.seconds)}. An inlined stage counts towards its reader.",
+        f"{format_seconds(result.seconds)}. An inlined stage counts towards its reader."
+        + busy_note("the times are probably too long", result),
     }

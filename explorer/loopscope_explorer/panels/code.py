@@ -11,11 +11,12 @@ from loopscope.runtime.deadline import Deadline
 from loopscope.schedule.step import Step
 from loopscope.units import format_bytes
 
-from ..state.history import State, within_noise
+from ..state.history import State
 from ..state.session import Session
 from ..state.workbench import Workbench
 from .memo import nest_of, per_session, work_of
 from .toolbar import summary
+from .wording import change
 
 _MOST_LISTED = 3000
 
@@ -43,7 +44,7 @@ def view(bench: Workbench) -> dict[str, Any]:
         return {"listing": bench.analysis((name, state, target.kind), listing, large=True)}
     if name == "diff":
         other = session.compared or state.parent or state
-        return {"lines": _between(session, other, state, True), "comparison": _comparison(session, other, state)}
+        return {"lines": _between(session, other, state, True), "comparison": _comparison(bench, other, state)}
     return {"lines": _between(session, state.parent or state, state, False)}
 
 
@@ -66,10 +67,10 @@ def marked_lines(old: Sequence[Line], new: Sequence[Line], with_removed: bool) -
     before, after = ([(line.stage, line.text) for line in lines] for lines in (old, new))
     matcher = SequenceMatcher(None, before, after, autojunk=False)
     result = []
-    for change, old_start, old_end, start, end in matcher.get_opcodes():
-        if change != "equal" and with_removed:
+    for kind, old_start, old_end, start, end in matcher.get_opcodes():
+        if kind != "equal" and with_removed:
             result += [drawn(line, "−") for line in old[old_start:old_end]]
-        result += [drawn(line, "" if change == "equal" else "+") for line in new[start:end]]
+        result += [drawn(line, "" if kind == "equal" else "+") for line in new[start:end]]
     return result
 
 
@@ -78,15 +79,10 @@ def preview(session: Session, steps: Sequence[Step]) -> list[dict[str, Any]]:
     return marked_lines(nest_of(session, session.current).lines, after.lower().lines, False)
 
 
-def _comparison(session: Session, old: State, new: State) -> dict[str, Any]:
-    device = session.target.device
+def _comparison(bench: Workbench, old: State, new: State) -> dict[str, Any]:
+    session, device = bench.session, bench.session.target.device
     shared = sum(a is b for a, b in zip(old.path(), new.path(), strict=False)) - 1
-    before, after = old.timings.get(device), new.timings.get(device)
-    verdict = None
-    if before and after and before.correct and after.correct and old is not new:
-        ratio = before.seconds / after.seconds
-        change = f"{ratio:.2f}× as fast" if ratio > 1 else f"{1 / ratio:.2f}× as slow"
-        verdict = "≈ the same speed, within the noise" if within_noise(before, after) else change
+    verdict = None if old is new else change(bench.ratio(new, old), "≈ the same speed, within the noise")
     choices = dict.fromkeys([old, *session.nearby(), *(state for state in session.history.states if state.name)])
     return {
         "against": session.compared and old.number,

@@ -3,18 +3,16 @@
 from typing import Any
 
 from ..goals import Goal
+from ..state.retakes import is_busy
 from ..state.session import Session
 from ..state.workbench import Pending, Workbench
 
 
 def _advice(session: Session, goal: Goal) -> dict[str, Any]:
-    device = session.target.device
-    ours, theirs = session.current.timings.get(device), session.baselines.get(device)
-    entry = {"text": goal.text.replace("the baseline", session.baseline_on(device)), "advice": True}
-    if not (ours and theirs and ours.correct and theirs.correct):
+    entry = {"text": goal.text.replace("the baseline", session.baseline_on(session.target.device)), "advice": True}
+    if (ratio := session.ratio(session.current, None)) is None or is_busy(ratio):
         return entry
-    ratio = theirs.seconds / ours.seconds
-    return entry | {"met": ratio >= goal.arguments[0], "found": f"{ratio:.2f}×"}
+    return entry | {"met": ratio.speedup >= goal.arguments[0], "found": f"{ratio.speedup:.2f}×"}
 
 
 def view(bench: Workbench) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """The fusion groups: each one's share of the time, what fusing gains, and why it has its implementation."""
 
 import threading
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,13 +13,14 @@ from loopscope.graph.fusion import Group
 from loopscope.ir.operators import revision
 from loopscope.ir.printing import show
 from loopscope.runtime.measuring import Problem
+from loopscope.runtime.turns import Comparison, Ratio, in_turns
 from loopscope.units import format_seconds
 
 from ..state.groups import graph_of, named_sizes
-from ..state.history import within_noise
 from ..state.session import Session
 from ..state.workbench import Pending, Workbench
 from .toolbar import summary
+from .wording import busy_note, change
 
 
 class _Entry(NamedTuple):
@@ -58,6 +61,7 @@ def view(bench: Workbench) -> dict[str, Any]:
         for entry, m, total in zip(entries, timings, totals, strict=True)
     ]
     about = f"{len(graph.groups)} groups, {len(entries)} of them distinct. Each is timed and checked by itself"
+    total_time = f"; together they take {format_seconds(sum(totals))}" if all(totals) else ""
     return {
         "rows": sorted(rows, key=lambda row: -(row["share"] or 0)) if done == len(rows) else rows,
         "done": done,
@@ -65,7 +69,7 @@ def view(bench: Workbench) -> dict[str, Any]:
         "edited": any(row["implementation"] == "your steps" for row in rows),
         "about": "This is one group, shown as Auto-schedule would have it."
         if graph.is_one_group
-        else about + f"; together they take {format_seconds(sum(totals))}." * all(totals) + "." * (not all(totals)),
+        else about + total_time + "." + busy_note("the total and the shares are in doubt", *timings),
     }
 
 
@@ -74,38 +78,55 @@ def _current(session: Session, entry: _Entry) -> Schedule:
     return part.current.schedule if part else entry.schedule
 
 
-def _timing(bench: Workbench, graph: Graph, group: Group, fused: Schedule | None) -> Measurement | None:
-    """Of this schedule of the group, or with None, of its operators scheduled one by one."""
-    session, target, sizes = bench.session, graph.target, named_sizes(graph, group)
+def _measured(
+    bench: Workbench, session: Session, graph: Graph, group: Group, s: Schedule
+) -> Callable[[threading.Event], Measurement]:
+    """The function that measures this schedule of the group."""
 
     def work(cancel: threading.Event) -> Measurement:
         try:
-            s = fused or auto_schedule(graph.strategy(group).start, target, sizes=sizes, fuse=False)
             data = session.problem.given if graph.is_one_group else {}
             given = {name: data[name] for name in map(group.whole.names.get, group.inputs) if name in data}
-            return bench.clock.time(Problem.of(s._plan.definition, sizes, given), target, s, cancel)
+            problem = Problem.of(s._plan.definition, named_sizes(graph, group), given)
+            return bench.clock.time(problem, graph.target, s, cancel)
         except LoopscopeError as error:
-            return Measurement("unbuildable", str(error), target.device)
+            return Measurement("unbuildable", str(error), graph.target.device)
 
+    return work
+
+
+def _timing(bench: Workbench, graph: Graph, group: Group, s: Schedule) -> Measurement | None:
+    work = _measured(bench, bench.session, graph, group, s)
     try:
-        return bench.analysis(("group", group, fused and fused.steps), work, timed=f"the group {group.name}")
+        return bench.analysis(("group", group, s.steps), work, timed=f"the group {group.name}")
     except (Pending, LoopscopeError):  # the latter while measuring is stopped
         return None
 
 
+def _fusion(bench: Workbench, graph: Graph, entry: _Entry) -> dict[str, Any]:
+    """The group as the rules fuse it, timed in turns with its operators scheduled one by one."""
+    group = entry.alike[0]
+    measured = partial(_measured, bench, bench.session, graph, group)
+
+    def work(cancel: threading.Event) -> Comparison:
+        fused = partial(measured(entry.schedule), cancel)
+        try:
+            s = auto_schedule(graph.strategy(group).start, graph.target, sizes=named_sizes(graph, group), fuse=False)
+        except LoopscopeError as error:
+            return Comparison(Ratio(), fused(), Measurement("unbuildable", str(error), graph.target.device))
+        return in_turns(fused, partial(measured(s), cancel))
+
+    verdict: dict[str, Any] = {"fused": None, "apart": None, "change": None, "count": len(group.calls)}
+    with suppress(Pending, LoopscopeError):  # the latter while measuring is stopped
+        ratio, fused, apart = bench.analysis(("fusion", group), work, timed=f"the group {group.name}, fused and not")
+        difference = change(ratio, "as fast, within the noise")
+        verdict |= {"fused": summary(fused), "apart": summary(apart), "change": difference}
+    return verdict
+
+
 def _detail(bench: Workbench, graph: Graph, entry: _Entry) -> dict[str, Any]:
-    group, verdict = entry.alike[0], None
-    if len(group.calls) > 1:
-        fused, apart = _timing(bench, graph, group, entry.schedule), _timing(bench, graph, group, None)
-        ratio = fused and apart and fused.correct and apart.correct and apart.seconds / fused.seconds
-        same = ratio and fused and apart and within_noise(fused, apart) and "as fast, within the noise"
-        change = same or (ratio and (f"{ratio:.2f}× as fast" if ratio >= 1 else f"{1 / ratio:.2f}× as slow"))
-        verdict = {
-            "fused": summary(fused),
-            "apart": summary(apart),
-            "change": change or None,
-            "count": len(group.calls),
-        }
+    group = entry.alike[0]
+    verdict = _fusion(bench, graph, entry) if len(group.calls) > 1 else None
     candidates = graph.strategy(group).candidates
     usable = {each.name for each, refusal in candidates if refusal is None}
     reasons = [

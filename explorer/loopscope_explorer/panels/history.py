@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from ..state.history import factors_of, within_noise
+from ..state.history import factors_of
 from ..state.session import NEARBY
 from ..state.workbench import Workbench
 from .toolbar import summary
+from .wording import change
 
 
 def view(bench: Workbench) -> dict[str, Any]:
@@ -16,17 +17,7 @@ def view(bench: Workbench) -> dict[str, Any]:
     page = min(max(bench.options.get("page", here // NEARBY), 0), pages - 1)
     rows = []
     for state, level in listed[page * NEARBY : (page + 1) * NEARBY]:
-        m, before = state.timings.get(device), state.parent and state.parent.timings.get(device)
-        change = ""
-        if m and before and m.correct and before.correct:
-            ratio = before.seconds / m.seconds
-            change = (
-                "≈ noise"
-                if within_noise(before, m)
-                else f"{ratio:.2f}× faster"
-                if ratio > 1
-                else f"{1 / ratio:.2f}× slower"
-            )
+        ratio = bench.ratio(state, state.parent) if state.parent else None
         rows.append(
             {
                 "number": state.number,
@@ -35,8 +26,8 @@ def view(bench: Workbench) -> dict[str, Any]:
                 "step": state.step and str(state.step),
                 "name": state.name,
                 "factors": [[factor.loop, factor.value] for factor in factors_of(state.step, 0)],
-                "timing": summary(m),
-                "change": change,
+                "timing": summary(state.timings.get(device)),
+                "change": change(ratio, "≈ noise", "faster", "slower") or "",
                 "on_path": state in path,
                 "best": session.best.get(device) is state,
             }

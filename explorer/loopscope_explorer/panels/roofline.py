@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from loopscope.analysis.peaks import arithmetic_peaks, supply
+from loopscope.ir.nest import PARALLEL, For, statements
 from loopscope.runtime.machine import data_caches
 
 from ..state.history import State
@@ -13,6 +14,7 @@ from ..state.workbench import Pending, Workbench
 from . import figures
 from .cache import report_of
 from .memo import operations_and_bytes
+from .wording import busy_mark, busy_note
 
 _MOST_POINTS = 16
 
@@ -23,22 +25,27 @@ def view(bench: Workbench) -> dict[str, Any]:
     if not operations:
         return {"about": "This computation does no arithmetic, so only bandwidth limits it. Choose GB/s under Timings."}
     target, level, label = session.target, min(bench.options.get("level", 1), len(caches) - 1), "the machine's peaks"
-    vector_peak, scalar_peak = bench.analysis(("peaks", target), partial(arithmetic_peaks, target), timed=label)
-    supplier, bandwidth = bench.analysis(("supply", target, level), partial(supply, target, level), timed=label)
+    peaks = bench.analysis(("peaks", target), partial(arithmetic_peaks, target), timed=label)
+    supplied = bench.analysis(("supply", target, level), partial(supply, target, level), timed=label)
+    supplier, bandwidth = supplied.name, supplied.bandwidth
     states = [s for s in session.current.path()[-_MOST_POINTS:] if device in s.timings and s.timings[device].correct]
-    intensity = {}
+    traffic = {}
     for state in reversed(states):
         with suppress(Pending):
-            intensity[state] = operations / (max(report_of(bench, state).misses(level), 1) * caches[level].line)
-    drawn = [state for state in states if state in intensity]
-    speeds = [operations / state.timings[device].seconds / 1e9 for state in drawn]
-    ridge = vector_peak / bandwidth
-    left, right = min([ridge, *intensity.values()]) / 4, max([ridge, *intensity.values()]) * 4
-    roofs = [("vector", vector_peak, "solid"), ("scalar", scalar_peak, "dot")]
+            traffic[state] = report_of(bench, state).warm_traffic(level, target.threads if _is_parallel(state) else 1)
+    drawn = [state for state in states if state in traffic]
+    timings = [state.timings[device] for state in drawn]
+    speeds = [operations / m.seconds / 1e9 for m in timings]
+    finite = [peaks.vector / bandwidth, *(operations / moved for moved in traffic.values() if moved)]
+    left, right = min(finite) / 4, max(finite) * 4
+    # With no traffic a state's intensity is infinite, so it is drawn near the right edge.
+    intensity = {state: operations / moved if moved else right / 1.5 for state, moved in traffic.items()}
+    stays = f"<br>Its data stay in {caches[level].name} from run to run"
+    roofs = [("vector", peaks.vector, "solid"), ("scalar", peaks.scalar, "dot")]
     traces: list[dict[str, Any]] = [
         {
-            "name": f"{name} peak {peak / 1e9:.3g} GFLOP/s"
-            + f", {supplier} {bandwidth / 1e9:.3g} GB/s" * (name == "vector"),
+            "name": f"{name} peak {peak / 1e9:.3g} GFLOP/s{busy_mark(peaks)}"
+            + f", {supplier} {bandwidth / 1e9:.3g} GB/s{busy_mark(supplied)}" * (name == "vector"),
             "x": (corners := [left, max(peak / bandwidth, left), right]),
             "y": [min(x * bandwidth, peak) / 1e9 for x in corners],
             "mode": "lines",
@@ -55,11 +62,18 @@ def view(bench: Workbench) -> dict[str, Any]:
             "customdata": [state.number for state in drawn],
             "text": _labels(drawn, [intensity[state] for state in drawn], speeds),
             "textposition": "middle right",
-            "hovertext": [figures.text(state.title) for state in drawn],
+            "hovertext": [
+                figures.text(state.title) + busy_mark(m) + ("" if traffic[state] else stays)
+                for state, m in zip(drawn, timings, strict=True)
+            ],
             "hoverinfo": "text",
             "mode": "lines+markers+text",
             "line": {"color": figures.SERIES[0][0], "width": 1},
-            "marker": {"color": figures.SERIES[0][0], "size": [15 if s is session.current else 8 for s in drawn]},
+            "marker": {
+                "color": figures.SERIES[0][0],
+                "size": [15 if s is session.current else 8 for s in drawn],
+                "symbol": ["circle" if traffic[s] else "triangle-right" for s in drawn],
+            },
         }
     )
     x = figures.axis(
@@ -72,8 +86,15 @@ def view(bench: Workbench) -> dict[str, Any]:
         "levels": [each.name for each in caches],
         "level": level,
         "waiting": len(states) - len(drawn),
-        "about": "Under the slope, bandwidth is the limit; under the flat roof, arithmetic. Both are measured here.",
+        "about": "Under the slope, bandwidth is the limit; under the flat roof, arithmetic. Both are measured here."
+        + f" ▶ has no traffic, since its data stay in {caches[level].name}." * (not all(traffic.values()))
+        + busy_note("the roofs or the points may be too low", peaks, supplied, *timings),
     }
+
+
+def _is_parallel(state: State) -> bool:
+    nest = (each for root in state.schedule._program.roots for each in statements(root.body))
+    return any(isinstance(each, For) and each.kind == PARALLEL for each in nest)
 
 
 def _labels(states: list[State], xs: list[float], ys: list[float]) -> list[str]:

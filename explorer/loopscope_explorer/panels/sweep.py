@@ -3,14 +3,17 @@
 import math
 from typing import Any
 
+from loopscope import Measurement
 from loopscope.ir.definition import concrete
 from loopscope.units import format_seconds
 
 from ..state.history import Factor, State, factors_of
+from ..state.retakes import is_busy
 from ..state.session import Session
 from ..state.sweeps import Point, Sweep
 from ..state.workbench import Workbench
 from . import figures
+from .wording import busy_mark, busy_note
 
 
 def view(bench: Workbench) -> dict[str, Any]:
@@ -31,18 +34,23 @@ def view(bench: Workbench) -> dict[str, Any]:
     for sweep in session.sweeps[-1:]:
         correct = {point: m for point, m in sweep.results.items() if m.correct}
         best = min(correct, key=lambda point: correct[point].seconds, default=None)
+        asked = sum((sweep, point) in session.retakes.asked for point in sweep.results)
+        failures = [f"{_named(sweep, p)}: {m.status}. {m.message}" for p, m in sweep.results.items() if not m.correct]
+        doubt = busy_note("a point that is marked busy may really be the fastest", *correct.values())
         drawn |= {
-            "done": len(sweep.results),
+            "done": len(sweep.results) - asked,
             "total": len(sweep.points),
-            "running": sweep.next_point is not None and sweep.device == session.target.device,
+            "running": bool(asked or sweep.next_point) and sweep.device == session.target.device,
             "about": f"From state {sweep.state.number}, on {sweep.device}.",
-            "best": best and {"point": best, "text": f"{_named(sweep, best)}: {format_seconds(correct[best].seconds)}"},
-            "failures": [
-                f"{_named(sweep, p)}: {m.status}. {m.message}" for p, m in sweep.results.items() if not m.correct
-            ][:3],
+            "best": best and {"point": best, "text": f"{_named(sweep, best)}: {_time(correct[best])}"},
+            "failures": [*failures[:3], doubt.strip()] if doubt else failures[:3],
             "figure": _curve(sweep) if len(sweep.factors) == 1 else _heat_map(sweep),
         }
     return drawn
+
+
+def _time(m: Measurement) -> str:
+    return format_seconds(m.seconds) + busy_mark(m)
 
 
 def _label(factor: Factor) -> str:
@@ -76,13 +84,14 @@ def _curve(sweep: Sweep) -> dict[str, Any]:
                 "x": [point[0] for point in chosen],
                 "y": [m.seconds / second for m in chosen.values()],
                 "customdata": [list(point) for point in chosen],
-                "mode": "lines+markers" if correct else "markers",
+                "mode": "lines+markers+text" if correct else "markers",
+                "text": ["busy" if is_busy(m) else " " for m in chosen.values()],
+                "textposition": "top center",
+                "cliponaxis": False,
                 "marker": {"color": colour, "symbol": symbol, "size": 10},
                 "error_y": {"array": [m.spread / 2 / second for m in chosen.values()], "color": colour, "thickness": 1},
                 "hoverinfo": "text",
-                "hovertext": [
-                    figures.text(f"{_named(sweep, p)}: {format_seconds(m.seconds)}") for p, m in chosen.items()
-                ],
+                "hovertext": [figures.text(f"{_named(sweep, p)}: {_time(m)}") for p, m in chosen.items()],
             }
         )
     values = sweep.values[0]
@@ -97,10 +106,7 @@ def _heat_map(sweep: Sweep) -> dict[str, Any]:
         "type": "heatmap",
         "z": [[math.log10(m.seconds) if m and m.correct else None for m in row] for row in cells],
         "text": [
-            [
-                "" if m is None else format_seconds(m.seconds) if m.correct else f"✗ {figures.text(m.status)}"
-                for m in row
-            ]
+            ["" if m is None else _time(m) if m.correct else f"✗ {figures.text(m.status)}" for m in row]
             for row in cells
         ],
         "customdata": [[[row, column] for column in sweep.values[1]] for row in sweep.values[0]],

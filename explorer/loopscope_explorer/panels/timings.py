@@ -7,10 +7,12 @@ from loopscope import Measurement
 from loopscope.units import format_seconds
 
 from ..state.history import State, within_noise
+from ..state.retakes import is_busy
 from ..state.session import Session
 from ..state.workbench import Workbench
 from . import figures
 from .memo import operations_and_bytes
+from .wording import busy_mark
 
 Scale = Callable[[float], float]
 
@@ -80,7 +82,7 @@ def timings_figure(session: Session, unit: str = "seconds", log: bool = True) ->
 
 def _time(m: Measurement) -> str:
     transfers = f" and {format_seconds(m.transfer_seconds)} of transfers" if m.transfer_seconds else ""
-    return format_seconds(m.seconds) + transfers + " on a busy machine" * m.disturbed
+    return format_seconds(m.seconds) + transfers + busy_mark(m)
 
 
 def _ticks(states: list[State]) -> list[str]:
@@ -103,15 +105,20 @@ def _points(pairs: list[tuple[State, Measurement]], scale: Scale) -> dict[str, A
     }
 
 
+def _is_like_its_parent(session: Session, state: State, m: Measurement) -> bool:
+    """By their ratio if they have been timed in turns, so that the plot and the History tab agree."""
+    before = state.parent and state.parent.timings.get(m.device)
+    if not (before and before.correct):
+        return False
+    ratio = session.ratios.get((state, state.parent, m.device))
+    return ratio.within_noise if ratio and ratio.rounds else within_noise(before, m)
+
+
 def _series(
     session: Session, states: list[State], device: str, colour: str, symbol: str, scale: Scale
 ) -> dict[str, Any]:
     pairs = [(state, m) for state in states if (m := state.timings.get(device)) and m.correct]
-    befores = [state.parent.timings.get(device) if state.parent else None for state, _ in pairs]
-    noisy = [
-        bool(before and before.correct and within_noise(before, m))
-        for before, (_, m) in zip(befores, pairs, strict=True)
-    ]
+    noisy = [_is_like_its_parent(session, state, m) for state, m in pairs]
     best = [session.best.get(device) is state for state, _ in pairs]
     ends = [sorted(scale(m.quantile(share)) - scale(m.seconds) for share in (0.25, 0.75)) for _, m in pairs]
     return {
@@ -119,7 +126,10 @@ def _series(
         "mode": "lines+markers+text",
         "line": {"color": colour, "width": 2},
         "marker": {"color": colour, "size": 10, "symbol": [f"{symbol}-open" if same else symbol for same in noisy]},
-        "text": ["≈" * same + "★" * first or " " for same, first in zip(noisy, best, strict=True)],
+        "text": [
+            "≈" * same + "★" * first + " busy" * is_busy(m) or " "
+            for same, first, (_, m) in zip(noisy, best, pairs, strict=True)
+        ],
         "textposition": "top center",
         "cliponaxis": False,
         "error_y": {

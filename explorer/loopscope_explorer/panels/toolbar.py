@@ -9,8 +9,10 @@ from loopscope.runtime.architectures import ARCHITECTURES, here
 from loopscope.runtime.gpu import devices
 from loopscope.runtime.gpu.devices import Device
 from loopscope.runtime.machine import usable_cores
+from loopscope.runtime.turns import Ratio
 from loopscope.units import format_seconds
 
+from ..state.retakes import is_busy
 from ..state.workbench import Pending, Workbench
 
 _TROUBLE = {
@@ -26,7 +28,7 @@ def summary(m: Measurement | None) -> dict[str, str] | None:
     if m is None:
         return None
     time = format_seconds(m.seconds) if m.samples else ""
-    if m.correct and m.disturbed:
+    if is_busy(m):
         detail = "The result is correct, but other programs kept the kernel waiting for cores. Measure it again."
         return {"text": f"{time} ✓ busy", "tone": "busy", "detail": detail}
     if m.correct:
@@ -39,13 +41,12 @@ def summary(m: Measurement | None) -> dict[str, str] | None:
     return {"text": f"{time} {sign} {_TROUBLE.get(m.status, m.status)}".strip(), "tone": tone, "detail": m.message}
 
 
-def _against(m: Measurement, baseline: Measurement, name: str) -> str | None:
-    if not (m.correct and baseline.correct):
-        return None
-    if baseline.disturbed:
-        return f"{name} was timed while busy"
-    ratio = baseline.seconds / m.seconds
-    return f"{ratio:.2f}× {name}'s speed" if ratio >= 0.5 else f"{1 / ratio:,.{int(ratio > 0.1)}f}× slower than {name}"
+def _against(ratio: Ratio, name: str) -> str:
+    if is_busy(ratio):  # a library's threads suffer far more than a kernel's, so the figure could be many times off
+        return f"too busy to compare with {name}"
+    speedup = ratio.speedup
+    slower = f"{1 / speedup:,.{int(speedup > 0.1)}f}× slower than {name}"
+    return f"{speedup:.2f}× {name}'s speed" if speedup >= 0.5 else slower
 
 
 def _targets(bench: Workbench) -> list[dict[str, Any]]:
@@ -91,7 +92,7 @@ def found_devices(bench: Workbench, kind: str) -> tuple[tuple[Device, ...], str]
 def view(bench: Workbench) -> dict[str, Any]:
     session, job = bench.session, bench.stopwatch.running
     state, device = session.current, session.target.device
-    m, baseline = state.timings.get(device), session.baselines.get(device)
+    m, ratio = state.timings.get(device), session.ratio(state, None)
     return {
         "title": session.title,
         "state": state.number,
@@ -100,7 +101,7 @@ def view(bench: Workbench) -> dict[str, Any]:
         "undo": state.step and str(state.step),
         "redo": state.redo and str(state.redo.step),
         "timing": summary(m),
-        "ratio": m and baseline and _against(m, baseline, session.baseline_on(device)),
+        "ratio": ratio and _against(ratio, session.baseline_on(device)),
         "whole": session.whole and session.whole.title,
         "errand": job and bench.with_errand() and job.label,
         "busy": (job and (bench.with_errand() or not session.paused) and job.label)

@@ -136,6 +136,7 @@ def stop(bench: Workbench) -> None:
             return
         owner.errand = None
     bench.session.paused = True
+    bench.session.retakes.asked.clear()
     for each in bench.session.sweeps:
         each.stopped = True
     bench.stopwatch.cancel()
@@ -143,8 +144,7 @@ def stop(bench: Workbench) -> None:
 
 @_action()
 def measure(bench: Workbench) -> None:
-    bench.session.again |= {bench.session.current, None}
-    bench.session.paused = False
+    bench.measure_again()
 
 
 @_action("sweep")
@@ -161,8 +161,11 @@ def sweep(bench: Workbench, factors: Sequence[Mapping[str, Any]]) -> None:
 
 @_action("sweep")
 def stop_sweep(bench: Workbench) -> None:
-    bench.session.sweeps[-1].stopped = True
-    if (job := bench.stopwatch.running) and isinstance(job.key, tuple) and job.key[0] is bench.session.sweeps[-1]:
+    session, latest = bench.session, bench.session.sweeps[-1]
+    keys = {(latest, point) for point in latest.points}
+    latest.stopped = True
+    session.retakes.asked -= keys
+    if (job := bench.stopwatch.running) and job.key in {(session, key) for key in keys}:
         job.cancel.set()
 
 

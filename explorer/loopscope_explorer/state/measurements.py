@@ -1,22 +1,23 @@
 """What to time next. A job holds on to its own state and device, so no timing can land on another."""
 
 import threading
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from loopscope import BuildError, Measurement, Schedule, ScheduleError, Target
 from loopscope.runtime.measuring import Problem, measure, measure_baseline
+from loopscope.runtime.turns import Comparison, Ratio, in_turns
 from loopscope.tuning.cluster import Cluster
 
 from .background import Job
 from .history import State
-from .session import Session, describe
+from .retakes import Wanted, is_busy
+from .session import Notice, Session, describe
 from .sweeps import Point, Sweep
 
 _STATUSES: dict[type, str] = {ScheduleError: "refused", BuildError: "unbuildable"}
-_RETRY_PAUSE, _LONGEST_RETRIED = 0.4, 1.0  # seconds
+Pair = tuple[State, State | None]  # a state, and the state that it is compared with, or None for the baseline
 
 
 class Clock(NamedTuple):
@@ -40,47 +41,31 @@ class Clock(NamedTuple):
         return measure_baseline(problem, target, function, timeout=self.timeout, cancel=cancel)
 
 
-def next_measurement(session: Session, clock: Clock) -> Job | None:
-    """The current state, its baseline, a sweep, the states that led here, and last what was disturbed."""
-    if session.paused:
-        return None
-    device = session.target.device
-    if session.current in session.again or not (device in session.current.timings or session.is_model):
-        return _of_state(session, session.current, clock)
-    if session.is_model:
-        return None
-    if session.baseline and (device not in session.baselines or None in session.again):
-        return _of_baseline(session, clock)
+def wanted_timings(session: Session, clock: Clock, of_tab: Sequence[Wanted], pairs: Sequence[Pair]) -> list[Wanted]:
+    """Every timing of the page, the most urgent first. The panels ask for `of_tab`, and for the ratios of `pairs`."""
+    current, device = session.current, session.target.device
+    states = [current, *(each for each in reversed(session.nearby()) if each is not current)]
+    if session.is_model:  # the whole is timed only on request
+        states = [each for each in states if device in each.timings or (each, device) in session.retakes.asked]
+    first = [_of_state(session, current, clock)] if current in states else []
+    wanted = [*first, *of_tab]
+    # Where NumPy has no way, the baseline is None for good.
+    if session.baseline and not session.is_model and session.baselines.get(device, True):
+        wanted += [_of_baseline(session, clock), *_of_ratios(session, [(current, None)], clock)]
     for sweep in session.sweeps[-1:]:
-        if sweep.device == device and (point := sweep.next_point):
-            return _of_point(session, sweep, point, clock)
-    waiting = [state for state in session.nearby() if device not in state.timings]
-    if waiting:
-        return _of_state(session, waiting[-1], clock)
-    # The first timings often fall while the browser is loading the plot.
-    for state, m in [(None, session.baselines.get(device)), *((s, s.timings[device]) for s in session.nearby()[::-1])]:
-        if (
-            m
-            and m.correct
-            and m.disturbed
-            and m.seconds < _LONGEST_RETRIED
-            and state not in session.retried
-            and (state or session.baseline)
-        ):
-            return _retry(session, state, _of_state(session, state, clock) if state else _of_baseline(session, clock))
-    return None
+        if sweep.device == device:
+            points = (p for p in sweep.points if not sweep.stopped or (sweep, p) in session.retakes.asked)
+            wanted += [_of_point(session, sweep, point, clock) for point in points]
+    wanted += [_of_state(session, state, clock) for state in states if state is not current]
+    return wanted + _of_ratios(session, pairs, clock)
 
 
-def _retry(session: Session, state: State | None, job: Job) -> Job:
-    def work(cancel: threading.Event) -> object:
-        cancel.wait(_RETRY_PAUSE)
-        return job.work(cancel)
-
-    def keep(result: object) -> None:
-        session.retried.add(state)
-        job.keep(result)
-
-    return replace(job, work=work, keep=keep)
+def ask_again(session: Session, with_sweep: bool) -> None:
+    """Asks for the current state, its baseline, their ratio, and the sweep's busy points, or `with_sweep` all."""
+    current, device = session.current, session.target.device
+    session.retakes.ask([(current, device), (None, device), (current, None, device)])
+    for sweep in session.sweeps[-1:]:
+        session.retakes.ask((sweep, point) for point, m in sweep.results.items() if with_sweep or is_busy(m))
 
 
 def _keeper(device: str, keep: Callable[[Measurement], None]) -> Callable[[Measurement | Exception], None]:
@@ -93,31 +78,65 @@ def _keeper(device: str, keep: Callable[[Measurement], None]) -> Callable[[Measu
     return keep_either
 
 
-def _of_state(session: Session, state: State, clock: Clock) -> Job:
-    target = session.target
-    work = partial(clock.time, session.problem, target, state.schedule)
-    return Job((state, target), f"state {state.number}", work, _keeper(target.device, partial(session.record, state)))
+def _taker(session: Session, state: State | None, clock: Clock) -> Callable[[threading.Event], Any]:
+    """The function that measures a state, or with None, the baseline."""
+    if state:
+        return partial(clock.time, session.problem, session.target, state.schedule)
+    function = session.baseline if callable(session.baseline) else None
+    return partial(clock.time_baseline, session.problem, session.target, function)
 
 
-def _of_baseline(session: Session, clock: Clock) -> Job:
-    target, function = session.target, session.baseline if callable(session.baseline) else None
+def _of_state(session: Session, state: State, clock: Clock) -> Wanted:
+    device = session.target.device
+    keep = _keeper(device, partial(session.record, state))
+    job = Job((state, device), f"state {state.number}", _taker(session, state, clock), keep)
+    return Wanted(job, state.timings.get(device))
+
+
+def _of_baseline(session: Session, clock: Clock) -> Wanted:
+    device = session.target.device
 
     def keep(result: Measurement | None) -> None:
-        session.baselines.setdefault(target.device, None)
-        session.again.discard(None)
+        session.baselines.setdefault(device, None)
         if result:
             session.record(None, result)
 
-    def work(cancel: threading.Event) -> Measurement | None:
-        return clock.time_baseline(session.problem, target, function, cancel)
-
-    return Job((session, target), "the baseline", work, _keeper(target.device, keep))
+    job = Job((None, device), "the baseline", _taker(session, None, clock), _keeper(device, keep))
+    return Wanted(job, session.baselines.get(device))
 
 
-def _of_point(session: Session, sweep: Sweep, point: Point, clock: Clock) -> Job:
+def _of_ratios(session: Session, pairs: Sequence[Pair], clock: Clock) -> list[Wanted]:
+    return [_of_ratio(session, *pair, clock) for pair in pairs if session.are_correct(*pair)]
+
+
+def _of_ratio(session: Session, state: State, other: State | None, clock: Clock) -> Wanted:
+    current, device = session.current, session.target.device
+    key, ours, theirs = (state, other, device), _taker(session, state, clock), _taker(session, other, clock)
+
+    def turn(take: Callable[[threading.Event], Measurement], cancel: threading.Event) -> Measurement:
+        if session.current is current:
+            return take(cancel)
+        cancel.set()  # giving way to a click between two turns is quick, since the measuring process lives on
+        return Measurement("cancelled", "stopped on request", device)
+
+    def work(cancel: threading.Event) -> Comparison:
+        return in_turns(partial(turn, ours, cancel), partial(turn, theirs, cancel))
+
+    def keep(result: Comparison | Exception) -> None:
+        if isinstance(result, Exception):
+            session.ratios[key], session.notice = Ratio(), Notice(describe(result))
+        else:
+            session.record_comparison(state, other, result)
+
+    label = f"state {state.number} against " + (f"state {other.number}" if other else "the baseline")
+    return Wanted(Job(key, label, work, keep), session.ratios.get(key))
+
+
+def _of_point(session: Session, sweep: Sweep, point: Point, clock: Clock) -> Wanted:
     target = session.target
 
     def work(cancel: threading.Event) -> Measurement:
         return clock.time(session.problem, target, session.history.root.schedule._replay(sweep.steps_at(point)), cancel)
 
-    return Job((sweep, point), "the sweep", work, _keeper(target.device, partial(sweep.results.__setitem__, point)))
+    keep = _keeper(sweep.device, partial(sweep.results.__setitem__, point))
+    return Wanted(Job((sweep, point), "the sweep", work, keep), sweep.results.get(point))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from loopscope import ArgumentError, LoopscopeError, Measurement, Schedule, Target
 from loopscope.runtime.deadline import Following
 from loopscope.runtime.measuring import Problem
+from loopscope.runtime.turns import Comparison, Ratio
 from loopscope.schedule.plan import Plan
 from loopscope.schedule.step import Step
 from loopscope.tuning.tuner import TuneResult
@@ -17,6 +18,7 @@ from loopscope.tuning.tuner import TuneResult
 from ..exercises.exercise import Exercise
 from .background import Job
 from .history import History, State, factors_of, replayable, with_factor
+from .retakes import Retakes, is_busy
 from .sweeps import Sweep
 
 NEARBY = 32  # states that are drawn and measured, so that a long history costs no more than a short one
@@ -94,9 +96,9 @@ class Session:
         self.hints_shown = 0
         self.whole: Session | None = None  # of which this is a group
         self.parts: dict[str, Session] = {}  # the groups that were opened, by their keys
-        # As in a `Record`, None stands for the baseline.
-        self.again: set[State | None] = set()  # asked to be measured once more
-        self.retried: set[State | None] = set()  # measured once more because the machine was busy
+        # By a state, what it was timed in turns with, and the device. As in a `Record`, None stands for the baseline.
+        self.ratios: dict[tuple[State, State | None, str], Ratio] = {}
+        self.retakes = Retakes()
 
     @classmethod
     def of_exercise(cls, exercise: Exercise, target: Target, data: Any, baseline: Callable[..., Any] | bool) -> Session:
@@ -191,13 +193,36 @@ class Session:
             ]
             self.notice = Notice("\n".join(lines), "history", is_error=False)
 
-    def record(self, state: State | None, measurement: Measurement) -> None:
+    def timing(self, state: State | None, device: str) -> Measurement | None:
+        """The latest of a state, or with None, of the baseline."""
+        return state.timings.get(device) if state else self.baselines.get(device)
+
+    def are_correct(self, *states: State | None) -> bool:
+        return all((m := self.timing(each, self.target.device)) and m.correct for each in states)
+
+    def ratio(self, state: State, other: State | None) -> Ratio | None:
+        """The state's speed over the other's, or with None the baseline's, if the two have been timed in turns."""
+        ratio = self.ratios.get((state, other, self.target.device))
+        return ratio if ratio and ratio.rounds and self.are_correct(state, other) else None
+
+    def record_comparison(self, state: State, other: State | None, comparison: Comparison) -> None:
+        """The times behind a ratio to the baseline replace the earlier ones, so that the plot agrees with the ratio."""
+        device = comparison.ours.device
+        self.ratios[state, other, device] = comparison.ratio
+        is_fresh = other is None and comparison.ratio.rounds and not comparison.disturbed
+        for each, m in ((state, comparison.ours), (other, comparison.theirs)):
+            if m.status in ("wrong", "crashed"):  # a race between threads may show only now
+                self.record(each, m)
+            elif is_fresh and (each, device) not in self.retakes.saved:
+                self.record(each, m, replacing=True)
+
+    def record(self, state: State | None, measurement: Measurement, replacing: bool = False) -> None:
+        """The earlier timing stays on record, unless it was busy or this one is `replacing` it."""
         device = measurement.device
-        old = state.timings.get(device) if state else self.baselines.get(device)
-        if old and old.disturbed and old.correct:
+        old = self.timing(state, device)
+        if replacing or is_busy(old):
             self.records = [each for each in self.records if each.measurement is not old]
         self.records.append(Record(state, measurement))
-        self.again.discard(state)
         if state is None:
             self.baselines[device] = measurement
             return

@@ -11,6 +11,7 @@ from loopscope.documents import Arrays, read_document, reading, write_document
 from loopscope.files import PathLike, as_path
 from loopscope.graph.fusion import with_batch_of_one
 from loopscope.ir.definition import concrete
+from loopscope.runtime.turns import Ratio
 from loopscope.schedule.step import step_from_dict
 from loopscope.scheduling import FORMAT_VERSION as SCHEDULE_VERSION
 
@@ -46,6 +47,13 @@ def _measurement(entry: Mapping[str, Any]) -> Measurement:
     )
 
 
+def _ratio(entry: Mapping[str, Any]) -> Ratio:
+    rounds = tuple(map(float, entry["rounds"]))
+    if not all(0 < speedup < math.inf for speedup in rounds):
+        raise ValueError(f"a ratio has the rounds {entry['rounds']!r:.60}")
+    return Ratio(rounds, bool(entry["disturbed"]))
+
+
 def save_session(session: Session, path: PathLike) -> None:
     arrays = Arrays()
     content = {
@@ -58,6 +66,10 @@ def save_session(session: Session, path: PathLike) -> None:
         "baseline": session.baseline_name,
         "model": session.is_model,
         "timings": [{"state": state and state.number, **asdict(m)} for state, m in session.records],
+        "ratios": [
+            {"state": state.number, "against": other and other.number, "device": device, **ratio._asdict()}
+            for (state, other, device), ratio in session.ratios.items()
+        ],
         "sweeps": [
             {
                 "state": sweep.state.number,
@@ -148,7 +160,11 @@ def _restore_timings(session: Session, content: Mapping[str, Any]) -> None:
     for entry in content["timings"]:
         if entry["state"] is not None or not replaced:
             session.record(None if entry["state"] is None else session.state(entry["state"]), _measurement(entry))
-    session.retried = {state for state, _ in session.records}  # what was saved is replaced only on request
+    for entry in content.get("ratios", ()):  # older files have none
+        if entry["against"] is not None or not replaced:
+            other = None if entry["against"] is None else session.state(entry["against"])
+            session.ratios[session.state(entry["state"]), other, _text(entry["device"])] = _ratio(entry)
+    session.retakes.saved = {*((state, m.device) for state, m in session.records), *session.ratios}
     for entry in content["sweeps"]:
         state = session.state(entry["state"])
         known = {(f.place, f.loop): f for n, step in enumerate(state.schedule.steps) for f in factors_of(step, n)}

@@ -9,9 +9,12 @@ from typing import Any, TypeVar
 from loopscope import ArgumentError, Target
 from loopscope.files import PathLike
 from loopscope.runtime import worker
+from loopscope.runtime.turns import Ratio
 
 from .background import Background, Job
-from .measurements import Clock, next_measurement
+from .history import State
+from .measurements import Clock, Pair, ask_again, wanted_timings
+from .retakes import Wanted, is_busy
 from .session import Notice, Session
 
 Result = TypeVar("Result")
@@ -39,7 +42,10 @@ class Workbench:
         self.closed = False
         self._small: dict[Hashable, Any] = {}
         self._large: OrderedDict[Hashable, Any] = OrderedDict()
-        self._wanted: list[tuple[Job, bool]] = []  # each with whether it takes a timing
+        # What the panels asked for when they were last drawn.
+        self._analyses: list[Job] = []
+        self._timed: list[Job] = []
+        self._pairs: list[Pair] = []
         self.stopwatch = Background(self.lock, self._next_timing, self.redraw, _SETTLE_SECONDS)
         self._analyst = Background(self.lock, self._next_analysis, self.redraw)
 
@@ -66,11 +72,15 @@ class Workbench:
     def redraw(self) -> None:
         """Panels ask for analyses as they draw, so only what is on screen is worked out."""
         with self.lock:
-            before, self._wanted = {job.key for job, _ in self._wanted}, []
+            before = self._asked_for()
+            self._analyses, self._timed, self._pairs = [], [], []
             self.on_change()
-            if any(job.key not in before for job, _ in self._wanted):
+            if not self._asked_for() <= before:
                 self._analyst.wake()
                 self.stopwatch.wake()
+
+    def _asked_for(self) -> set[Hashable]:
+        return {*(job.key for job in (*self._analyses, *self._timed)), *self._pairs}
 
     def changed(self) -> None:
         self.redraw()
@@ -82,6 +92,15 @@ class Workbench:
     ) -> Result:
         """The result if it is ready; else it is started and `Pending` is raised. `timed` labels one that measures."""
         store = self._large if large else self._small
+
+        def keep(result: Any) -> None:
+            store[key] = result
+            self._analyses = [job for job in self._analyses if job.key != key]
+            if len(self._large) > _MOST_KEPT:
+                self._large.popitem(last=False)
+
+        if timed:  # even if it is ready, since it may be taken again
+            self._timed.append(Job(key, timed, work, keep))
         if key in store:
             if large:
                 self._large.move_to_end(key)
@@ -89,36 +108,44 @@ class Workbench:
             if isinstance(result, Exception):
                 raise result.with_traceback(result.__traceback__)
             return result
-
         if timed and self.session.paused:
             raise ArgumentError("This needs a measurement, and measuring is stopped. Click Measure to go on.")
-
-        def keep(result: Any) -> None:
-            store[key] = result
-            self._wanted = [each for each in self._wanted if each[0].key != key]
-            if len(self._large) > _MOST_KEPT:
-                self._large.popitem(last=False)
-
-        self._wanted.append((Job(key, timed, work, keep), bool(timed)))
+        if not timed:
+            self._analyses.append(Job(key, "", work, keep))
         raise Pending
+
+    def ratio(self, state: State, other: State) -> Ratio | None:
+        """The state's speed over the other's. It is None until they have been timed in turns, which this asks for."""
+        self._pairs.append((state, other))
+        return self.session.ratio(state, other)
+
+    def measure_again(self) -> None:
+        """Retakes the current state with its baseline and ratios, the open tab's own timings, and all that are busy."""
+        session, device = self.session, self.session.target.device
+        ask_again(session, with_sweep=self.options["tab"] == "sweep")
+        session.retakes.ask(job.key for job in self._timed)
+        session.retakes.ask((*pair, device) for pair in self._pairs if session.current in pair)
+        session.retakes.ask(job.key for job, result in self._timings(session) if is_busy(result))
+        session.paused = False
+
+    def _timings(self, session: Session) -> list[Wanted]:
+        of_tab = [Wanted(job, self._small.get(job.key)) for job in self._timed]
+        return wanted_timings(session, self.clock, of_tab, self._pairs)
 
     def with_errand(self) -> Session | None:
         """An errand goes on whichever session is shown."""
         return next((each for each in self.sessions if each.errand and not each.errand.cancel.is_set()), None)
 
     def _next_analysis(self) -> Job | None:
-        return next((job for job, timed in self._wanted if not timed and not self.closed), None)
+        return None if self.closed else next(iter(self._analyses), None)
 
     def _next_timing(self) -> Job | None:
         if owner := not self.closed and self.with_errand():
             return owner.errand
-        if self.closed or not self.active:
+        if self.closed or not self.active or self.active.paused:
             return None
-        session, job = self.active, next_measurement(self.active, self.clock)
-        if session.paused:
-            return None
-        if session.target.device in session.current.timings or (session.is_model and job is None):
-            job = next((wanted for wanted, timed in self._wanted if timed), job)
+        session = self.active
+        job = session.retakes.next_job(self._timings(session))
         if job is None:
             return None
 
@@ -127,7 +154,7 @@ class Workbench:
                 pass
             return job.work(cancel)
 
-        return Job(job.key, job.label, when_quiet, job.keep)
+        return Job((session, job.key), job.label, when_quiet, job.keep)
 
     def wait(self, seconds: float) -> bool:
         end = time.monotonic() + seconds
