@@ -6,7 +6,7 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
@@ -19,22 +19,28 @@ from ..runtime.measuring import Measurement, Problem
 from ..runtime.targets import Hardware, Target
 from ..scheduling import Schedule
 from . import remote
-from .stations import Outcome, Station
+from .roster import Member, Roster
+from .stations import Outcome, OutOfReach, Station
 
 Result = TypeVar("Result")
 _SCHEDULER_SECONDS, _ANNOUNCING_SECONDS, _JOINING_SECONDS = 5, 25, 2
 _SLACK_SECONDS = 120  # beyond a job's own limit: for the reference, and for other searches on the same machine
 _LOOKS_APART = 0.5  # seconds between asking whether a worker is still there
+_RETRY_SECONDS = 10  # after which a worker that failed is asked to announce itself again
 
 
 class _Lost(Exception):
-    pass
+    """A worker did not do its job; the message says why."""
+
+
+class _Absent(_Lost):
+    """The worker has left the cluster, or sends no heartbeats."""
 
 
 class _Offer(NamedTuple):
     """A device, as one worker has announced it."""
 
-    worker: str
+    worker: Member
     host: str
     cores: int
     kind: str
@@ -75,6 +81,8 @@ def _distributed() -> Any:
 
 
 class Cluster:
+    """A connection to a scheduler, with what its workers have announced."""
+
     def __init__(self, executor: Any) -> None:
         self._is_own = isinstance(executor, str)
         self._client = connect(executor) if self._is_own else executor
@@ -83,11 +91,16 @@ class Cluster:
                 f"executor= takes a distributed.Client or a scheduler's address, not {brief(repr(executor))}"
             )
         self._topic, self._waiting = f"loopscope-{uuid.uuid4().hex}", dict[str, Future[Any]]()
-        self._offers: dict[tuple[str, str], list[_Offer]] = {}  # by worker and kind
-        self._faults: dict[str, str] = {}
+        self._roster, self._closed = Roster(), threading.Event()
+        self._lock = threading.Lock()  # for the three below
+        self._offers: dict[tuple[Member, str], list[_Offer]] = {}  # by worker and kind
+        self._faults: dict[Member, tuple[str, float]] = {}  # what went wrong, and when
+        self._hearings: dict[Member, threading.Thread] = {}
         self._asking(lambda: self._client.subscribe_topic(self._topic, self._receive))
 
     def close(self) -> None:
+        """Also cancels the jobs that are still running."""
+        self._closed.set()
         with suppress(BuildError):
             self._asking(self._client.close if self._is_own else lambda: self._client.unsubscribe_topic(self._topic))
 
@@ -98,7 +111,7 @@ class Cluster:
                 raise OSError(f"the client is {self._client.status}")
             return Deadline(_SCHEDULER_SECONDS).wait_for(request)
         except Exception as error:
-            raise BuildError(
+            raise OutOfReach(
                 f"the scheduler does not answer ({brief(error, 120)}); start it, and make a new Client"
             ) from None
 
@@ -107,65 +120,96 @@ class Cluster:
         if waiting := self._waiting.pop(reply["token"], None):
             waiting.set_result(reply)
 
-    def workers(self) -> list[str]:
-        return list(self._asking(self._client.nthreads))
+    def _listed(self) -> dict[str, Any]:
+        """`Client.scheduler_info` would leave out all but a few workers, and hide that the scheduler is gone."""
+        return dict(self._asking(lambda: self._client.sync(self._client.scheduler.identity))["workers"])
 
-    def call(self, worker: str, deadline: Deadline, job: str, *arguments: Any) -> dict[str, Any]:
+    def workers(self) -> list[Member]:
+        """Those that are there, and not frozen."""
+        return self._roster.alive(self._listed())
+
+    def call(self, worker: Member, deadline: Deadline, job: str, *arguments: Any) -> dict[str, Any]:
+        """However the wait ends, the task is released, which cancels the job if it is still running."""
+        deadline.check()
         token = uuid.uuid4().hex
         reply = self._waiting[token] = Future[Any]()
-        options = {"key": f"loopscope-{job}-{token}", "workers": [worker], "pure": False}
+        options = {"key": f"loopscope-{job}-{token}", "workers": [worker.address], "pure": False}
         task = self._asking(lambda: self._client.submit(remote.answer, self._topic, token, job, *arguments, **options))
         try:
             looked = time.monotonic()
             while not wait([reply], 0.05).done:
                 deadline.check()
+                if self._closed.is_set():
+                    raise Stopped("cancelled")
                 if task.status == "error":
-                    raise _Lost(f"the worker {worker} cannot run Loopscope: {brief(task.exception(1), 200)}")
+                    raise _Lost(f"the worker {worker.address} cannot run Loopscope: {brief(task.exception(1), 200)}")
                 if time.monotonic() > looked + _LOOKS_APART:
                     looked = time.monotonic()
                     if worker not in self.workers():
-                        raise _Lost(f"the worker {worker} is gone")
+                        raise _Absent(f"the worker {worker.address} is gone, or frozen")
         finally:
             self._waiting.pop(token, None)
             task.release()
         if "error" in (answer := dict(reply.result())):
-            raise _Lost(f"the worker {worker} failed: {answer['error']}")
+            raise _Lost(f"the worker {worker.address} failed: {answer['error']}")
         return answer
 
-    def offers(self, kinds: Sequence[str]) -> list[_Offer]:
-        """Of the workers that are there now. Each announces its devices when it is first seen."""
+    def offers(self, kinds: Sequence[str], patient: bool = True) -> list[_Offer]:
+        """Of the workers that are alive now. A new one announces its devices, which only a `patient` caller awaits."""
         workers = self.workers()
-        new = [
-            each for each in workers if each not in self._faults and any((each, k) not in self._offers for k in kinds)
-        ]
-        with ThreadPoolExecutor(max(len(new), 1)) as pool:
-            list(pool.map(lambda worker: self._hear(worker, kinds), new))
-        return [
-            offer
-            for worker in workers
-            if worker not in self._faults
-            for k in kinds
-            for offer in self._offers[worker, k]
-        ]
+        for _ in range(2):  # a hearing that was under way may have been about other kinds
+            hearings = [hearing for worker in workers if (hearing := self._hearing(worker, kinds))]
+            for hearing in hearings if patient else ():
+                hearing.join()
+        with self._lock:
+            return [offer for worker in workers for kind in kinds for offer in self._offers.get((worker, kind), [])]
 
-    def _hear(self, worker: str, kinds: Sequence[str]) -> None:
+    def _hearing(self, worker: Member, kinds: Sequence[str]) -> threading.Thread | None:
+        """The thread that waits for the worker to announce itself, if it has yet to."""
+        with self._lock:
+            if all((worker, kind) in self._offers for kind in kinds):
+                return None
+            if worker in self._faults and time.monotonic() < self._faults[worker][1] + _RETRY_SECONDS:
+                return None
+            if worker not in self._hearings:
+                self._hearings[worker] = threading.Thread(target=self._hear, args=(worker, kinds), daemon=True)
+                self._hearings[worker].start()
+            return self._hearings[worker]
+
+    def _hear(self, worker: Member, kinds: Sequence[str]) -> None:
         try:
             said = self.call(worker, Deadline(_ANNOUNCING_SECONDS), "announce", list(kinds))["result"]
             if said["version"] != __version__:
-                raise _Lost(f"the worker {worker} has Loopscope {said['version']}, and this is {__version__}")
-        except (_Lost, Stopped) as error:
-            self.give_up_on(worker, error)
-            return
-        found = [
-            _Offer(worker, said["host"], said["cores"], d["kind"], d["number"], Hardware(**d["hardware"]))
-            for d in said["devices"]
-        ]
-        self._offers |= {(worker, kind): [each for each in found if each.kind == kind] for kind in kinds}
+                raise _Lost(f"the worker {worker.address} has Loopscope {said['version']}, and this is {__version__}")
+            found = [
+                _Offer(worker, said["host"], said["cores"], d["kind"], d["number"], Hardware(**d["hardware"]))
+                for d in said["devices"]
+            ]
+            with self._lock:
+                self._faults.pop(worker, None)
+                self._offers |= {(worker, kind): [each for each in found if each.kind == kind] for kind in kinds}
+        except (_Lost, Stopped, OutOfReach) as error:
+            self.set_aside(worker, error)
+        finally:
+            with self._lock:
+                del self._hearings[worker]
 
-    def give_up_on(self, worker: str, error: Exception) -> str:
-        return self._faults.setdefault(
-            worker, str(error) if isinstance(error, _Lost) else f"the worker {worker} does not answer"
-        )
+    def set_aside(self, worker: Member, error: Exception) -> str:
+        """Stops using a worker until it announces itself again, and says why."""
+        reason = f"the worker {worker.address} does not answer" if isinstance(error, Stopped) else str(error)
+        with self._lock:
+            self._offers = {key: offers for key, offers in self._offers.items() if key[0] != worker}
+            if not isinstance(error, _Absent):  # one that was frozen is welcome as soon as it stirs
+                self._faults[worker] = reason, time.monotonic()
+        return reason
+
+    def _complaints(self) -> list[str]:
+        """What is wrong with the workers that the scheduler lists."""
+        listed = self._listed()
+        alive = {worker.address: worker for worker in self._roster.alive(listed)}
+        with self._lock:
+            faults = [self._faults[worker][0] for worker in alive.values() if worker in self._faults]
+        return [*faults, *(f"the worker {each} is frozen, or cut off" for each in listed if each not in alive)]
 
     def targets(self) -> list[Target]:
         """Each distinct device. A CPU comes with one thread and with all."""
@@ -181,12 +225,10 @@ class Cluster:
         fitting = [each for each in offers if str(device or "").lower() in each.hardware.name.lower()]
         fitting = [each for each in fitting if local._remote in (None, each.hardware)]
         if not fitting:
-            count, what = len(self.workers()), f"a {local.kind} device" + f" called {brief(device)}" * bool(device)
+            count, what = len(self._listed()), f"a {local.kind} device" + f" called {brief(device)}" * bool(device)
             others = f"; they have {listing(dict.fromkeys(each.hardware.name for each in offers))}" * bool(offers)
             raise BuildError(
-                "\n".join(
-                    [f"none of the cluster's {count} workers has {what}{others}.", *list(self._faults.values())[:3]]
-                )
+                "\n".join([f"none of the cluster's {count} workers has {what}{others}.", *self._complaints()[:3]])
                 + "\nOn a machine that has one, install Loopscope and run `dask worker` with the scheduler's address."
             )
         hosts = Counter(hardware for hardware, _ in dict.fromkeys((each.hardware, each.host) for each in fitting))
@@ -198,7 +240,10 @@ class Cluster:
         return [*self._machines(problem, target)]
 
     def _machines(self, problem: Problem, target: Target) -> list["_Machine"]:
-        hosts = dict.fromkeys(each.host for each in self.offers([target.kind]) if each.hardware == target._remote)
+        for patient in (False, True):  # a worker that is slow to announce itself holds nobody up if others have
+            offers = self.offers([target.kind], patient)
+            if hosts := dict.fromkeys(each.host for each in offers if each.hardware == target._remote):
+                break
         return [_Machine(self, host, problem, target) for host in hosts]
 
     def measure(
@@ -217,7 +262,7 @@ class _Machine:
         self._cluster, self._host, self._problem, self._target = cluster, host, problem, target
 
     def _offers(self) -> list[_Offer]:
-        found = self._cluster.offers([self._target.kind])
+        found = self._cluster.offers([self._target.kind], patient=False)
         own = [each for each in reversed(found) if each.host == self._host and each.hardware == self._target._remote]
         return list({each.worker: each for each in own}.values())[::-1]
 
@@ -243,20 +288,23 @@ class _Machine:
                 )
             return reply["result"]
         except (_Lost, Stopped) as error:
-            if stop.is_set():
+            if stop.is_set() or (isinstance(error, Stopped) and error.status == "cancelled"):
                 return Outcome("cancelled", "stopped on request")
-            return Outcome("lost", self._cluster.give_up_on(offer.worker, error))
+            return Outcome("lost", self._cluster.set_aside(offer.worker, error))
+
+    def _run_on_any(self, job: str, schedules: Sequence[Schedule], seconds: float, stop: threading.Event) -> Any:
+        """If the worker is lost, the next one starts again."""
+        result = Outcome("lost", "every worker on its machine is gone")
+        for offer in self._offers():
+            result = self._run(offer, job, schedules, seconds, stop, seconds)
+            if not isinstance(result, Outcome) or result.status != "lost":
+                break
+        return result
 
     def compile(self, schedules: Sequence[Schedule], seconds: float, stop: threading.Event) -> list[str | Outcome]:
-        """If the worker is lost, the next one starts again."""
-        made = Outcome("lost", "every worker on its machine is gone")
-        for offer in self._offers():
-            result = self._run(offer, "compile", schedules, seconds, stop, seconds)
-            if not isinstance(result, Outcome):
-                return [each if isinstance(each, str) else Outcome(*each) for each in result]
-            if (made := result).status != "lost":
-                break
-        return [made] * len(schedules)
+        if isinstance(result := self._run_on_any("compile", schedules, seconds, stop), Outcome):
+            return [result] * len(schedules)
+        return [each if isinstance(each, str) else Outcome(*each) for each in result]
 
     def race(
         self, schedules: Sequence[Schedule], seconds: float, limit: float, may_give_up: bool, stop: threading.Event
@@ -267,7 +315,7 @@ class _Machine:
         return [result] * len(schedules) if isinstance(result, Outcome) else [Outcome(*each) for each in result]
 
     def measure(self, s: Schedule | None, timeout: float, cancel: threading.Event) -> Measurement | None:
-        result = self._run(self._offers()[0], "measure", [s] if s else [], timeout, cancel, timeout)
+        result = self._run_on_any("measure", [s] if s else [], timeout, cancel)
         if isinstance(result, Outcome):
             return Measurement(
                 "failed" if result.status == "lost" else result.status, result.message, self._target.device

@@ -9,7 +9,6 @@ import hashlib
 import json
 import os
 import socket
-import tempfile
 import threading
 import traceback
 from contextlib import AbstractContextManager
@@ -20,6 +19,7 @@ from .. import __version__
 from ..errors import LoopscopeError
 from ..ir.encoding import decode_definition
 from ..runtime import machine, targets
+from ..runtime.deadline import Deadline
 from ..runtime.gpu import devices
 from ..runtime.measuring import Measurement, Problem, measure, measure_baseline
 from ..runtime.targets import Target
@@ -27,18 +27,37 @@ from ..schedule.plan import Plan
 from ..schedule.step import step_from_dict
 from ..scheduling import Schedule
 from .stations import Here
+from .turns import turn
 
 _MOST_HELD = 4
 _problems: dict[str, tuple[Problem, Schedule]] = {}
 _stations: dict[tuple[str, Target], Here] = {}
+_shelf = threading.Lock()  # for both of these, since the jobs of several clients run at once
+
+
+class _Withdrawn(threading.Event):
+    """Counts as set once nobody waits for this thread's task: its client has released it, or has gone.
+
+    Dask cannot stop a task that is running. It only marks it as cancelled, so the task has to look.
+    """
+
+    def __init__(self, worker: Any) -> None:
+        super().__init__()
+        self._tasks, self._key = worker.state.tasks, worker.get_current_task()
+
+    def is_set(self) -> bool:
+        task = self._tasks.get(self._key)
+        return super().is_set() or task is None or task.state == "cancelled"
 
 
 def answer(topic: str, token: str, job: str, *arguments: Any) -> None:
-    from distributed import get_worker
+    from distributed import get_worker, secede
 
+    stop = _Withdrawn(get_worker())
+    secede()  # frees the worker's thread, so that it can announce itself to one client while it times for another
     reply: dict[str, Any]
     try:
-        reply = {"result": _JOBS[job](*arguments)}
+        reply = {"result": _JOBS[job](stop, *arguments)}
     except _UnknownProblem:
         reply = {"unknown": True}
     except Exception as error:
@@ -53,16 +72,11 @@ def _host() -> str:
     return hashlib.sha256(identity.encode()).hexdigest()[:16]
 
 
-def _alone() -> AbstractContextManager[Any]:
-    """Among all the workers of this user on this machine, whichever search they serve. A killed one lets go."""
-    from filelock import FileLock
-
-    user = os.getuid() if hasattr(os, "getuid") else ""
-    lock: AbstractContextManager[Any] = FileLock(Path(tempfile.gettempdir()) / f"loopscope-{user}-{_host()}.lock")
-    return lock
+def _alone(stop: threading.Event) -> AbstractContextManager[None]:
+    return turn(_host(), Deadline(cancel=stop))
 
 
-def _announce(kinds: list[str]) -> dict[str, Any]:
+def _announce(_: threading.Event, kinds: list[str]) -> dict[str, Any]:
     found = []
     for kind in kinds:
         for number in range(1 if kind == "cpu" else len(devices.find(kind)[0])):
@@ -75,47 +89,53 @@ class _UnknownProblem(Exception):
     pass
 
 
-def _hold(key: str, content: Any, arrays: Any, sizes: dict[str, int], given: Any) -> None:
+def _hold(_: threading.Event, key: str, content: Any, arrays: Any, sizes: dict[str, int], given: Any) -> None:
     definition = decode_definition(content, arrays)
-    _problems[key] = Problem.of(definition, sizes, given), Schedule._of(Plan(definition))
-    for old in list(_problems)[:-_MOST_HELD]:
-        del _problems[old]
-    for each in [each for each in _stations if each[0] not in _problems]:
-        del _stations[each]
+    held = Problem.of(definition, sizes, given), Schedule._of(Plan(definition))
+    with _shelf:
+        _problems[key] = held
+        for old in list(_problems)[:-_MOST_HELD]:
+            del _problems[old]
+        for each in [each for each in _stations if each[0] not in _problems]:
+            del _stations[each]
 
 
-def _opened(key: str, place: tuple[str, int, int], steps: list[list[Any]]) -> tuple[Here, list[Schedule]]:
-    if key not in _problems:
-        raise _UnknownProblem
-    (problem, start), (kind, threads, number) = _problems[key], place
+def _opened(key: str, place: tuple[str, int, int], steps: list[list[Any]]) -> tuple[Problem, Here, list[Schedule]]:
+    kind, threads, number = place
     target = targets.target(kind, threads) if kind == "cpu" else targets.target(kind, device=number)
-    station = _stations.setdefault((key, target), Here(problem, target))
-    return station, [start._replay(map(step_from_dict, each)) for each in steps]
+    with _shelf:
+        if key not in _problems:
+            raise _UnknownProblem
+        problem, start = _problems[key]
+        station = _stations.setdefault((key, target), Here(problem, target))
+    return problem, station, [start._replay(map(step_from_dict, each)) for each in steps]
 
 
-def _compile(key: str, place: Any, steps: list[list[Any]], seconds: float) -> list[Any]:
-    station, schedules = _opened(key, place, steps)
-    with _alone():
-        return list(station.compile(schedules, seconds, threading.Event()))
+def _compile(stop: threading.Event, key: str, place: Any, steps: list[list[Any]], seconds: float) -> list[Any]:
+    _, station, schedules = _opened(key, place, steps)
+    with _alone(stop):
+        return list(station.compile(schedules, seconds, stop))
 
 
-def _race(key: str, place: Any, steps: list[list[Any]], seconds: float, limit: float, may_give_up: bool) -> list[Any]:
-    station, schedules = _opened(key, place, steps)
-    with _alone():
-        return list(station.race(schedules, seconds, limit, may_give_up, threading.Event()))
+def _race(
+    stop: threading.Event, key: str, place: Any, steps: list[list[Any]], seconds: float, limit: float, may_give_up: bool
+) -> list[Any]:
+    _, station, schedules = _opened(key, place, steps)
+    with _alone(stop):
+        return list(station.race(schedules, seconds, limit, may_give_up, stop))
 
 
-def _measure(key: str, place: Any, steps: list[list[Any]], timeout: float) -> Any:
+def _measure(stop: threading.Event, key: str, place: Any, steps: list[list[Any]], timeout: float) -> Any:
     """Of the one schedule, or with none, of the baseline."""
-    station, schedules = _opened(key, place, steps)
-    problem, target = _problems[key][0], station.target
+    problem, station, schedules = _opened(key, place, steps)
+    target = station.target
     try:
-        with _alone():
+        with _alone(stop):
             s = schedules[0] if schedules else None
             found = (
-                measure(problem, s._plan, s.steps, target, timeout=timeout)
+                measure(problem, s._plan, s.steps, target, timeout=timeout, cancel=stop)
                 if s
-                else measure_baseline(problem, target, timeout=timeout)
+                else measure_baseline(problem, target, timeout=timeout, cancel=stop)
             )
     except LoopscopeError as error:  # a fault of the schedule, and not of this worker
         found = Measurement("unbuildable", str(error), target.device)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol
 
-from ..errors import LoopscopeError
+from ..errors import BuildError, LoopscopeError
 from ..runtime import machine
 from ..runtime.deadline import Deadline, Stopped
 from ..runtime.measuring import Measurement, Problem, attempt, prepared
@@ -20,6 +20,10 @@ _DRIVER_SECONDS = 30  # a GPU's driver may compile a kernel as it loads it
 _MOST_KEPT = 400
 
 
+class OutOfReach(BuildError):
+    """No machine is left to time on: every worker is lost, or their scheduler is."""
+
+
 class Outcome(NamedTuple):
     """`status` is that of a `Measurement`, or "unbuildable", or "lost" with its worker."""
 
@@ -31,7 +35,7 @@ class Outcome(NamedTuple):
 class Station(Protocol):
     @property
     def width(self) -> int:
-        """How many candidates it compiles at once. It is 0 once the machine is lost."""
+        """How many candidates it compiles at once. It is 0 while the machine is lost."""
 
     def compile(self, schedules: Sequence[Schedule], seconds: float, stop: threading.Event) -> list[str | Outcome]:
         """For each, a digest of its code, or why there is none."""
