@@ -3,6 +3,7 @@
 import hashlib
 import math
 import random
+import secrets
 import statistics
 import threading
 import time
@@ -14,13 +15,13 @@ from functools import cached_property
 
 from ..errors import BuildError, LoopscopeError
 from ..graph.automatic import Graph
-from ..graph.records import Key, Record, Records, described
+from ..graph.records import TRIAL_NOISE, Key, Record, Records, described
 from ..runtime.races import ratio
 from ..schedule.step import Step
 from ..scheduling import Schedule
 from .cost_model import CostModel, features, load_library
 from .spaces import Candidate, Space, Template, leniently
-from .stations import Outcome, Station
+from .stations import Outcome, OutOfReach, Station
 
 _FOR_FINALS, _FOR_PRUNING, _SPARE = 0.1, 0.08, 0.01  # shares of the budget, at most
 _FINAL_ROUNDS = 40
@@ -30,7 +31,9 @@ _FEWEST_TO_LEARN_FROM, _PARENTS, _FINALISTS, _MOST_RESUMED = 8, 6, 5, 150
 _TRIAL_SECONDS, _FIRST_GUESS = 0.02, 0.5  # the latter, of what a quick candidate costs in all
 _CONFIRMING_SECONDS = 0.06
 _PRICE_OF_LENGTH = 0.001  # of the best speed, for each statement: long code takes the time of several trials
-_NOISE, _TRIAL_NOISE = 1.015, 1.04  # what a final, and a single trial, cannot tell apart
+_NOISE = 1.015  # what a final cannot tell apart
+_REJOINING_SECONDS = 5  # how long to wait for a worker to come back, when none is left
+_ATTEMPTS = 3  # at a timing that the search cannot do without, if its worker is lost each time
 _VITAL = ("vectorize", "bind", "absorb", "parallel")  # steps that are dropped last, since it takes long to see why not
 
 
@@ -45,6 +48,7 @@ class Trial:
     speedup: float = math.nan
     code: str = ""
     is_new: bool = True
+    has_won: bool = False  # the final of an earlier search
 
     @property
     def schedule(self) -> Schedule:
@@ -54,7 +58,11 @@ class Trial:
 def _gain(pacemaker: Outcome, candidate: Outcome) -> float:
     """A few rounds may all be interrupted, which only ever adds time. So the best times must bear the rounds out."""
     by_rounds, at_best = ratio(pacemaker.samples, candidate.samples), min(pacemaker.samples) / min(candidate.samples)
-    return at_best if len(candidate.samples) < 5 else min(by_rounds, at_best * _TRIAL_NOISE)
+    return at_best if len(candidate.samples) < 5 else min(by_rounds, at_best * TRIAL_NOISE)
+
+
+def _is_void(outcomes: Sequence[Outcome]) -> bool:
+    return any(each.status in ("cancelled", "lost") for each in outcomes)
 
 
 class Search:
@@ -62,6 +70,7 @@ class Search:
         self,
         graph: Graph,
         start: Schedule | None,
+        rival: Schedule | None,
         template: Template | None,
         stations: Sequence[Station],
         records: Records | None,
@@ -70,12 +79,16 @@ class Search:
         stop: threading.Event,
         report: Callable[[Trial], None],
     ) -> None:
-        """It starts from the template's or the rules' defaults, unless it is given a `start`."""
+        """It starts from the template's or the rules' defaults, unless it is given a `start`.
+
+        `rival` is a further schedule to time at the outset.
+        """
         self._graph, self._stations, self._records, self._stop, self._report = graph, stations, records, stop, report
         self._dice, self._seed, self._guided = random.Random(seed), seed, guided
         self._space = Space(graph, template, self._dice)
-        self._openings = [Candidate(graph.start._replay(start.steps), "start")] if start else []
-        self._openings += [self._space.default()]
+        self._given = [Candidate(graph.start._replay(start.steps), "start")] if start else []
+        self._openings = [*self._given, self._space.default(), *([Candidate(rival, "records")] if rival else [])]
+        self._name = secrets.token_hex(4)
         self._alternatives = self._space.alternatives() if guided else []
         self._key = Key.of(graph.start._plan.definition, graph.sizes, graph.target)
         self.trials: list[Trial] = []
@@ -84,13 +97,20 @@ class Search:
         self._seen: set[tuple[Step, ...]] = set()
         self._features: dict[tuple[Step, ...], list[float]] = {}
         self._pacemaker: Trial | None = None
+        self._incumbent: Trial | None = None  # the best that the records knew of
         self._former_winners: list[Trial] = []
+        self.has_resumed = False
         self._turn = threading.Lock()
 
     @property
     def start(self) -> Trial | None:
         """What speedups are measured against: the first opening that proved right."""
         return next((each for each in self.trials if each.is_new and each.status == "ok"), None)
+
+    @property
+    def first(self) -> Schedule:
+        """The schedule that the search begins with, whether or not it has been timed."""
+        return self._openings[0].schedule
 
     def ranked(self) -> list[Trial]:
         """Fastest first, and one for each distinct code."""
@@ -102,29 +122,32 @@ class Search:
 
     @property
     def leader(self) -> Trial | None:
-        """The winner, or else what is best so far, if its lead is more than one short timing's noise."""
-        fastest = next(iter(self.ranked()), None)
-        standing = [each for each in self._former_winners if each.status == "ok" and each.speedup > 1]
-        if self.winner is None and standing and not any(each.is_new and each is fastest for each in self.trials):
-            return standing[-1]  # a final chose it, and other records are single timings
-        return self.winner or (fastest if fastest and fastest.speedup > _TRIAL_NOISE else self.start)
-
-    @property
-    def best(self) -> Schedule:
-        return (self.leader or self._openings[0]).schedule
+        """The winner, or else what is best so far. A single short timing must lead by more than its noise."""
+        if self.winner or (start := self.start) is None:
+            return self.winner
+        known = [start, *([self._incumbent] if self._incumbent else []), *(e for e in self.trials if e.is_new)]
+        return max(
+            (each for each in known if each.status == "ok"),
+            key=lambda each: each.speedup / (1 if each is start or each.has_won else TRIAL_NOISE),
+        )
 
     def open(self, seconds: float) -> None:
         """Times the starting points, and takes up what the records know."""
         began = time.monotonic()
         loading = load_library() if self._guided else None
-        openings = list({each.schedule.steps: each for each in self._openings}.values())
-        self._try_on(self._alive()[0], openings, began + max(seconds, 60), patience=max(seconds, 10))
+        waiting = openings = list({each.schedule.steps: each for each in self._openings}.values())
+        for _ in range(_ATTEMPTS):
+            self._try_on(self._alive()[0], waiting, began + max(seconds, 60), patience=max(seconds, 10))
+            if not (self.trials and self.trials[-1].status == "lost") or self._stop.is_set():
+                break
+            done = {each.schedule.steps for each in self.trials if each.status != "lost"}
+            waiting = [each for each in openings if each.schedule.steps not in done]
         self.cost = min(
             (time.monotonic() - began) / len(openings), _FIRST_GUESS + 8 * (self.start.seconds if self.start else 0)
         )
         if loading:
             loading.join()  # before anything is timed for a ranking
-        if self._stop.is_set():
+        if self._stop.is_set() and self.start is None:
             return
         if not self.trials:
             raise BuildError("the first schedule was not compiled within the budget; raise seconds=")
@@ -136,22 +159,34 @@ class Search:
         self._resume()
 
     def _resume(self) -> None:
-        known = self._records.standing(self._key) if self._records else []
-        assert self.start is not None
-        winners = [each for each in known if each.winner][-2:]
-        fastest = sorted(known, key=lambda each: each.seconds or math.inf)[:_MOST_RESUMED]
-        for record in [*winners, *fastest, *(each for each in known[-_MOST_RESUMED:] if each.status != "ok")]:
-            with suppress(LoopscopeError, ValueError):
-                s = record.applied_to(self._graph.start)
-                if s.steps not in self._seen and record.status not in ("lost", "cancelled"):
-                    trial = Trial(Candidate(s, "records", record.knobs), record.status, record.message, is_new=False)
-                    if record.status == "ok" and record.seconds and record.speedup:
-                        trial.seconds, same = record.seconds, record.start == self._start_digest
-                        trial.speedup = record.speedup if same else self.start.seconds / record.seconds
-                        self._former_winners += [trial] * record.winner
-                    self._seen.add(s.steps)
-                    self.trials.append(trial)
-                    self._report(trial)
+        """Takes up the records' best, their other winners, their fastest trials and their latest failures."""
+        if self._records:
+            ranking, start = self._records.ranking(self._key), self._start_digest
+            right = ranking.order if ranking.has_start(start) else []
+            winners = [each for each in right if each.winner][:2]
+            latest = self._records.by_key[self._key][-_MOST_RESUMED:]
+            failed = [each for each in latest if each.status not in ("ok", "lost", "cancelled")]
+            taken = {each.schedule.steps: each for each in self.trials}
+            for record in [*right[:1], *winners, *right[1:_MOST_RESUMED], *failed]:
+                if self._incumbent and self._stop.is_set():
+                    break
+                with suppress(LoopscopeError, ValueError, OverflowError):
+                    s = record.applied_to(self._graph.start)
+                    if (trial := taken.get(s.steps)) is None:
+                        candidate = Candidate(s, "records", record.knobs)
+                        trial = Trial(candidate, record.status, record.message, is_new=False)
+                        if record.status == "ok" and record.seconds:
+                            trial.seconds, trial.speedup = record.seconds, ranking.speedup(record, start)
+                        taken[s.steps] = trial
+                        self._seen.add(s.steps)
+                        self.trials.append(trial)
+                        self._report(trial)
+                    if trial.status == "ok":
+                        self._incumbent = self._incumbent or trial
+                        if any(record is each for each in winners):
+                            trial.has_won = True
+                            self._former_winners.append(trial)
+        self.has_resumed = True
 
     def run(self, began: float, seconds: float) -> None:
         """The phases share out what is left of a budget that started at `began`."""
@@ -171,25 +206,36 @@ class Search:
         if self._stop.is_set() or (start := self.start) is None:
             return
         race = self._race_seconds(left)
-        finalists = list(dict.fromkeys([start, *self._former_winners, *self.ranked()[:_FINALISTS]]))
-        winner = self._final(finalists, min(race, end - time.monotonic()))
-        shorter = self._pruned(winner, end - race / 2) if winner is not start else []
-        # With nothing to drop, the time that is left goes to telling the closest finalists apart.
-        close = sorted((each for each in finalists if each.status == "ok"), key=lambda each: -each.speedup)[:2]
-        last = list(dict.fromkeys([start, *shorter, winner, *(() if shorter else close)]))
-        if (rest := min(end - time.monotonic(), race + min(left * _FOR_PRUNING, _LONGEST_TIE_BREAK))) > 0 or shorter:
-            winner = self._final(last, rest)
-        if not self._stop.is_set():
-            self.winner = winner
-            self._record(winner, is_winner=True)
+        favourites = [each for each in (self.leader, self._incumbent) if each]
+        finalists = list(dict.fromkeys([start, *self._former_winners, *self.ranked()[:_FINALISTS], *favourites]))
+        if (winner := self._final(finalists, min(race, end - time.monotonic()))) is None:
+            return
+        self.winner = winner
+        try:
+            shorter = self._pruned(winner, end - race / 2) if winner is not start else []
+            # With nothing to drop, the time that is left goes to telling the closest finalists apart.
+            close = sorted((each for each in finalists if each.status == "ok"), key=lambda each: -each.speedup)[:2]
+            last = list(dict.fromkeys([start, *shorter, winner, *(() if shorter else close)]))
+            rest = min(end - time.monotonic(), race + min(left * _FOR_PRUNING, _LONGEST_TIE_BREAK))
+            if rest > 0 or shorter:
+                self.winner = self._final(last, rest) or winner
+        finally:  # the first final's verdict holds, however the search ends
+            if self.winner.status != "ok":
+                self.winner = None
+            else:
+                self._record(self.winner, is_winner=True)
 
     def _race_seconds(self, budget: float) -> float:
         pace = max(self.ranked()[0].seconds, 0.003)
         return min(_FINAL_ROUNDS * (_FINALISTS + 1) * pace, budget * _FOR_FINALS)
 
     def _alive(self) -> list[Station]:
-        if not (alive := [each for each in self._stations if each.width]):
-            raise BuildError(f"every worker with {self._graph.target.device} is lost; start one, and tune again")
+        """The machines that answer. If none does, a worker is given a moment to be restarted."""
+        end = time.monotonic() + _REJOINING_SECONDS
+        while not (alive := [each for each in self._stations if each.width]):
+            if self._stop.is_set() or time.monotonic() > end:
+                raise OutOfReach(f"every worker with {self._graph.target.device} is lost; start one, and tune again")
+            time.sleep(0.2)
         return alive
 
     @cached_property
@@ -240,14 +286,14 @@ class Search:
             return space.fresh()
         if not space.is_closed and (roll > 0.7 or not with_knobs):
             # The user's own schedule stays a parent, however the others do.
-            return space.edited(one_of([*ranked[:_PARENTS], *self._openings[:-1]]))
+            return space.edited(one_of([*ranked[:_PARENTS], *self._given]))
         if len(with_knobs) > 1 and dice.random() < 0.25:
             return space.crossed(*dice.sample(with_knobs, 2))
         return space.mutated(one_of(with_knobs)) if with_knobs else space.fresh()
 
     def _try(self, batch: Sequence[Candidate], end: float, against: Trial | None = None) -> None:
         """Each machine takes a share. The machines work at once, but none compiles while it times."""
-        slots = [station for station in self._alive() for _ in range(station.width)]
+        slots = [station for station in self._alive() for _ in range(station.width or 1)]
         shares: dict[Station, list[Candidate]] = {}
         for place, candidate in enumerate(batch):
             shares.setdefault(slots[place % len(slots)], []).append(candidate)
@@ -269,12 +315,12 @@ class Search:
     ) -> None:
         self._seen.update(each.schedule.steps for each in batch)
         codes = station.compile([each.schedule for each in batch], max(end - time.monotonic(), 0.1), self._stop)
-        for candidate, code in zip(batch, codes, strict=True):
+        for place, (candidate, code) in enumerate(zip(batch, codes, strict=True)):
             if self._stop.is_set() or time.monotonic() > end:
                 return
             if isinstance(code, Outcome):
                 trial = Trial(candidate, code.status, code.message)
-            elif twin := next((each for each in self.trials if each.code == code), None):
+            elif twin := next((each for each in self.trials if each.code == code and each.status != "lost"), None):
                 if against is None:
                     continue  # other steps, but the same code
                 trial = Trial(candidate, twin.status, twin.message, twin.seconds, twin.speedup, code)
@@ -282,6 +328,9 @@ class Search:
                 trial = self._timed(station, candidate, code, against or self._pacemaker, patience)
             if trial.status != "cancelled":
                 self._add(trial)
+            if trial.status == "lost":  # the rest were never tried, and may be proposed again
+                self._seen.difference_update(each.schedule.steps for each in batch[place + 1 :])
+                return
 
     def _timed(
         self, station: Station, candidate: Candidate, code: str, pacemaker: Trial | None, patience: float
@@ -333,22 +382,31 @@ class Search:
             self._start_digest,
             trial.candidate.knobs,
             is_winner,
+            self._name,
+            self._records.counts(self._key) if is_winner else None,
         )
         self._records.append(record)
 
-    def _final(self, finalists: list[Trial], seconds: float) -> Trial:
-        """The first finalist is the start. Of those within the noise of the fastest, the earliest wins."""
+    def _final(self, finalists: list[Trial], seconds: float) -> Trial | None:
+        """The first finalist is the start. Of those within the noise of the fastest, the earliest wins.
+
+        A final that is stopped, or loses its workers, has no winner and says nothing about the finalists.
+        """
         start, others = finalists[0], finalists[1:]
         together = self._raced(finalists, seconds) if others else []
+        if _is_void(together):
+            return None
         if together and together[0].status == "ok":
             pairs = [(together[0], outcome) for outcome in together[1:]]
         else:  # one that crashes or hangs ends the race for all, so each then runs against the start alone
             pairs = [(raced[0], raced[1]) for raced in (self._raced([start, each], 0) for each in others)]
+        if any(map(_is_void, pairs)):
+            return None
         for trial, (paced, outcome) in zip(others, pairs, strict=True):
             if outcome.status == paced.status == "ok":
                 trial.seconds, trial.speedup = statistics.median(outcome.samples), ratio(paced.samples, outcome.samples)
                 start.seconds = statistics.median(paced.samples)
-            elif outcome.status not in ("ok", "cancelled"):
+            elif outcome.status != "ok":
                 trial.status, trial.message, trial.seconds, trial.speedup = *outcome[:2], math.nan, math.nan
                 self._record(trial)
         right_ones = [each for each in finalists if each.status == "ok"]
@@ -360,9 +418,13 @@ class Search:
             [each.schedule for each in entries],
             max(seconds, 0) + 5 + 6 * sum(e.seconds for e in entries),
         )
-        station = self._alive()[0]
-        station.compile(schedules, 60, self._stop)
-        return station.race(schedules, max(seconds, 0.1), limit, False, self._stop)
+        for _ in range(_ATTEMPTS):
+            station = self._alive()[0]
+            station.compile(schedules, 60, self._stop)
+            outcomes = station.race(schedules, max(seconds, 0.1), limit, False, self._stop)
+            if outcomes[0].status != "lost":
+                break
+        return outcomes
 
     def _pruned(self, winner: Trial, end: float) -> list[Trial]:
         """Shorter schedules, the shortest first: without every step that could be missed, and without one of them."""
@@ -378,7 +440,7 @@ class Search:
                 if len(without.steps) >= len(steps) - 3 and tried.setdefault(without.steps, place) == place:
                     batch.append(Candidate(without, "pruning"))
             self._try(batch, end, winner)
-        harmless = [each for each in self.trials[first:] if each.speedup * _TRIAL_NOISE >= winner.speedup]
+        harmless = [each for each in self.trials[first:] if each.speedup * TRIAL_NOISE >= winner.speedup]
         harmless.sort(key=lambda each: (each.code != winner.code, -each.speedup))
         if len(harmless) > 1:
             dropped = {tried[each.schedule.steps] for each in harmless}

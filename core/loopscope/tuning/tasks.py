@@ -1,11 +1,12 @@
 """The distinct groups of a graph, each of which can be tuned by itself."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..analysis.work import compulsory_bytes, operations
-from ..graph.automatic import Graph, Source
+from ..graph.automatic import Graph, Source, without_steps
 from ..graph.records import described
+from ..ir.tensor import Tensor
 from ..runtime.targets import Target
 from ..scheduling import Schedule
 
@@ -44,7 +45,14 @@ def estimated_work(task: Task) -> float:
 
 
 def extract_tasks(
-    outputs: Source, target: str | Target = "cpu", *, sizes: Mapping[str, int] | None = None
+    outputs: Source,
+    target: str | Target = "cpu",
+    *,
+    inputs: Sequence[Tensor] | None = None,
+    sizes: Mapping[str, int] | None = None,
 ) -> list[Task]:
-    """The distinct fusion groups, in the order in which they first run, each with how often it occurs."""
-    return tasks_of(Graph(outputs, target, sizes))
+    """The distinct fusion groups, in the order in which they first run, each with how often it occurs.
+
+    `inputs` is as for `ls.Schedule`. Whatever lies before a computed tensor that it names is left out.
+    """
+    return tasks_of(Graph(without_steps(outputs, inputs), target, sizes))

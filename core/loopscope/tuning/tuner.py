@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,9 +16,10 @@ import numpy as np
 from ..accelerators.partitioning import region_problem
 from ..errors import ArgumentError, BuildError, brief
 from ..files import PathLike
-from ..graph.automatic import Graph, Source
+from ..graph.automatic import Graph, Source, without_steps
 from ..graph.fusion import Group
 from ..graph.records import Key, Records
+from ..ir.tensor import Tensor
 from ..progress import ticking
 from ..runtime import targets
 from ..runtime.compiler import warm_up
@@ -28,7 +30,7 @@ from ..schedule.plan import Plan
 from ..scheduling import Schedule
 from .search import Search, Trial
 from .spaces import Template
-from .stations import Here, Station
+from .stations import Here, OutOfReach, Station
 from .tasks import Task, estimated_work, tasks_of
 
 if TYPE_CHECKING:
@@ -54,20 +56,23 @@ class Row(NamedTuple):
 class TuneResult:
     """What `ls.tune` found, in `seconds`.
 
-    If the search was `interrupted`, `best` is the best so far, and the finalists were not timed again.
+    If the search was `interrupted`, by you or by the loss of a cluster, `best` is the best that is known so far, from
+    this search or from its records.
     """
 
     def __init__(self, graph: Graph) -> None:
         self._graph, self._rows = graph, list[Row]()
         self._searches: dict[Group | None, Search] = {}
-        self._recorded: dict[Group | None, Schedule] = {}  # for the groups that this search does not reach
+        self._recorded: dict[Group | None, Schedule] = {}  # the best known, until a search has taken up its records
+        self._loss = ""  # why the cluster could not go on
         self._counts: dict[Group | None, int] = {None: 1}
         self.interrupted, self.seconds = False, 0.0
 
     @cached_property
     def best(self) -> Schedule:
         """The fastest schedule that was found right."""
-        return self._whole(self._recorded | {group: search.best for group, search in self._searches.items()})
+        leaders = {group: search.leader for group, search in self._searches.items() if search.has_resumed}
+        return self._whole(self._recorded | {group: leader.schedule for group, leader in leaders.items() if leader})
 
     def _whole(self, schedules: Mapping[Group | None, Schedule]) -> Schedule:
         return schedules.get(None) or self._graph.assembled({group: s for group, s in schedules.items() if group})
@@ -133,6 +138,7 @@ class TuneResult:
         return (
             f"{len(self._rows)} trials{f', {failed} of them failed,' * bool(failed)} {ending} {self.seconds:.0f} s on "
             f"{self._graph.target.device}; the best is {self.speedup:.2f}× as fast as the start"
+            + (f" ({self._loss})" if self._loss else "")
         )
 
 
@@ -144,6 +150,7 @@ class Tuner:
         source: Source | Task,
         target: str | Target | None = None,
         *,
+        inputs: Sequence[Tensor] | None = None,
         executor: Any = None,
         device: str | None = None,
         records: PathLike | None = None,
@@ -161,7 +168,10 @@ class Tuner:
         if isinstance(source, Task):
             target, sizes = target or source.target, sizes or source.sizes
             source = source.schedule
-        given = source if isinstance(source, Schedule) else Schedule(source)
+        if not isinstance(source, Schedule):
+            given = Schedule(source, inputs)
+        else:
+            given = source if inputs is None else without_steps(source, inputs)._replay(source.steps)
         self._records = None if records is None else Records(records, must_exist=False)
         if self._records:
             self._records.append(None)
@@ -199,31 +209,68 @@ class Tuner:
                 )
 
     def run(self, seconds: float) -> TuneResult:
-        graph = self._graph
+        graph, result = self._graph, self.result
+        if self._start:
+            result._recorded[None] = self._start
         try:
             with self._closing, ticking("Tuning", seconds, self._began, self._status):
-                by_groups = not graph.is_one_group and self._template is None
-                if by_groups and (self._start is None or self._start.steps == graph.assembled({}).steps):
+                whole = self._best_recorded(graph.start)
+                recorded = self._recorded_groups()
+                by_groups = not graph.is_one_group and self._template is None and self._starts_from_the_rules()
+                # A record of the whole hides those of its groups, so a search must go on from it to be of use.
+                if by_groups and whole is None:
+                    result._recorded = dict(recorded.items())
                     self._tune_groups(seconds)
                 else:
-                    search = self._search(None, ", ".join(graph.start._plan.outputs), graph, self._problem)
-                    search.open(seconds)
-                    search.run(self._began, seconds)
-                self.result.interrupted = self._stop.is_set()
+                    self._tune_whole(seconds, whole, graph.assembled(recorded) if recorded else None)
+                result.interrupted = self._stop.is_set()
         except KeyboardInterrupt:
             self._stop.set()
-            self.result.interrupted = True
-        if not self.result._searches and self._start:
-            self.result.best = self._start
+            result.interrupted = True
+        except OutOfReach as error:
+            if not any(search.start for search in result._searches.values()):
+                raise
+            result.interrupted, result._loss = True, str(error)
+            warnings.warn(f"The search ended early with the best so far, because {error}", RuntimeWarning, stacklevel=3)
         self.result.best  # noqa: B018  (putting a large graph together is part of the time)
         self.result.seconds = time.monotonic() - self._began
         return self.result
+
+    def _starts_from_the_rules(self) -> bool:
+        return self._start is None or self._start.steps == self._graph.assembled({}).steps
+
+    def _best_recorded(self, start: Schedule) -> Schedule | None:
+        key = Key.of(start._plan.definition, self._graph.sizes, self._graph.target)
+        return self._records.best(key, start) if self._records else None
+
+    def _recorded_groups(self) -> dict[Group, Schedule]:
+        """The records' best for each group that has records of its own, apart from those of the whole."""
+        graph, found = self._graph, dict[Group, Schedule]()
+        if self._records:
+            whole = Key.of(graph.start._plan.definition, graph.sizes, graph.target)
+            for group, *_ in graph.distinct():
+                key = Key.of(group.definition, graph.sizes, graph.target)
+                if key != whole and (known := self._records.best(key, graph.strategy(group).start)):
+                    found[group] = known
+        return found
+
+    def _tune_whole(self, seconds: float, recorded: Schedule | None, from_groups: Schedule | None) -> None:
+        graph = self._graph
+        # Until it is timed, a schedule that the user gave cannot be called slower than the records' best.
+        if (known := recorded or from_groups) and self._starts_from_the_rules():
+            self.result._recorded[None] = known
+        search = self._search(None, ", ".join(graph.start._plan.outputs), graph, self._problem, from_groups)
+        self.result._recorded.setdefault(None, search.first)
+        search.open(seconds)
+        search.run(self._began, seconds)
 
     def _status(self) -> str:
         speedup = self.result.speedup
         return f"{len(self.result._rows)} trials" + f", best {speedup:.2f}×" * (not math.isnan(speedup))
 
-    def _search(self, group: Group | None, name: str, graph: Graph, problem: Problem) -> Search:
+    def _search(
+        self, group: Group | None, name: str, graph: Graph, problem: Problem, rival: Schedule | None = None
+    ) -> Search:
         def report(trial: Trial) -> None:
             self.result._rows.append(Row(name, group, trial, time.monotonic() - self._began))
             self._on_trial()
@@ -232,7 +279,7 @@ class Tuner:
         stations: list[Station] = self._cluster.stations(problem, target) if self._cluster else [Here(problem, target)]
         start = None if group else self._start
         made = Search(
-            graph, start, self._template, stations, self._records, self._seed, self._guided, self._stop, report
+            graph, start, rival, self._template, stations, self._records, self._seed, self._guided, self._stop, report
         )
         self.result._searches = self.result._searches | {group: made}  # a new dict, since other threads read it
         return made
@@ -243,10 +290,6 @@ class Tuner:
         end = self._began + seconds - _ASSEMBLY_SECONDS * len(graph.groups) * len(graph.start.stages)
         tasks = sorted(zip(tasks_of(graph), graph.distinct(), strict=True), key=lambda each: -estimated_work(each[0]))
         for task, (group, *_) in tasks:
-            key = Key.of(group.definition, graph.sizes, graph.target)
-            if self._records and (known := self._records.best(key, task.schedule)):
-                self.result._recorded[group] = known
-        for task, (group, *_) in tasks:
             if self._stop.is_set() or (weights and time.monotonic() > self._began + _SURVEY_SHARE * seconds):
                 break
             names = {group.whole.names[each] for each in group.inputs}
@@ -254,9 +297,12 @@ class Tuner:
             self.result._counts[group] = task.count
             own = Graph(task.schedule, graph.target, task.sizes)
             search = self._search(group, task.name, own, Problem.of(group.definition, task.sizes, given))
-            # A group that cannot be checked keeps the rules' schedule, and its row says why.
-            with suppress(*[BuildError] * (bool(weights) or task is not tasks[-1][0])):
+            try:
                 search.open(seconds)
+            except BuildError as error:
+                # A group that cannot be checked keeps the rules' schedule, and its row says why.
+                if isinstance(error, OutOfReach) or (not weights and task is tasks[-1][0]):
+                    raise
             if search.start:
                 weights[search] = search.start.seconds * task.count
         # What has had many trials already, in an earlier run, has less left to gain.
@@ -296,6 +342,7 @@ def tune(
     target: str | Target | None = None,
     seconds: float = 60,
     *,
+    inputs: Sequence[Tensor] | None = None,
     executor: Any = None,
     device: str | None = None,
     records: PathLike | None = None,
@@ -309,12 +356,15 @@ def tune(
     """Searches for a faster schedule, from `auto_schedule` or a schedule's own steps, by default for the CPU.
 
     Every candidate's output is checked. The result is never slower than the start, and an interrupt, or `cancel`
-    being set, returns the best so far. `records` is a file to resume from and add to. `template(s, knobs)` replaces
+    being set, returns the best so far. `inputs` lists the placeholders in the order in which the kernel takes them,
+    and may include unused ones; without it, a schedule keeps its own order.
+    `records` is a file to resume from and add to. `template(s, knobs)` replaces
     the automatic space. `executor` is a `distributed.Client` or a scheduler's address, and `device` a part of the name
     of one of its devices. `search="random"` does without evolution and the cost model, for comparison.
     """
     check_seconds(seconds)
     options: dict[str, Any] = {
+        "inputs": inputs,
         "records": records,
         "seed": seed,
         "template": template,

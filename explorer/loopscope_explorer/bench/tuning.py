@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,11 +14,12 @@ from typing import Any
 
 import loopscope as ls
 from loopscope.analysis import peaks, work
+from loopscope.graph.records import Key, Record, Records, described
 from loopscope.runtime.machine import data_caches
 from loopscope.units import format_bytes
 
 from .contests import CONTESTS, UNCOVERED, Contest, Entry, in_turns, speed_figure, speedup
-from .figures import Figure
+from .figures import Figure, WrongResult
 
 _SECONDS, _SECONDS_COMPARED = 60, 30
 _TUNE = """
@@ -87,3 +89,34 @@ def _against_random(contest: Contest) -> Iterator[Figure]:
     yield Figure(
         "  the median trial, against the start", f"{guided['typical']:.2f}× and {blind['typical']:.2f}×", "", None
     )
+
+
+def write_records(path: Path, count: int) -> ls.Schedule:
+    """Made-up trials of the schedule that is returned. The wider the split, the faster, but one in ten is wrong."""
+    start, records = (
+        ls.Schedule(ls.ops.matmul(*(ls.placeholder((64, 64)) for _ in "AB"), name="C")),
+        Records(path, False),
+    )
+    definition = start._plan.definition
+    about = (
+        Key.of(definition, {}, ls.target()),
+        *described(definition),
+        tuple(definition.names[t] for t in definition.tensors),
+    )
+    for factor in range(1, count + 1):
+        steps = ({"step": "split", "stage": "C", "loop": "j", "factor": factor},)
+        outcome = ("ok", "", 1 / factor, float(factor)) if factor % 10 else ("wrong", "", None, None)
+        records.append(Record(*about, steps, *outcome, "start", None, False))
+    return start
+
+
+def reading_records(count: int) -> dict[str, float]:
+    """The CPU time to find the best of `count` records, for the suite on growth."""
+    with tempfile.TemporaryDirectory() as folder:
+        start = write_records(path := Path(folder, "records.jsonl"), count)
+        began = time.process_time()
+        best = ls.auto_schedule(start, records=path)
+        seconds = time.process_time() - began
+    if best.steps != start.split("C", "j", count if count % 10 else count - 1).steps:
+        raise WrongResult("the records did not give the fastest schedule that was right")
+    return {"auto_schedule(records=)": seconds}
