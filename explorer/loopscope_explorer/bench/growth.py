@@ -19,6 +19,7 @@ from .. import workloads
 from ..state.session import Session
 from ..state.storage import load_session, save_session
 from .figures import Figure, WrongResult
+from .tuning import reading_records
 
 _FACTOR, _GOAL, _TURNS = 10, 15, 3
 
@@ -122,3 +123,4 @@ def figures() -> Iterator[Figure]:
     yield from growth("operators in like blocks", partial(scheduling, residual_network), 40)
     yield from growth("operators in unlike layers", partial(scheduling, unlike_layers), 8)
     yield from growth("sibling states in a history", siblings, 200)
+    yield from growth("tuning records, a tenth of them wrong", reading_records, 2000)

@@ -93,20 +93,14 @@ def _against_random(contest: Contest) -> Iterator[Figure]:
 
 def write_records(path: Path, count: int) -> ls.Schedule:
     """Made-up trials of the schedule that is returned. The wider the split, the faster, but one in ten is wrong."""
-    start, records = (
-        ls.Schedule(ls.ops.matmul(*(ls.placeholder((64, 64)) for _ in "AB"), name="C")),
-        Records(path, False),
-    )
-    definition = start._plan.definition
-    about = (
-        Key.of(definition, {}, ls.target()),
-        *described(definition),
-        tuple(definition.names[t] for t in definition.tensors),
-    )
+    start = ls.Schedule(ls.ops.matmul(ls.placeholder((64, 64)), ls.placeholder((64, 64)), name="C"))
+    definition, records = start._plan.definition, Records(path, must_exist=False)
+    key, (operators, shapes) = Key.of(definition, {}, ls.target()), described(definition)
+    names = tuple(definition.names[tensor] for tensor in definition.tensors)
     for factor in range(1, count + 1):
         steps = ({"step": "split", "stage": "C", "loop": "j", "factor": factor},)
-        outcome = ("ok", "", 1 / factor, float(factor)) if factor % 10 else ("wrong", "", None, None)
-        records.append(Record(*about, steps, *outcome, "start", None, False))
+        status, seconds, speedup = ("ok", 1 / factor, factor) if factor % 10 else ("wrong", None, None)
+        records.append(Record(key, operators, shapes, names, steps, status, "", seconds, speedup, "start", None, False))
     return start
 
 
