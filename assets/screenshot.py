@@ -23,7 +23,7 @@ def main() -> None:
             hint.click()
             page.wait_for_selector(f'.ls-toolbar [data-state]:not([data-state="{state}"])')
             notebook.evaluate("ex.wait()")
-        page.locator('.ls-nest [data-loop="k"]').last.click()
+        page.locator('.ls-nest [data-loop^="k"]').last.click()
         page.locator(".ls-source").evaluate("pane => { pane.scrollTop = pane.scrollHeight; }")
         page.mouse.move(0, 0)
         page.wait_for_timeout(1000)

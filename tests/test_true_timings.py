@@ -155,7 +155,7 @@ def test_every_tab_marks_a_busy_timing_and_measure_retakes_it(tab, fake, opened)
     after(ex, "sweep", factors=[{"place": 0, "loop": "i", "values": "2 4"}])
     page = after(ex, tab=tab)
     assert "busy" in json.dumps(page.tab)
-    assert page.toolbar["ratio"] == "too busy to compare with NumPy"
+    assert page.toolbar["ratio"] == "too busy to compare"
     fake.busy = False
     page = after(ex, "measure")
     assert "busy" not in json.dumps([page.tab, page.toolbar["ratio"], page.toolbar["timing"]])

@@ -43,7 +43,7 @@ def summary(m: Measurement | None) -> dict[str, str] | None:
 
 def _against(ratio: Ratio, name: str) -> str:
     if is_busy(ratio):  # a library's threads suffer far more than a kernel's, so the figure could be many times off
-        return f"too busy to compare with {name}"
+        return "too busy to compare"
     speedup = ratio.speedup
     slower = f"{1 / speedup:,.{int(speedup > 0.1)}f}× slower than {name}"
     return f"{speedup:.2f}× {name}'s speed" if speedup >= 0.5 else slower
