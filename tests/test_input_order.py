@@ -11,6 +11,7 @@ import loopscope as ls
 import loopscope.onnx
 from helpers import assert_equal, signed
 from loopscope import ops
+from loopscope_explorer import explore
 
 pytestmark = pytest.mark.filterwarnings("error::loopscope.InputOrderWarning")
 COST, PRICE = np.array([1, 2], "float32"), np.array([10, 20], "float32")
@@ -74,6 +75,16 @@ def test_a_surprising_order_is_kept_and_warned_of(tmp_path):
     for fixed in (ls.Schedule(C, [A, B]), ls.auto_schedule(C, inputs=[A, B]), ls.auto_schedule(s, inputs=[A, B])):
         assert_equal(fixed.build()(a, b), a @ b.T)
     assert_equal(ls.Schedule(C, [B, A]).build()(b, a), a @ b.T)
+
+
+def test_the_explorer_says_so_when_it_exports_a_surprising_order():
+    A, B, C = product()
+    for inputs, expected in ((None, "takes its inputs in the order B, A"), ([A, B], None)):
+        ex = explore(C, inputs=inputs)
+        ex._page._receive(None, {"request": "export", "kind": "c"}, [])
+        notice = ex._page.notices.get("notice")
+        ex.close()
+        assert expected in notice["text"] if expected else notice is None
 
 
 def test_a_swap_that_would_be_refused_needs_no_warning():

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import limits
-from .errors import ScheduleError, brief
+from .errors import ScheduleError, brief, warn
 from .ir.definition import Definition
 from .ir.nest import Program
 from .ir.nest_text import LoopNest, print_program
 from .ir.offloading import decode_regions
 from .ir.rich import code_html
-from .ir.swapped_inputs import OrderCheck
+from .ir.swapped_inputs import InputOrderWarning, OrderCheck
 from .ir.tensor import Tensor
 from .other_names import OF_A_SCHEDULE, missing_attribute
 from .runtime import targets
@@ -407,7 +407,8 @@ class Schedule:
         """
         from .export.project import write_project
 
-        OrderCheck(self._plan.definition).before_export(name)
+        if doubt := OrderCheck(self._plan.definition).of_export(name):
+            warn(doubt, InputOrderWarning)
         return write_project(folder, name, self._program, self._steps, targets.target(target), sizes, data)
 
     if not TYPE_CHECKING:  # so that a type checker still reports a name that does not exist

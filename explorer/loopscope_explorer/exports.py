@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from loopscope.export.project import project_files
+from loopscope.ir.swapped_inputs import OrderCheck
 
 from .report import report_html
 from .state.session import Session
@@ -28,6 +29,11 @@ def _saved(stem: str, save: Callable[[Path], None]) -> tuple[str, bytes]:
         save(Path(folder) / f"{stem}.json")
         files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
     return files.popitem() if len(files) == 1 else (f"{stem}.zip", _zipped(files))
+
+
+def doubt_about(session: Session, kind: str) -> str | None:
+    """What the user should know before using an export. A notebook shows no warning that a click causes."""
+    return OrderCheck(session.problem.definition).of_export("kernel") if kind == "c" else None
 
 
 def exported(session: Session, kind: str) -> tuple[str, bytes]:

@@ -8,7 +8,7 @@ import traitlets
 from loopscope import LoopscopeError
 
 from . import resources
-from .exports import exported
+from .exports import doubt_about, exported
 from .panels import code, draw_all
 from .state.actions import perform, steps_from
 from .state.session import Notice, describe
@@ -61,6 +61,9 @@ class Page(anywidget.AnyWidget):
         with self._bench.lock:
             if request == "export":
                 name, content = exported(self._bench.session, **arguments)
+                if doubt := doubt_about(self._bench.session, **arguments):
+                    self._bench.tell(Notice(f"Note that {doubt}", is_error=False))
+                    self._bench.redraw()
                 return {"name": name}, [content]
             steps = steps_from(**arguments)
             python = "\n".join(f"s = s.{step}" for step in steps)

@@ -1,5 +1,6 @@
 """A whole computation: its tensors in order, each with a name of its own."""
 
+from collections import Counter
 from collections.abc import Container, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -50,7 +51,8 @@ class Definition:
         read = [leaf for leaf in leaves if leaf.data is None]
         self.inputs = default_order(read, self.computed) if given is None else given
         self.unused_inputs = tuple(each for each in self.inputs if each not in leaves)
-        self.constants = tuple(leaf for leaf in leaves if leaf not in self.inputs)
+        taken = set(self.inputs)
+        self.constants = tuple(leaf for leaf in leaves if leaf not in taken)
         if len(self.inputs) + len(self.constants) > 3 * limits.STAGES:
             raise DefinitionError(
                 f"there are over {3 * limits.STAGES:,} inputs and constants; join some into one tensor"
@@ -67,8 +69,8 @@ class Definition:
 
     def _name_tensors(self, chosen: Mapping[Tensor, str] | None) -> dict[Tensor, str]:
         asked = {t: t.name if chosen is None else chosen.get(t) for t in (*self.inputs, *self.outputs, *self.tensors)}
-        given = [name for tensor in self.inputs if (name := asked[tensor])]
-        if twice := [name for name in dict.fromkeys(given) if given.count(name) > 1]:
+        given = Counter(name for tensor in self.inputs if (name := asked[tensor]))
+        if twice := [name for name, count in given.items() if count > 1]:
             raise DefinitionError(f"two different inputs are called {twice[0]}; give each a name of its own")
         # A name that was asked for goes to the first tensor that asked, with inputs and outputs ahead.
         owners: dict[str, Tensor] = {}
@@ -93,6 +95,15 @@ class Definition:
         for tensor in sorted(self.tensors, key=lambda each: each.owner is not None):
             claim(tensor)
         return names
+
+    @cached_property
+    def readers(self) -> dict[Tensor, list[Tensor]]:
+        """For each tensor that is read, the computed tensors that read it."""
+        found: dict[Tensor, list[Tensor]] = {}
+        for tensor in self.computed:
+            for source in tensor._sources:
+                found.setdefault(source, []).append(tensor)
+        return found
 
     @cached_property
     def sizes(self) -> tuple[Var, ...]:

@@ -271,8 +271,8 @@ def is_whole_call(definition: Definition, tensor: Tensor) -> bool:
     parts = set(parts_of(tensor))
     if tensor.tag is None or not all(each in definition.names for each in tensor.tag.inputs):
         return False
-    others = (each for each in definition.computed if each is not tensor and each not in parts) if parts else ()
-    return parts.isdisjoint((*definition.inputs, *definition.outputs, *(s for each in others for s in each._sources)))
+    readers = {reader for part in parts for reader in definition.readers.get(part, ())}
+    return readers <= {tensor, *parts} and parts.isdisjoint((*definition.inputs, *definition.outputs))
 
 
 def operator_of(tensor: Tensor) -> Operator | None:

@@ -29,14 +29,14 @@ class OrderCheck:
             return
         for first, second in self._reversed_pairs(by_position):
             if first in shapes and second in shapes and self._fit_swapped(first, second, shapes, sizes):
-                self._warn("the kernel", first, second, "Pass the arrays by name, or fix")
+                warn(self._message("the kernel", first, second, "Pass the arrays by name, or fix"), InputOrderWarning)
                 break
         self._last_call = (by_position, shapes)
 
-    def before_export(self, name: str) -> None:
-        """C sees only addresses, so it would not notice even arrays of different shapes."""
-        if self._is_surprising and (pair := next(self._reversed_pairs(len(self._as_made)), None)):
-            self._warn(f"the exported function {name}", *pair, "Follow the order in its header, or fix")
+    def of_export(self, name: str) -> str | None:
+        """What to warn of, if anything. C sees only addresses, so it would not notice even different shapes."""
+        pair = next(self._reversed_pairs(len(self._as_made)), None) if self._is_surprising else None
+        return pair and self._message(f"the exported function {name}", *pair, "Follow the order in its header, or fix")
 
     def _reversed_pairs(self, count: int) -> Iterator[tuple[Tensor, Tensor]]:
         """Pairs of one dtype, among the first `count` inputs, of which the second was made before the first."""
@@ -53,12 +53,11 @@ class OrderCheck:
             return False
         return True
 
-    def _warn(self, subject: str, first: Tensor, second: Tensor, way_out: str) -> None:
+    def _message(self, subject: str, first: Tensor, second: Tensor, way_out: str) -> str:
         names = self._definition.names
         taken, made = (listing(names[each] for each in order) for order in (self._definition.inputs, self._as_made))
-        warn(
+        return (
             f"{subject} takes its inputs in the order {taken}, which is the order in which the formulas first read "
             f"them. But {names[second]} was made before {names[first]}, and a swap of their arrays would go unnoticed. "
-            f"{way_out} the order with inputs=[{made}] in ls.Schedule, ls.auto_schedule, ls.tune or explore.",
-            InputOrderWarning,
+            f"{way_out} the order with inputs=[{made}] in ls.Schedule, ls.auto_schedule, ls.tune or explore."
         )

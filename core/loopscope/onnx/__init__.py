@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 
 from ..errors import LoopscopeError
+from ..invocation import how_to_install
 
 
 class _NotInstalled(LoopscopeError, ImportError):
@@ -10,7 +11,7 @@ class _NotInstalled(LoopscopeError, ImportError):
 
 
 if find_spec("onnx") is None:
-    raise _NotInstalled('reading ONNX needs the onnx package; in a clone of Loopscope, run `pip install ".[onnx]"`')
+    raise _NotInstalled(f"reading ONNX needs the onnx package; {how_to_install('onnx')}")
 
 from . import backend  # noqa: E402
 from .importing import load, supported_operators  # noqa: E402
