@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import loopscope as ls
 from loopscope import Schedule, ops
 from loopscope.accelerators import dla
 from loopscope.errors import brief, listing
+from loopscope.runtime.turns import Ratio, in_turns
 from loopscope.units import format_bytes, format_seconds
 
 from . import goals, gpu_workloads, workloads
@@ -225,18 +227,22 @@ def exercise(name: str) -> Exercise:
 
 
 def compare(target: str | ls.Target | None = None, /, **schedules: Schedule) -> pandas.DataFrame:
-    """Measures and checks each schedule, by default on one thread, and lists its counts beside its time."""
+    """Measures and checks each schedule, by default on one thread, and lists its counts beside its time.
+
+    A schedule's speed is against the first one's. The two are timed in turns, so the machine's load cancels out.
+    """
     import pandas
 
     rows, first = {}, None
     for name, schedule in schedules.items():
         if not isinstance(schedule, Schedule):
             raise ls.ArgumentError(f"compare takes schedules, but {name} is {type(schedule).__name__}")
-        m = schedule.measure(target or ls.target("cpu", threads=1))
-        counts, first = Counts(schedule, {}), first or (m.seconds if m.correct else None)
+        measure, counts = partial(schedule.measure, target or ls.target("cpu", threads=1)), Counts(schedule, {})
+        ratio, m = in_turns(measure, first)[:2] if first else (Ratio((1.0,)), measure())
+        first = first or (measure if m.correct else None)
         rows[name.replace("_", " ")] = {
             "time": f"{format_seconds(m.seconds)} ✓{' busy' * m.disturbed}" if m.correct else m.status,
-            "speed": f"{first / m.seconds:.2f}×" if first and m.correct else "",
+            "speed": f"{ratio.speedup:.2f}×{' busy' * ratio.disturbed}" if ratio.rounds and m.correct else "",
             "scratch": format_bytes(counts.scratch_bytes),
             "computed": f"{counts.recomputation[0]:.3g}×",
             "misses (model)": f"{counts.miss_share:.2%}",

@@ -296,8 +296,7 @@ def _time_here(
     deadline: Deadline,
 ) -> tuple[Timing, list[np.ndarray]]:
     """A user's function cannot be sent to the worker."""
-    from threadpoolctl import threadpool_limits
-
+    from . import blas
     from .jobs import BLAS_SPIN_SECONDS
 
     results: list[Any] = [None]
@@ -307,8 +306,12 @@ def _time_here(
             deadline.check()
             results[0] = function(*inputs)
 
-    with threadpool_limits(threads):
-        timing = deadline.wait_for(lambda: timing_of(run, first_run(run, threads), repeats, threads))
+    def work() -> Timing:
+        with blas.limited(threads):  # Accelerate's limit holds only for the thread that sets it
+            return timing_of(run, first_run(run, threads), repeats, threads)
+
+    with blas.limited(threads):  # this one is lifted again even if the function never returns
+        timing = deadline.wait_for(work)
     time.sleep(BLAS_SPIN_SECONDS * (threads > 1))
     outputs = [np.asarray(each) for each in (results[0] if isinstance(results[0], tuple | list) else results)]
     wanted = [concrete(tensor.extents, problem.sizes) for tensor in problem.definition.outputs]

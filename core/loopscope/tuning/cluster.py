@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from .. import __version__
 from ..errors import ArgumentError, BuildError, brief, listing
+from ..invocation import how_to_install
 from ..runtime import targets
 from ..runtime.deadline import Deadline, Stopped
 from ..runtime.measuring import Measurement, Problem
@@ -76,7 +77,7 @@ def _distributed() -> Any:
     try:
         import distributed
     except ImportError:
-        raise BuildError('other machines need Dask; in a clone of Loopscope, run `pip install ".[cluster]"`') from None
+        raise BuildError(f"other machines need Dask; {how_to_install('cluster')}") from None
     return distributed
 
 
