@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from loopscope_explorer.bench.browser import Lab, chromium, find_chromium
+from loopscope_explorer.benchmarks.browser import Lab, chromium, find_chromium
 
 CELL = "from loopscope_explorer import explore, workloads\nex = explore(workloads.matmul(512, 512, 512))\nex"
 

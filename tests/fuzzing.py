@@ -11,8 +11,8 @@ from pathlib import Path
 
 import loopscope as ls
 from helpers import matmul
-from loopscope.graph.automatic import without_steps
-from loopscope.graph.records import Records
+from loopscope.auto.automatic import without_steps
+from loopscope.auto.records import Records
 from loopscope_explorer import Exercise
 from loopscope_explorer.panels import draw_all
 from loopscope_explorer.state.measurements import Clock

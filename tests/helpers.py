@@ -9,7 +9,7 @@ import pytest
 
 import loopscope as ls
 from loopscope import ops
-from loopscope.ir.definition import concrete
+from loopscope.language.definition import concrete
 from loopscope.runtime.native import unwritten
 
 

@@ -6,7 +6,7 @@ gcc's -fsanitize=thread makes it call a function for every load and store. Here 
 import subprocess
 
 from loopscope.ir import algebra, dtypes
-from loopscope.lower.passes import lower_for_cpu
+from loopscope.pipeline import lower_for_cpu
 from loopscope.runtime import compiler
 from sanitizer import SeparateScratch
 

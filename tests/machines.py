@@ -1,7 +1,7 @@
 """Descriptions of CPUs with 4, 8 and 16 lanes, for tests of what Loopscope decides and counts there."""
 
 import loopscope as ls
-from loopscope.runtime.targets import Hardware
+from loopscope.targets import Hardware
 
 CPUS = [
     Hardware("sse", "sse", 16, 16, 256 << 10),

@@ -8,10 +8,10 @@ import numpy as np
 import loopscope as ls
 from helpers import run
 from loopscope import ops
+from loopscope.auto.automatic import Graph
+from loopscope.auto.rules.knobs import Knobs
 from loopscope.checking.baseline import numpy_baseline
-from loopscope.checking.trial import Trial
-from loopscope.graph.automatic import Graph
-from loopscope.rules.knobs import Knobs
+from loopscope.checking.checker import Checker as Trial
 
 UNARY = "relu abs negative sigmoid tanh softplus silu gelu elu leaky_relu hard_sigmoid erf identity".split()  # noqa: SIM905
 

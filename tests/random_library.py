@@ -12,7 +12,8 @@ from helpers import run
 from loopscope import ops
 from loopscope.checking.arithmetic import Value
 from loopscope.checking.baseline import numpy_baseline
-from loopscope.checking.trial import Trial, differs
+from loopscope.checking.checker import Checker as Trial
+from loopscope.checking.checker import differs
 from random_programs import random_step
 
 SCHEDULES_OF_A_GRAPH = 4

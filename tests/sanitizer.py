@@ -5,11 +5,11 @@ import subprocess
 
 import numpy as np
 
+from loopscope import pipeline
 from loopscope.codegen.kernel import KernelWriter
 from loopscope.ir import algebra
-from loopscope.ir.definition import concrete
+from loopscope.language.definition import concrete
 from loopscope.lower.memory import THREADS, aligned_bytes
-from loopscope.lower.passes import lower_for_cpu
 from loopscope.runtime import compiler
 
 THREAD_COUNT = 2
@@ -27,9 +27,9 @@ def run_sanitized(schedule, inputs, sizes, folder, vector_bytes=32):
     """The outputs. Any stray access fails the assertion."""
     definition = schedule._plan.definition
     bound = definition.bind_sizes(sizes, {t: a.shape for t, a in zip(definition.inputs, inputs, strict=True)})
-    writer = SeparateScratch(lower_for_cpu(schedule._program, vector_bytes), True)
+    writer = SeparateScratch(pipeline.lower_for_cpu(schedule._program, vector_bytes), True)
     outputs = [np.empty(concrete(t.extents, bound), t.dtype) for t in definition.outputs]
-    given = [*inputs, *(t.data for t in definition.constants)]
+    given = [*inputs, *pipeline.constants(writer.program).arrays(definition)]
     scratch = [
         algebra.evaluate(
             aligned_bytes(b) * THREADS.index if b in writer.memory.per_thread else b.bytes,

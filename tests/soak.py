@@ -19,7 +19,7 @@ from pathlib import Path
 import loopscope as ls
 from fuzzing import check_damage
 from gpu_cases import random_case
-from loopscope.schedule.step import STEP_TYPES
+from loopscope.steps.step import STEP_TYPES
 from random_graphs import check_rules
 from random_library import check_library
 from random_programs import kind_of

@@ -15,8 +15,8 @@ from loopscope.analysis.cache_model import simulate
 from loopscope.analysis.hints import find_hints
 from loopscope.analysis.traversal import MOST_EVENTS, traverse
 from loopscope.ir.nodes import Select, walk
+from loopscope.measure.measuring import Problem
 from loopscope.runtime.machine import CacheLevel
-from loopscope.runtime.measuring import Problem
 from loopscope_explorer import workloads
 from loopscope_explorer.gallery import EXAMPLES
 from loopscope_explorer.opening import as_schedule

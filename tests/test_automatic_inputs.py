@@ -6,7 +6,7 @@ import pytest
 import loopscope as ls
 from helpers import assert_equal
 from loopscope import ops
-from loopscope.graph.automatic import without_steps
+from loopscope.auto.automatic import without_steps
 
 A, B, UNUSED = (ls.placeholder((4, 4), "int8") for _ in range(3))
 a, b = np.random.default_rng(0).integers(-5, 5, (2, 4, 4), "int8")

@@ -10,10 +10,10 @@ import pytest
 import loopscope as ls
 from helpers import assert_equal, matmul, signed
 from loopscope import ops
-from loopscope.graph.records import Key, Records
+from loopscope.auto.records import Key, Records
 from loopscope.tuning.stations import Here, Outcome
 from loopscope.tuning.tuner import Tuner
-from loopscope_explorer.bench.tuning import write_records
+from loopscope_explorer.benchmarks.tuning import write_records
 from test_tuning import ONE, SAMPLE, SAMPLE_TARGET, WINNER, lines, sample_steps
 
 

@@ -15,10 +15,10 @@ from playwright.sync_api import expect
 
 import loopscope as ls
 from helpers import matmul, require, signed
-from loopscope.files import write_atomically
+from loopscope.formats.files import write_atomically
 from loopscope.runtime.gpu import devices
 from loopscope_explorer import workloads
-from loopscope_explorer.bench.browser import Lab, chromium, find_chromium
+from loopscope_explorer.benchmarks.browser import Lab, chromium, find_chromium
 from test_export import make
 from test_onnx import model
 

@@ -9,8 +9,8 @@ import pytest
 
 import loopscope as ls
 from helpers import matmul
+from loopscope.measure.measuring import Problem
 from loopscope.runtime.deadline import Deadline
-from loopscope.runtime.measuring import Problem
 from loopscope.tuning import search
 from loopscope.tuning.cluster import Cluster
 from loopscope.tuning.tuner import Tuner

@@ -17,7 +17,8 @@ import loopscope as ls
 from helpers import matmul, require_module
 from loopscope import invocation
 from loopscope.export.project import default_name
-from loopscope_explorer import command, explore, lab
+from loopscope_explorer import command, explore
+from loopscope_explorer.cli import lab
 from loopscope_explorer.exports import exported
 from making import make
 

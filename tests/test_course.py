@@ -14,7 +14,7 @@ import loopscope as ls
 from helpers import matmul
 from loopscope import ops
 from loopscope_explorer import Exercise, command, course, explore, goals, workloads
-from loopscope_explorer.exercises.grading import grade_folder
+from loopscope_explorer.cli.grading import grade_folder
 from loopscope_explorer.exports import exported
 from loopscope_explorer.state.actions import perform
 

@@ -19,9 +19,9 @@ import loopscope as ls
 from gpu_cases import random_case
 from helpers import matmul, require, signed
 from loopscope import ops
-from loopscope.runtime import worker
+from loopscope.measure import worker
+from loopscope.measure.worker import Worker
 from loopscope.runtime.gpu import devices
-from loopscope.runtime.worker import Worker
 from loopscope_explorer import explore, workloads
 from loopscope_explorer.exports import exported
 from loopscope_explorer.panels import draw_all
@@ -60,7 +60,7 @@ class Driver:
 
 @pytest.fixture
 def drive(monkeypatch):
-    monkeypatch.setattr("loopscope.runtime.turns._MOST_SECONDS", 0)  # one round for each ratio, to be quick
+    monkeypatch.setattr("loopscope.measure.turns._MOST_SECONDS", 0)  # one round for each ratio, to be quick
     drivers = []
     yield lambda *arguments, **options: drivers.append(Driver(*arguments, **options)) or drivers[-1]
     for driver in drivers:

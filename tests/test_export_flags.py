@@ -10,7 +10,7 @@ import loopscope as ls
 from helpers import matmul, require, signed
 from loopscope import ops
 from loopscope.runtime import architectures, compiler
-from loopscope.runtime.targets import Target
+from loopscope.targets import Target
 
 
 def flags_in(header, *rows):

@@ -6,7 +6,7 @@ import pytest
 import loopscope as ls
 from helpers import assert_equal, matmul, nest_body, require, run, signed
 from loopscope import ops
-from loopscope.graph.automatic import Graph
+from loopscope.auto.automatic import Graph
 from loopscope.runtime.gpu import devices
 from loopscope_explorer import workloads
 from random_graphs import check_rules

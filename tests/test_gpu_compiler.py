@@ -25,8 +25,8 @@ from helpers import matmul, nest_body, require
 from loopscope import ops
 from loopscope.analysis.launches import warp_accesses
 from loopscope.ir.nest import GPU_AXES, Barrier, For, If, statements
+from loopscope.pipeline import writer as gpu_writer
 from loopscope.runtime.gpu import devices
-from loopscope.runtime.gpu.building import gpu_writer
 from loopscope_explorer import gpu_workloads, workloads
 from making import make
 from random_programs import kind_of

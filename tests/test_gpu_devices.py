@@ -12,10 +12,10 @@ from gpu_cases import CASES, chain, random_case
 from helpers import assert_equal, matmul, require, signed
 from loopscope.codegen.gpu_kernel import GpuWriter
 from loopscope.ir import dtypes
-from loopscope.ir.definition import Definition
+from loopscope.language.definition import Definition
+from loopscope.measure.measuring import Problem, measure_baseline
 from loopscope.runtime.gpu import devices
-from loopscope.runtime.measuring import Problem, measure_baseline
-from loopscope_explorer.bench import gpu as gpu_bench
+from loopscope_explorer.benchmarks import gpu as gpu_bench
 from value_cases import exact_formulas, pairs
 
 

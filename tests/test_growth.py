@@ -10,10 +10,10 @@ import pytest
 
 import loopscope as ls
 from loopscope import ops
-from loopscope.schedule.inlining import Inliner
-from loopscope.schedule.placement_steps import Inline
-from loopscope.schedule.plan import Plan
-from loopscope_explorer.bench import growth
+from loopscope.plan.inlining import Inliner
+from loopscope.plan.plan import Plan
+from loopscope.steps.placement_steps import Inline
+from loopscope_explorer.benchmarks import growth
 from loopscope_explorer.state.history import History
 from random_programs import Program
 

@@ -20,7 +20,7 @@ from helpers import matmul
 from loopscope import limits, ops
 from loopscope.runtime import cache
 from loopscope_explorer import explore
-from loopscope_explorer.bench.soak import RandomUser
+from loopscope_explorer.benchmarks.soak import RandomUser
 from test_export import make
 
 
@@ -148,7 +148,7 @@ def test_a_disk_that_fills_in_the_middle_of_a_write_loses_nothing(tmp_path):
     code = """
 made(1).save("s.json")
 ls.tune(ls.ops.relu(ls.placeholder((64,))), seconds=0.5, records="r.jsonl")
-from loopscope.graph.records import Records
+from loopscope.auto.records import Records
 records = Records("r.jsonl")
 kept = next(iter(records.by_key.values()))
 print(len(kept))

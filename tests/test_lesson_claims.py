@@ -10,7 +10,7 @@ import pytest
 import loopscope as ls
 import loopscope.onnx
 from loopscope.analysis.cache_model import simulate
-from loopscope.graph.fusion import find_groups
+from loopscope.auto.fusion import find_groups
 from loopscope.runtime.machine import CacheLevel
 from loopscope_explorer import course, workloads
 from loopscope_explorer.exercises.counts import Counts

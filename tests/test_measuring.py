@@ -15,8 +15,8 @@ import loopscope as ls
 from helpers import matmul, signed
 from loopscope import ops
 from loopscope.codegen.kernel import KernelWriter
+from loopscope.measure.measuring import Problem, measure_baseline
 from loopscope.runtime.machine import usable_cores
-from loopscope.runtime.measuring import Problem, measure_baseline
 from loopscope_explorer import workloads
 
 

@@ -8,7 +8,7 @@ import pytest
 import loopscope as ls
 from helpers import assert_equal, run, signed
 from loopscope import ops
-from loopscope.runtime.measuring import Problem, measure_baseline
+from loopscope.measure.measuring import Problem, measure_baseline
 
 EXACT = [
     (ops.identity, lambda a: a, [(2, 3)]),

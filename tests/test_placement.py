@@ -9,7 +9,7 @@ import loopscope as ls
 from helpers import assert_equal, matmul, nest_body, run, signed
 from loopscope import ops
 from loopscope.ir.nest import VECTORIZED, For, Store, statements
-from loopscope.lower.passes import lower_for_cpu
+from loopscope.pipeline import lower_for_cpu
 from loopscope_explorer import workloads
 
 

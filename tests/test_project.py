@@ -8,7 +8,8 @@ from pathlib import Path
 
 import nbformat
 
-from loopscope_explorer import command, lab
+from loopscope_explorer import command
+from loopscope_explorer.cli import lab
 
 ROOT = Path(__file__).parents[1]
 

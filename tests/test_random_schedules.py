@@ -4,8 +4,8 @@ import pytest
 
 import loopscope as ls
 from helpers import assert_equal, require, run
-from loopscope.checking.trial import Trial
-from loopscope.schedule.step import STEP_TYPES
+from loopscope.checking.checker import Checker as Trial
+from loopscope.steps.step import STEP_TYPES
 from random_library import SCHEDULES_OF_A_GRAPH, check_library
 from random_programs import Program
 from sanitizer import COMPILER, run_sanitized

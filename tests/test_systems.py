@@ -14,11 +14,13 @@ import pytest
 
 import loopscope as ls
 from helpers import matmul, require
+from loopscope import targets
 from loopscope.analysis import listings
 from loopscope.codegen.external import Externals
-from loopscope.runtime import architectures, compiler, dlls, linking, machine, targets, worker
+from loopscope.measure import worker
+from loopscope.runtime import architectures, compiler, dlls, linking, machine
 from loopscope.runtime.gpu import opencl
-from loopscope.runtime.gpu.devices import Call
+from loopscope.runtime.gpu.devices import LaunchCall as Call
 
 WINDOWS = SimpleNamespace(platform="win32")
 MINGW = "x86_64-w64-mingw32-gcc"
@@ -92,7 +94,7 @@ with blas.limited(1):
         assert mode() == 0
     assert mode() == 1
 assert mode() == 0
-from loopscope.runtime.jobs import Jobs
+from loopscope.measure.jobs import Jobs
 Jobs()  # the measuring process keeps to one thread, except in a baseline for more
 assert mode() == 1
 """
@@ -106,11 +108,11 @@ from loopscope.runtime import native
 def call(*arguments):
     raise OSError("exception: access violation writing 0x0000000000000000")
 native._caller = lambda library: call
-from loopscope.runtime.jobs import serve"""
+from loopscope.measure.jobs import serve"""
     s = ls.Schedule(matmul(2, 3, 4))
     worker.retire()
     with monkeypatch.context() as patch:
-        patch.setattr(worker, "_START", worker._START.replace("; from loopscope.runtime.jobs import serve", crashing))
+        patch.setattr(worker, "_START", worker._START.replace("; from loopscope.measure.jobs import serve", crashing))
         try:
             measured = s.measure(repeats=1)
         except BaseException:

@@ -12,11 +12,12 @@ from loopscope import ops
 from loopscope.analysis import peaks
 from loopscope.analysis.breakdown import Breakdown, stage_breakdown
 from loopscope.analysis.cache_model import simulate
-from loopscope.runtime import machine, timing
+from loopscope.measure import timing
+from loopscope.measure.measuring import Problem
+from loopscope.measure.turns import in_turns
+from loopscope.measure.worker import Worker
+from loopscope.runtime import machine
 from loopscope.runtime.machine import CacheLevel
-from loopscope.runtime.measuring import Problem
-from loopscope.runtime.turns import in_turns
-from loopscope.runtime.worker import Worker
 from loopscope_explorer import explore, goals
 from loopscope_explorer.exercises.exercise import Exercise
 from loopscope_explorer.state import measurements, retakes

@@ -19,12 +19,13 @@ import pytest
 import loopscope as ls
 from helpers import assert_equal, matmul, require, run, signed
 from loopscope import ops
-from loopscope.graph.automatic import Graph
-from loopscope.graph.records import Key, Records
-from loopscope.runtime import kernel, worker
+from loopscope.auto.automatic import Graph
+from loopscope.auto.records import Key, Records
+from loopscope.measure import worker
+from loopscope.runtime import kernel
 from loopscope.runtime.compiler import Compiler
 from loopscope.runtime.gpu import devices
-from loopscope.runtime.targets import Hardware
+from loopscope.targets import Hardware
 from loopscope.tuning.cost_model import CostModel, features
 from loopscope.tuning.spaces import Space
 from loopscope.tuning.stations import Here, Outcome

@@ -8,9 +8,9 @@ import pytest
 import loopscope as ls
 from helpers import assert_equal, matmul, run, signed
 from loopscope import ops
-from loopscope.checking.trial import Trial
+from loopscope.checking.checker import Checker as Trial
 from loopscope.ir import ranges
-from loopscope.runtime.measuring import Problem, measure_baseline
+from loopscope.measure.measuring import Problem, measure_baseline
 
 V, LABELS, FLAGS = (
     ls.placeholder((8,), dtype, name) for dtype, name in [("float32", "V"), ("int64", "I"), ("bool", "F")]

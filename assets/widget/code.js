@@ -1,4 +1,3 @@
-const LANGUAGES = { cpu: { c: "C", assembly: "Assembly" }, cuda: { c: "CUDA", assembly: "PTX" }, opencl: { c: "OpenCL" } };
 const WORDS = /\b(def|for|in|if|else|and|return|static|const|void|typedef)\b|\b(parallel|vectorized|unrolled|cooperative|barrier|shared|private|\w+Idx\.[xyz])\b/;
 
 // Only for colour: what a line belongs to comes with it as data.
@@ -73,7 +72,7 @@ function codePanel(data, ui) {
   const nest = { role: "listbox", "aria-label": "Loop nest", "aria-multiselectable": true, onkeydown: roving("[role=option]", "ArrowUp", "ArrowDown") };
   return [
     h("div", { class: "ls-head" },
-      tabs("View", { nest: "Loop nest", diff: "Diff", ...LANGUAGES[data.kind] }, data.name, (view) => ui.act("show", { view })),
+      tabs("View", { nest: "Loop nest", diff: "Diff", ...Object.fromEntries(Object.entries(data.languages ?? {}).filter(([, title]) => title)) }, data.name, (view) => ui.act("show", { view })),
       preview && h("span", { class: "ls-badge" }, "Preview")),
     h("div", { class: "ls-stack" },
       h("div", { class: "ls-scroll ls-source", key: data.name },

@@ -3,36 +3,42 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from . import other_names
+from . import bundled, moved, other_names
+from .api import Schedule, load
 from .errors import ArgumentError, BuildError, DefinitionError, FileError, LoopscopeError, ScheduleError
-from .ir.expr import abs, erf, exp, floor, log, max, maximum, min, minimum, power, round, sqrt, sum, tanh, where
-from .ir.operators import Operator, operator
-from .ir.swapped_inputs import InputOrderWarning
-from .ir.tensor import Tensor, compute, constant, placeholder, reduce_axis, var
-from .ir.wrapping import WrapWarning
-from .runtime.targets import Target, target
-from .scheduling import Schedule, load
+from .language.expr import abs, erf, exp, floor, log, max, maximum, min, minimum, power, round, sqrt, sum, tanh, where
+from .language.operators import Operator, operator
+from .language.swapped_inputs import InputOrderWarning
+from .language.tensor import Tensor, compute, constant, placeholder, reduce_axis, var
+from .language.wrapping import WrapWarning
+
+bundled.OPERATOR_LIBRARIES.append(lambda: import_module(".ops", __name__))
+bundled.GENERATORS["ccompiler"] = lambda: import_module(".accelerators.ccompiler", __name__).generate
+bundled.GENERATORS["dla"] = lambda: import_module(".accelerators.dla", __name__).generate
+moved.keep_earlier_paths()
 
 # Imported on first use, which keeps `import loopscope` quick.
 _ON_FIRST_USE = {
-    "Call": ".rules.call",
+    "Target": ".targets",
+    "target": ".targets",
+    "Call": ".auto.rules.call",
     "Accelerator": ".accelerators.accelerator",
     "Partition": ".accelerators.partitioning",
     "PartitionWarning": ".accelerators.partitioning",
     "partition": ".accelerators.partitioning",
     "Code": ".codegen.region_code",
     "register_codegen": ".codegen.external",
-    "Match": ".ir.offloading",
-    "Operation": ".ir.offloading",
-    "Region": ".ir.offloading",
+    "Match": ".language.offloading",
+    "Operation": ".language.offloading",
+    "Region": ".language.offloading",
     "Pattern": ".patterns",
     "Kernel": ".runtime.kernel",
-    "Measurement": ".runtime.measuring",
-    "auto_schedule": ".graph.automatic",
-    "check_operator": ".graph.verifying",
-    "explain": ".graph.automatic",
-    "Knobs": ".rules.knobs",
-    "RecordsWarning": ".graph.records",
+    "Measurement": ".measure.measuring",
+    "auto_schedule": ".auto.automatic",
+    "check_operator": ".auto.verifying",
+    "explain": ".auto.automatic",
+    "Knobs": ".auto.rules.knobs",
+    "RecordsWarning": ".auto.records",
     "Task": ".tuning.tasks",
     "extract_tasks": ".tuning.tasks",
     "TuneResult": ".tuning.tuner",
@@ -43,17 +49,18 @@ if TYPE_CHECKING:
     from . import ops, patterns
     from .accelerators.accelerator import Accelerator
     from .accelerators.partitioning import Partition, PartitionWarning, partition
+    from .auto.automatic import auto_schedule, explain
+    from .auto.records import RecordsWarning
+    from .auto.rules.call import Call
+    from .auto.rules.knobs import Knobs
+    from .auto.verifying import check_operator
     from .codegen.external import register_codegen
     from .codegen.region_code import Code
-    from .graph.automatic import auto_schedule, explain
-    from .graph.records import RecordsWarning
-    from .graph.verifying import check_operator
-    from .ir.offloading import Match, Operation, Region
+    from .language.offloading import Match, Operation, Region
+    from .measure.measuring import Measurement
     from .patterns import Pattern
-    from .rules.call import Call
-    from .rules.knobs import Knobs
     from .runtime.kernel import Kernel
-    from .runtime.measuring import Measurement
+    from .targets import Target, target
     from .tuning.tasks import Task, extract_tasks
     from .tuning.tuner import TuneResult, tune
 else:

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from .errors import DefinitionError, brief, listing
-from .ir.offloading import operator_name
-from .ir.operators import Operator, plain_attribute, registered
-from .ir.tensor import checked_name
+from .language.offloading import operator_name
+from .language.operators import Operator, plain_attribute, registered
+from .language.tensor import checked_name
 
 if TYPE_CHECKING:
-    from .ir.offloading import Match
+    from .language.offloading import Match
 
 __all__ = ["alternative", "constant", "operator", "optional", "wildcard"]
 

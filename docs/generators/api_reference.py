@@ -19,7 +19,7 @@ MODULES = (
     "loopscope_explorer.course",
 )
 # Public functions return these, and nobody makes one directly.
-RETURNED = ("loopscope.ir.expr.Expr", "loopscope.ir.nest_text.LoopNest", "loopscope.schedule.options.Option")
+RETURNED = ("loopscope.language.expr.Expr", "loopscope.lower.nest_text.LoopNest", "loopscope.steps.options.Option")
 _PREFACE = """\
 # API reference
 
@@ -30,9 +30,10 @@ flags and the [file formats](../formats.md). Other modules and attributes may ch
 
 
 def members(owner: type) -> list[str]:
-    """Its own methods and properties."""
+    """Its own methods and properties, without those that only Loopscope's other files are meant to use."""
     fields = getattr(owner, "__dataclass_fields__", ())
-    return [name for name in vars(owner) if not name.startswith("_") and name not in fields]
+    own = (name for name in vars(owner) if not name.startswith("_") and name not in fields)
+    return [name for name in own if ":meta private:" not in (getattr(owner, name).__doc__ or "")]
 
 
 def _entry(path: str, value: Any) -> Iterator[str]:

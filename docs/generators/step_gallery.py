@@ -5,7 +5,7 @@ from typing import Any
 
 import loopscope as ls
 from loopscope import ops
-from loopscope.schedule.step import STEP_TYPES
+from loopscope.steps.step import STEP_TYPES
 
 
 def _examples() -> list[ls.Schedule]:
@@ -47,7 +47,7 @@ def _page() -> str:
         raise ValueError(f"the gallery has no example of {missing}")
     for after in examples:
         *earlier, step = after.steps
-        before = ls.Schedule(after.outputs)._replay(earlier)
+        before = ls.Schedule(after.outputs).replay(earlier)
         old, new = ("\n".join(str(line)[4:] for line in each.lower().lines[1:]) for each in (before, after))
         parts.append(
             f"## {step.kind}\n\n{step.summary}\n\n```python\n{old}\n```\n\nAfter `s.{step}`:\n\n```python\n{new}\n```"

@@ -8,8 +8,9 @@ from pathlib import Path
 import loopscope as ls
 from loopscope.invocation import loopscope_command
 
-from . import bench, doctor, lab, shell
-from .bench.figures import WrongResult
+from . import benchmarks as bench
+from .benchmarks.figures import WrongResult
+from .cli import doctor, lab, shell
 
 
 def _parser() -> argparse.ArgumentParser:

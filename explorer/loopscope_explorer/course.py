@@ -10,7 +10,7 @@ import loopscope as ls
 from loopscope import Schedule, ops
 from loopscope.accelerators import dla
 from loopscope.errors import brief, listing
-from loopscope.runtime.turns import Ratio, in_turns
+from loopscope.measure.turns import Ratio, in_turns
 from loopscope.units import format_bytes, format_seconds
 
 from . import goals, gpu_workloads, workloads

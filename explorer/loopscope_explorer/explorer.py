@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import ipywidgets
 
 import loopscope as ls
-from loopscope.documents import Arrays
-from loopscope.files import PathLike, write_atomically
+from loopscope.formats.documents import Arrays
+from loopscope.formats.files import PathLike, write_atomically
+from loopscope.measure.measuring import check_timeout
 from loopscope.runtime.deadline import DEFAULT_TIMEOUT
-from loopscope.runtime.measuring import check_timeout
 from loopscope.tuning.cluster import Cluster
 
 from .exercises.exercise import Exercise
@@ -118,14 +118,12 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
 
 def _same_computation(session: Session, schedule: ls.Schedule) -> bool:
     ours = session.history.root.schedule
-    if ours._plan.definition is schedule._plan.definition:
+    if ours.definition is schedule.definition:
         return True
-    regions = zip(ours._plan.definition.regions, schedule._plan.definition.regions, strict=False)
-    if any(a._generator is not b._generator and b._generator for a, b in regions):  # a cell may have changed one
+    regions = zip(ours.definition.regions, schedule.definition.regions, strict=False)
+    if any(a.generator is not b.generator and b.generator for a, b in regions):  # a cell may have changed one
         return False
-    return bool(
-        ours._encoded(Arrays(inline=True))["definition"] == schedule._encoded(Arrays(inline=True))["definition"]
-    )
+    return bool(ours.encoded(Arrays(inline=True))["definition"] == schedule.encoded(Arrays(inline=True))["definition"])
 
 
 def explore(

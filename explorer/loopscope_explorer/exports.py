@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from loopscope.export.project import project_files
-from loopscope.ir.swapped_inputs import OrderCheck
+from loopscope.language.swapped_inputs import OrderCheck
 
 from .report import report_html
 from .state.session import Session
@@ -44,7 +44,13 @@ def exported(session: Session, kind: str) -> tuple[str, bytes]:
             return "schedule.py", schedule.to_python().encode()
         case "c":
             files = project_files(
-                "kernel", schedule._program, schedule.steps, session.target, problem.named_sizes, problem.given
+                "kernel",
+                schedule.definition,
+                schedule.program,
+                schedule.steps,
+                session.target,
+                problem.named_sizes,
+                problem.given,
             )
             return "kernel.zip", _zipped({f"kernel/{name}": content for name, content in files.items()})
         case "schedule":

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import loopscope as ls
-from loopscope.files import PathLike, as_path
+from loopscope.formats.files import PathLike, as_path
 
 
 def open_computation(path: PathLike, sizes: dict[str, int] | None = None) -> ls.Schedule:
@@ -12,7 +12,7 @@ def open_computation(path: PathLike, sizes: dict[str, int] | None = None) -> ls.
     if as_path(path).suffix.lower() != ".onnx":
         return ls.load(path)
     from loopscope.onnx.importing import imported
-    from loopscope.onnx.reading import read
+    from loopscope.onnx.model_file import read
 
     model = imported(read(path), sizes)
     return ls.Schedule(model.outputs, list(model.inputs.values()))

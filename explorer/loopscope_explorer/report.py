@@ -5,7 +5,7 @@ from html import escape
 from string import Template
 
 from loopscope import BuildError
-from loopscope.ir.rich import code_html, formula
+from loopscope.language.display import code_html, formula
 
 from . import resources
 from .panels.timings import timings_figure

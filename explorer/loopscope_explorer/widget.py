@@ -26,12 +26,12 @@ class Page(anywidget.AnyWidget):
     steps = traitlets.Dict().tag(sync=True)
     tab = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, bench: Workbench) -> None:
-        super().__init__(**draw_all(bench))
-        self._bench = bench
-        bench.on_change = self._redraw
+    def __init__(self, workbench: Workbench) -> None:
+        super().__init__(**draw_all(workbench))
+        self._bench = workbench
+        workbench.on_change = self._redraw
         self.on_msg(self._receive)
-        bench.changed()
+        workbench.changed()
 
     def _redraw(self) -> None:
         drawn = draw_all(self._bench)

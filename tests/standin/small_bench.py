@@ -3,7 +3,7 @@
 from functools import partial
 from importlib import import_module
 
-from loopscope_explorer import bench
+from loopscope_explorer import benchmarks as bench
 
 import_module("standin.plugin")
 bench.SUITES["gpu"] = partial(bench.gpu.figures, 128, 4096)

@@ -5,9 +5,9 @@ from typing import Any
 
 from ..codegen.external import Generator, find_generator, is_bundled
 from ..errors import DefinitionError, brief, listing
-from ..ir.offloading import Operation, operator_name
-from ..ir.operators import Operator
-from ..ir.tensor import checked_name
+from ..language.offloading import Operation, operator_name
+from ..language.operators import Operator
+from ..language.tensor import checked_name
 from ..patterns import Pattern
 
 HOST = "host"
@@ -42,16 +42,20 @@ class Accelerator:
             raise DefinitionError(f"the check for {wrong[0]} must be a function of the node, or None")
         if not all(isinstance(each, Pattern) for each in self.patterns):
             raise DefinitionError('patterns= takes named patterns, as in ls.Pattern("layer", shape, check)')
-        if not callable(self._generator):
+        if not callable(self.generator):
             raise DefinitionError(f"codegen= takes a generator or its name, not {brief(repr(codegen))}")
 
     @property
-    def _generator(self) -> Generator:
+    def generator(self) -> Generator:
+        """:meta private:"""
         return find_generator(self.codegen) if isinstance(self.codegen, str) else self.codegen
 
     @property
-    def _generator_name(self) -> str:
-        """What a saved file calls it."""
+    def generator_name(self) -> str:
+        """What a saved file calls it.
+
+        :meta private:
+        """
         if isinstance(self.codegen, str):
             return self.codegen
         own = getattr(self.codegen, "__name__", type(self.codegen).__name__)

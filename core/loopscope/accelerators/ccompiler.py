@@ -1,7 +1,7 @@
 """The generator "ccompiler": plain C for any region, one operator after another. Start your own from a copy of it."""
 
 from ..codegen.region_code import Code
-from ..ir.offloading import Operation, Region
+from ..language.offloading import Operation, Region
 
 _SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*"}
 

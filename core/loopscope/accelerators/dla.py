@@ -11,8 +11,8 @@ import numpy as np
 from .. import patterns as p
 from ..codegen.region_code import Code
 from ..errors import BuildError
-from ..ir.offloading import Match, Operation, Region
-from ..ir.tensor import Tensor
+from ..language.offloading import Match, Operation, Region
+from ..language.tensor import Tensor
 from ..ops.windows import Slide, slides
 from .accelerator import Accelerator
 
@@ -98,7 +98,7 @@ def _descriptor(match: Match) -> dict[str, Any]:
     layer = _layer_of(match)
     is_conv, x, w = layer.operator == "quantized_conv2d", match.nodes[0].inputs[0], layer.arguments["w"]
     _need({x.dtype, w.dtype, match.root.dtype} == {"int8"}, "the hardware's images, weights and results are int8")
-    _need(all(isinstance(n, int) for n in w.shape), f"the shape of {w._label} must be fixed")
+    _need(all(isinstance(n, int) for n in w.shape), f"the shape of {w.label} must be fixed")
     _need(math.prod(w.shape[1:]) <= _FILTER_BYTES, f"a filter must fit the chip's {_FILTER_BYTES:,} bytes")
     _need(_one_number(layer, "w_zero_point") == 0, "the weights' zero point must be 0")
     _need(_one_number(match.root, "x_zero_point") == 0, "the sums' zero point must be 0")
@@ -123,7 +123,7 @@ def _is_vector_command(match: Match) -> bool:
         return False
     for node in match:
         for tensor in node.inputs:
-            _need(tensor.dtype == "int8", f"{tensor._label} is {tensor.dtype}, and the hardware takes int8")
+            _need(tensor.dtype == "int8", f"{tensor.label} is {tensor.dtype}, and the hardware takes int8")
             _need(tensor.extents == node.tensor.extents, "the hardware does not broadcast")
     return True
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..errors import DefinitionError, brief
-from ..ir.expr import Expr
-from ..ir.offloading import Match, Operation
-from ..ir.tensor import Tensor
+from ..language.expr import Expr
+from ..language.offloading import Match, Operation
+from ..language.tensor import Tensor
 from ..patterns import Pattern, Shape
 from .accelerator import Accelerator
 from .operator_graph import OperatorGraph
@@ -69,8 +69,8 @@ class Claims:
                 self._claim(Match(None, (node,)), refusal)
 
     def _claim(self, match: Match, refusal: str | None) -> bool:
-        generator = f"the generator {self.accelerator._generator_name}"
-        if refusal := refusal or _verdict(getattr(self.accelerator._generator, "check", None), match, generator):
+        generator = f"the generator {self.accelerator.generator_name}"
+        if refusal := refusal or _verdict(getattr(self.accelerator.generator, "check", None), match, generator):
             self._blame(match.nodes, _REFUSED, refusal)
             return False
         self.taken.update(dict.fromkeys(match.nodes, match))

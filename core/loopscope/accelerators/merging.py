@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..ir.offloading import Match, Operation
+from ..language.offloading import Match, Operation
 from .operator_graph import OperatorGraph
 
 

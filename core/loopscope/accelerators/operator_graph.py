@@ -1,9 +1,9 @@
 """A definition as a graph of operator calls."""
 
-from ..ir.definition import Definition
-from ..ir.offloading import COMPUTE, Operation
-from ..ir.operators import operator_of, parts_of
-from ..ir.tensor import Tensor
+from ..language.definition import Definition
+from ..language.offloading import COMPUTE, Operation
+from ..language.operators import operator_of, parts_of
+from ..language.tensor import Tensor
 
 
 class OperatorGraph:
@@ -14,13 +14,13 @@ class OperatorGraph:
         self.remarks: dict[Operation, str] = {}
         self._read_by: dict[Tensor, list[Tensor]] = {}
         for tensor in definition.computed:
-            for source in tensor._sources:
+            for source in tensor.sources:
                 self._read_by.setdefault(source, []).append(tensor)
         nodes, inner = list[Operation](), set[Tensor]()
         for tensor in (each for each in reversed(definition.computed) if each not in inner):
             fault = self._why_apart(tensor)
             nodes.append(Operation(tensor.tag.operator if tensor.tag and not fault else COMPUTE, tensor, definition))
-            inner.update(nodes[-1]._tensors)
+            inner.update(nodes[-1].tensors)
             if tensor.tag and fault:
                 self.remarks[nodes[-1]] = f" (this {tensor.tag.operator} counts as a compute, since {fault})"
         self.nodes = {node.tensor: node for node in reversed(nodes)}
@@ -28,7 +28,7 @@ class OperatorGraph:
         self.producers: dict[Operation, list[Operation]] = {}
         self.readers: dict[Operation, list[Operation]] = {node: [] for node in self.places}
         for node in self.places:
-            sources = dict.fromkeys(source for tensor in node._tensors for source in tensor._sources)
+            sources = dict.fromkeys(source for tensor in node.tensors for source in tensor.sources)
             self.producers[node] = [self.nodes[each] for each in sources if each in self.nodes]
             for producer in self.producers[node]:
                 self.readers[producer].append(node)
@@ -40,7 +40,7 @@ class OperatorGraph:
         own = {*parts, tensor}
         if any(part in ends or not own.issuperset(self._read_by.get(part, ())) for part in parts):
             return "one of its inner stages is used elsewhere"
-        if not {source for each in own for source in each._sources}.issuperset(tensor.tag.inputs):
+        if not {source for each in own for source in each.sources}.issuperset(tensor.tag.inputs):
             return "its formula does not read one of its arguments"
         return None if operator_of(tensor) else "that operator is not defined here"
 

@@ -9,17 +9,17 @@ from functools import cached_property
 from html import escape
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .. import targets
+from ..api import Schedule
+from ..auto.automatic import Source
 from ..errors import DefinitionError, brief, listing
-from ..graph.automatic import Source
-from ..ir.definition import Definition
-from ..ir.offloading import Match, Region, alone, with_regions
-from ..runtime import targets
+from ..language.definition import Definition
+from ..language.offloading import Match, Region, alone, with_regions
+from ..measure.measuring import Problem, measure
+from ..plan.plan import Plan
 from ..runtime.deadline import DEFAULT_TIMEOUT
 from ..runtime.kernel import Kernel
-from ..runtime.measuring import Problem, measure
-from ..runtime.targets import Target
-from ..schedule.plan import Plan
-from ..scheduling import Schedule
+from ..targets import Target
 from .accelerator import HOST, Accelerator
 from .matching import Claims
 from .merging import merged
@@ -94,7 +94,7 @@ class Partition:
     @cached_property
     def schedule(self) -> Schedule:
         """A schedule with no steps, in which each region is one stage. `ls.auto_schedule` and `ls.tune` take it."""
-        return Schedule._of(Plan(self._definition))
+        return Schedule.of(self._definition)
 
     def build(self, target: str | Target = "cpu") -> Kernel:
         """The kernel of `schedule`, with the regions' code linked in."""
@@ -140,7 +140,7 @@ def partition(outputs: Source, accelerators: Accelerator | Sequence[Accelerator]
         raise DefinitionError(
             f"partition takes an ls.Accelerator, or a list with different names, not {brief(repr(accelerators))}"
         )
-    definition = outputs._plan.definition if isinstance(outputs, Schedule) else Definition(outputs)
+    definition = outputs.definition if isinstance(outputs, Schedule) else Definition(outputs)
     if definition.regions:
         raise DefinitionError("this is partitioned already; partition its outputs, with all the accelerators in a list")
     graph, taken = OperatorGraph(definition), dict[Any, Match]()
@@ -153,7 +153,7 @@ def partition(outputs: Source, accelerators: Accelerator | Sequence[Accelerator]
         owner = by_name[str(cluster.owner)]
         inside = tuple(sorted(cluster.matches, key=lambda match: graph.places[match.root]))
         name = f"{owner.name[:180]}_{counts[owner.name[:180]]}"
-        regions.append(Region(name, owner.name, owner._generator_name, inside, _generator=owner._generator))
+        regions.append(Region(name, owner.name, owner.generator_name, inside, generator=owner.generator))
         counts[owner.name[:180]] += 1
     names = {node: region.name for region in regions for node in region.nodes}
 

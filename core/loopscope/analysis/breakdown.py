@@ -4,16 +4,15 @@ import threading
 from dataclasses import replace
 from typing import NamedTuple
 
+from .. import pipeline
 from ..codegen.kernel import KernelWriter
-from ..ir.nest import Buffer, For, Program, Root, Statement
-from ..lower.passes import lower_for_cpu
-from ..lower.precomputing import per_call
-from ..runtime import kernel
+from ..ir.nest import Buffer, For, Statement
+from ..lower.program import Program, Root
+from ..lower.share_repeated_nests import share_repeated_nests
+from ..measure.measuring import Measurement, Problem, attempt, compiled
+from ..measure.worker import Worker
 from ..runtime.deadline import Deadline
-from ..runtime.measuring import Measurement, Problem, attempt, kernel_files
-from ..runtime.races import Prepared
-from ..runtime.targets import Target
-from ..runtime.worker import Worker
+from ..targets import Target
 
 _VARIABLE = "#ifdef _WIN32\n__declspec(dllexport)\n#endif\nvolatile int ls_stage = -1;\n\n"
 
@@ -32,10 +31,10 @@ class Breakdown(NamedTuple):
 
 
 class _Marking(KernelWriter):
-    def __init__(self, program: Program, fuses_sums: bool) -> None:
+    def __init__(self, program: Program, fuses_sums: bool, prefix: str) -> None:
         self.numbers: dict[str | None, int] = {None: -1}
         self.inside: str | None = None
-        super().__init__(program, fuses_sums)
+        super().__init__(program, fuses_sums, prefix)
 
     def statement(self, statement: Statement, declared: set[Buffer]) -> list[str]:
         outer = self.inside
@@ -59,13 +58,13 @@ class _Marking(KernelWriter):
 def stage_breakdown(
     problem: Problem, program: Program, target: Target, timeout: float, cancel: threading.Event | None = None
 ) -> Breakdown:
-    target._require_here()
-    writer = _Marking(lower_for_cpu(per_call(program), target.vector_bytes), target._has_fma)
+    target.require_here()
+    on_one_thread = replace(target, threads=1)
+    writer = pipeline.writer(program, target, _Marking, without=[share_repeated_nests])
 
     def work(worker: Worker, deadline: Deadline) -> Breakdown:
-        files = kernel_files(problem, kernel.build(writer, deadline), 1)
-        constants, key = kernel.Constants.of(writer.program, deadline), problem.send_to(worker, deadline)
-        seen, timing, verdict = worker.call(deadline, "profile", key, Prepared(files, constants))
+        made, key = compiled(problem, writer, on_one_thread, deadline), problem.send_to(worker, deadline)
+        seen, timing, verdict = worker.call(deadline, "profile", key, made)
         if verdict.correct is False:
             return Breakdown({}, failure=f"the result is wrong: {verdict.message}")
         counts = {stage: seen[number] for stage, number in writer.numbers.items() if stage}
@@ -73,5 +72,5 @@ def stage_breakdown(
         shares = {stage: count / max(samples, 1) for stage, count in counts.items()}
         return Breakdown(shares, timing.samples[0], samples, disturbed=timing.disturbed)
 
-    result: Breakdown | Measurement = attempt(replace(target, threads=1), timeout, cancel, work)
+    result: Breakdown | Measurement = attempt(on_one_thread, timeout, cancel, work)
     return result if isinstance(result, Breakdown) else Breakdown({}, failure=result.message)

@@ -9,17 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import pipeline
 from ..codegen.expressions import CIndexPrinter, indented
 from ..codegen.helpers import Helpers
 from ..ir import algebra, dtypes, reads
-from ..ir.definition import Sizes
 from ..ir.index import ONE, ZERO, Var, as_index
-from ..ir.nest import VECTORIZED, Block, Buffer, For, If, Program, Store, stores
+from ..ir.nest import VECTORIZED, Block, Buffer, For, If, Store, stores
 from ..ir.nodes import Load, Select, loads, walk
 from ..ir.rewrite import Substitution
+from ..language.definition import Sizes
 from ..lower.memory import buffers_used
-from ..lower.passes import lower_for_cpu
-from ..lower.precomputing import per_call
+from ..lower.program import Program
+from ..lower.share_repeated_nests import share_repeated_nests
 from ..runtime.compiler import toolchain
 from ..runtime.machine import CacheLevel, data_caches
 from ..runtime.native import Library
@@ -55,7 +56,10 @@ def simulate(
     program: Program, sizes: Sizes, vector_bytes: int, levels: Sequence[CacheLevel] = (), budget: int = BUDGET
 ) -> CacheReport:
     """A stage that passes its share of the budget stops there. The rest goes at the rate of its sample's last half."""
-    levels, lowered = tuple(levels or data_caches()), lower_for_cpu(per_call(program), vector_bytes)
+    levels, lowered = (
+        tuple(levels or data_caches()),
+        pipeline.lower_for_cpu(program, vector_bytes, [share_repeated_nests]),
+    )
     writer, tools = _WalkWriter(lowered, sizes), toolchain()
     library = Library(tools.compiler.build(writer.text(levels)), tools.host_library)
     geometry = np.array([(max(each.bytes // levels[0].line // each.ways, 1), each.ways) for each in levels], np.int64)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..ir import algebra
-from ..ir.definition import Sizes, concrete
 from ..ir.index import Index, Var
 from ..ir.nest import Block, For, If, Store
+from ..language.definition import Sizes, concrete
 
 _MOST_ENUMERATED = 1 << 21
 

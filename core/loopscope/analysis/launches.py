@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from .. import pipeline
 from ..codegen.gpu_kernel import GpuWriter
 from ..errors import BuildError
 from ..ir import algebra, dtypes
-from ..ir.definition import Sizes, concrete
-from ..ir.nest import BLOCK_AXES, THREAD_AXES, VECTORIZED, Block, For, If, Program, Store, stores
+from ..ir.nest import BLOCK_AXES, THREAD_AXES, VECTORIZED, Block, For, If, Store, stores
 from ..ir.nodes import Load, loads
-from ..lower.gpu.passes import Launch
-from ..lower.gpu.vectors import wide_accesses
-from ..runtime.gpu import nvrtc
-from ..runtime.gpu.building import gpu_writer, shared_bytes
-from ..runtime.targets import Target
+from ..language.definition import Sizes, concrete
+from ..lower.gpu.fit_to_loads import wide_accesses
+from ..lower.gpu.launches import Launch
+from ..lower.program import Program
+from ..targets import Target
+from ..targets.gpu_limits import shared_bytes
 
 if TYPE_CHECKING:
     import pandas
@@ -29,11 +30,7 @@ _MOST_REQUESTS = 4000
 
 
 def launch_rows(writer: GpuWriter, target: Target | None, sizes: Sizes) -> dict[str, dict[str, Any]]:
-    resources = (
-        nvrtc.compile_cuda(writer.text(), target._gpu.architecture).resources
-        if target and target.kind == "cuda"
-        else {}
-    )
+    resources = target.launch_resources(writer) if target else {}
     rows = {}
     for launch, name in writer.kernel_names.items():
         row = {
@@ -41,18 +38,16 @@ def launch_rows(writer: GpuWriter, target: Target | None, sizes: Sizes) -> dict[
             "block": launch.shape.block,
             "shared_bytes": shared_bytes(launch),
         }
-        if used := resources.get(name):
-            row |= {"registers": used.registers, "stack_bytes": used.stack, "spilled_bytes": used.spilled}
-        rows[launch.stage] = row
+        rows[launch.stage] = row | resources.get(name, {})
     return rows
 
 
 def launch_table(program: Program, target: Target, sizes: Sizes) -> pandas.DataFrame:
     import pandas
 
-    if target.kind == "cpu":
+    if not target.has_blocks:
         raise BuildError('the CPU has no launches; use the target "cuda" or "opencl"')
-    rows = launch_rows(gpu_writer(program, target), target, sizes)
+    rows = launch_rows(pipeline.writer(program, target), target, sizes)
     return pandas.DataFrame(list(rows.values()), pandas.Index(list(rows), name="stage"))
 
 

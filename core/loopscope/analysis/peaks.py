@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import BuildError
-from ..ir import expr
-from ..ir.definition import Definition
-from ..ir.tensor import Tensor, compute, placeholder, reduce_axis
+from ..language import expr
+from ..language.definition import Definition
+from ..language.tensor import Tensor, compute, placeholder, reduce_axis
+from ..measure.measuring import Problem, measure
+from ..plan.plan import Plan
 from ..runtime.machine import data_caches
-from ..runtime.measuring import Problem, measure
-from ..runtime.targets import Target
-from ..schedule.loop_steps import Parallel, Reorder, Unroll, Vectorize
-from ..schedule.plan import Plan
-from ..schedule.stage_steps import CacheWrite
-from ..schedule.step import Step
+from ..steps.loop_steps import Parallel, Reorder, Unroll, Vectorize
+from ..steps.stage_steps import CacheWrite
+from ..steps.step import Step
+from ..targets import Target
 
 _LEAST_TRAFFIC = 8 << 20
 _MOST_BYTES = 96 << 20
@@ -64,9 +64,7 @@ def _best_rate(amount: int, output: Tensor, steps: list[Step], target: Target, c
         plan = step.apply(plan)
     # Small whole numbers add up exactly, however often they repeat.
     floats = [tensor for tensor in plan.definition.inputs if tensor.dtype == "float32"]
-    data = {
-        tensor._label: np.random.default_rng(0).integers(-3, 4, tensor.shape).astype("float32") for tensor in floats
-    }
+    data = {tensor.label: np.random.default_rng(0).integers(-3, 4, tensor.shape).astype("float32") for tensor in floats}
     result = measure(Problem.of(plan.definition, None, data), plan, steps, target, cancel=cancel)
     if not result.correct:
         raise BuildError(f"the machine's peaks could not be measured: {result.message}")

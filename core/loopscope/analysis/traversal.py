@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import pipeline
 from ..ir import algebra, ranges
-from ..ir.definition import Sizes, concrete
 from ..ir.index import ZERO, Index, Var
 from ..ir.nest import PARALLEL, VECTORIZED, Block, Buffer, For, If, Store, statements, stores
 from ..ir.nodes import Load, loads
-from ..lower.build import build_nest
-from ..lower.passes import lower_for_cpu
-from ..schedule.plan import Plan
+from ..language.definition import Sizes, concrete
+from ..lower.precompute_constants import precompute_constants
+from ..lower.share_repeated_nests import share_repeated_nests
+from ..plan.plan import Plan
 
 MOST_EVENTS = 12_000
 _SIDES = (64, 32, 16, 8, 4)
@@ -48,7 +49,8 @@ class Traversal(NamedTuple):
 
 def traverse(plan: Plan, sizes: Sizes, vector_bytes: int, threads: int, most: int = MOST_EVENTS) -> Traversal:
     """All of the kernel if that takes at most `most` events, else the largest window that does."""
-    program = lower_for_cpu(build_nest(plan, with_points=True), vector_bytes)
+    every_stage = [precompute_constants, share_repeated_nests]  # these two would take stages out of the picture
+    program = pipeline.lower_for_cpu(pipeline.nest(plan, with_points=True), vector_bytes, without=every_stage)
     for side in (None, *_SIDES):
         walker = _Walker(plan, sizes, min(threads, _MOST_THREADS), side, most)
         # Counting first is far cheaper than working out addresses that would be thrown away.

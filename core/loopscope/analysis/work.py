@@ -7,13 +7,14 @@ from collections import Counter
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..ir import algebra, dtypes
-from ..ir.definition import Definition, Sizes, concrete
 from ..ir.index import Index
-from ..ir.nest import Allocate, Program, statements
+from ..ir.nest import Allocate, statements
 from ..ir.nodes import Node, Op, Reduce, loads, walk
 from ..ir.rewrite import Substitution
-from ..schedule.plan import Plan
-from ..schedule.stages import Stage
+from ..language.definition import Definition, Sizes, concrete
+from ..lower.program import Program
+from ..plan.plan import Plan
+from ..plan.stages import Stage
 from .counting import occurrences
 
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..ir import algebra
-from ..ir.definition import Definition, Sizes, concrete
 from ..ir.index import Var, flatten
 from ..ir.nodes import Cast, Const, Load, Node, Op, Reduce, Select, walk
-from ..ir.operators import is_whole_call, operator_of, parts_of
-from ..ir.tensor import Tensor
+from ..language.definition import Definition, Sizes, concrete
+from ..language.operators import is_whole_call, operator_of, parts_of
+from ..language.tensor import Tensor
 from .arithmetic import FUNCTIONS
 from .reference import is_product
 
@@ -46,9 +46,7 @@ def numpy_baseline(
         if tensor not in arrays:
             arrays[tensor] = np.empty(shape, tensor.dtype)
         if tag and tensor in operators:
-            calls.append(
-                _into(arrays[tensor], operators[tensor]._in_numpy(tag, [arrays[t] for t in tag.inputs], sizes))
-            )
+            calls.append(_into(arrays[tensor], operators[tensor].in_numpy(tag, [arrays[t] for t in tag.inputs], sizes)))
         else:
             calls.append(_Formula(tensor, arrays, sizes).run)
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from .. import limits
 from ..ir import algebra, dtypes
-from ..ir.definition import Definition, Sizes, concrete
 from ..ir.index import Index, Var
 from ..ir.nodes import Cast, Const, Holds, IndexValue, Load, Node, Op, Reduce, Select, walk
-from ..ir.tensor import Tensor
+from ..language.definition import Definition, Sizes, concrete
+from ..language.tensor import Tensor
 from . import arithmetic
 from .arithmetic import Value, slack_of, wide
 
@@ -32,7 +32,7 @@ class Reference:
         for tensor in definition.computed:
             shape = concrete(tensor.extents, sizes)
             self.values[tensor] = Value(np.zeros(shape, tensor.dtype))
-            if self._work(tensor) > _WHOLE_WORK or any(source in self._missing for source in tensor._sources):
+            if self._work(tensor) > _WHOLE_WORK or any(source in self._missing for source in tensor.sources):
                 self._missing[tensor] = np.ones(math.prod(shape), bool)
             elif math.prod(shape):
                 self._fill(tensor, [range(n) for n in shape])

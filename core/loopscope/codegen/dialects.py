@@ -131,6 +131,3 @@ typedef ulong uint64_t;"""
         if name == "tanh":  # the standard lets it stop short of 1, and PoCL's does
             return "(V a) { return fabs(a) > 20 ? copysign((V)1, a) : tanh(a); }"
         return super()._template(name, ctype)
-
-
-DIALECTS: dict[str, type[Dialect]] = {"cuda": Cuda, "opencl": OpenCl}

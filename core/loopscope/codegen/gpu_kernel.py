@@ -14,7 +14,6 @@ from ..ir.nest import (
     Buffer,
     For,
     If,
-    Program,
     Statement,
     Store,
     rewrite,
@@ -23,9 +22,10 @@ from ..ir.nest import (
 )
 from ..ir.nodes import Load, walk
 from ..ir.rewrite import LoadReplacement, Substitution
-from ..lower.gpu.passes import Launch, lower_for_gpu
-from ..lower.gpu.vectors import wide_accesses
-from .dialects import DIALECTS, RESERVED
+from ..lower.gpu.fit_to_loads import wide_accesses
+from ..lower.gpu.launches import Launch, launches_of
+from ..lower.program import Program
+from .dialects import RESERVED, Dialect
 from .expressions import CIndexPrinter, StoreWriter, indented
 from .names import Scope, comment, identifier
 from .text import function
@@ -33,11 +33,13 @@ from .types import CType
 
 
 class GpuWriter:
-    def __init__(self, program: Program, kind: str, prefix: str = "ls_") -> None:
-        self.program, self.kind, self.launches = program, kind, lower_for_gpu(program)
+    """Writes a lowered program as source code for a GPU, in one of its dialects."""
+
+    def __init__(self, program: Program, dialect: type[Dialect], prefix: str = "ls_") -> None:
+        self.program, self.launches = program, launches_of(program)
         # A GPU's 64-bit arithmetic is slow, and takes twice the registers.
         narrow = all(_reach(index) < 2**31 for launch in self.launches for index in _indices(launch.body))
-        self.dialect = DIALECTS[kind](CType("int32" if narrow else "int64"))
+        self.dialect = dialect(CType("int32" if narrow else "int64"))
         self.scope, self.names = Scope(RESERVED), dict[Any, str]()
         self.indices = CIndexPrinter(self.dialect, self.names)
         self.arguments = (*program.inputs, *program.constants, *program.outputs)
@@ -54,6 +56,10 @@ class GpuWriter:
 
     def text(self) -> str:
         return "\n\n".join(filter(None, [self.dialect.prelude, self.dialect.text(), *self._kernels])) + "\n"
+
+    def external_text(self) -> list[tuple[str, str]]:
+        """A GPU's program has no regions, and so no further files."""
+        return []
 
     def _kernel(self, launch: Launch) -> str:
         """It takes the buffers that it uses, and then every size."""

@@ -3,19 +3,10 @@
 from dataclasses import dataclass
 
 from ..ir.index import Var
-from ..ir.nest import (
-    PARALLEL,
-    Block,
-    Buffer,
-    For,
-    Program,
-    Root,
-    statements,
-    stores,
-    variables_of,
-)
+from ..ir.nest import PARALLEL, Block, Buffer, For, statements, stores, variables_of
 from ..ir.nodes import LONG_ROUTINES, Node, Op, walk
 from ..lower.memory import THREADS, aligned_bytes, allocations, buffers_used, plan_memory
+from ..lower.program import Program, Root
 from .expressions import indented
 from .external import with_external_code
 from .loops import LoopWriter

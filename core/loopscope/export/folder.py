@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..errors import FileError
-from ..files import write_atomically
+from ..formats.files import write_atomically
 from ..runtime import architectures
-from .launcher import MARK
+from ..targets.launcher import MARK
 
 _OWN_ENDINGS = (".c", ".cu", ".cl", "_weights.bin")  # of the files that only some exports have
 

@@ -6,23 +6,22 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from .. import pipeline
 from ..codegen import names
 from ..errors import BuildError
-from ..files import PathLike, as_path
-from ..ir.nest import Program
-from ..ir.nest_text import print_program
-from ..lower.gpu.passes import with_barriers
+from ..formats.files import PathLike, as_path
+from ..language.definition import Definition
+from ..lower.program import Program
+from ..lower.textbook import textbook_nest
+from ..measure.measuring import Problem
 from ..runtime import compiler
-from ..runtime.measuring import Problem
-from ..runtime.targets import Target
-from ..schedule.step import Step
+from ..steps.step import Step
+from ..targets import Target
+from ..targets.cpu_launcher import for_make
+from ..targets.launcher import MARK, bundled_template
 from . import self_test
-from .cpu_launcher import CpuLauncher, for_make
 from .folder import write_into
-from .gpu_launchers import CudaLauncher, OpenClLauncher
-from .launcher import MARK, Launcher, bundled_template
 
-_LAUNCHERS: dict[str, type[Launcher]] = {"cpu": CpuLauncher, "cuda": CudaLauncher, "opencl": OpenClLauncher}
 _OWN_ENDINGS = ("_check", "_run", "_workspace_bytes")  # they would be the names of another export's parts
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,99}")
 _LIBRARY_HEADERS = ("math.h", "signal.h", "stdio.h", "stdlib.h", "string.h", "time.h")
@@ -31,19 +30,21 @@ _LIBRARY_HEADERS = ("math.h", "signal.h", "stdio.h", "stdlib.h", "string.h", "ti
 def write_project(
     folder: PathLike,
     name: str,
+    definition: Definition,
     program: Program,
     steps: Sequence[Step],
     target: Target,
     sizes: Mapping[str, int] | None,
     data: Mapping[str, Any] | None,
 ) -> Path:
-    directory, files = as_path(folder), project_files(name, program, steps, target, sizes, data)
+    directory, files = as_path(folder), project_files(name, definition, program, steps, target, sizes, data)
     write_into(directory, name, files)
     return directory
 
 
 def project_files(
     name: str,
+    definition: Definition,
     program: Program,
     steps: Sequence[Step],
     target: Target,
@@ -51,11 +52,11 @@ def project_files(
     data: Mapping[str, Any] | None,
 ) -> dict[str, bytes]:
     _check_name(name)
-    problem = Problem.with_examples(program.definition, sizes, data, 67)
-    problem = problem if target.kind == "cpu" else problem.on_gpu
-    launcher = _LAUNCHERS[target.kind](name, program, target)
+    problem = Problem.with_examples(definition, sizes, data, 67).on(target)
+    writer = pipeline.writer(program, target, export_name=name)
+    launcher = target.launcher(name, writer, pipeline.constants(writer.program))
     story = ["From this schedule:", "", *(f"    {step}" for step in [*map(str, steps)] or ["(no steps)"]), ""]
-    texts = launcher.files(names.comment("\n".join([*story, str(print_program(with_barriers(program)))])))
+    texts = launcher.files(names.comment("\n".join([*story, str(textbook_nest(program))])))
     doubt, data_file = self_test.reference_data(problem)
     texts |= {f"{name}.h": launcher.header(), f"{name}_check.c": self_test.program_text(launcher, problem, doubt)}
     texts["Makefile"] = _makefile(target)
@@ -99,4 +100,4 @@ def _makefile(target: Target) -> str:
     flags["spills"] = compiler.GCC_WINDOWS_SPILLS
     values = {key: " ".join(each) for key, each in flags.items()}
     values |= {"machine": target.arch or "", "zig": for_make(shlex.quote(compiler.bundled_zig() or "zig"))}
-    return re.sub(r"@(\w+)@", lambda found: values[found[1]], bundled_template("Makefile.in").template)
+    return re.sub(r"@(\w+)@", lambda found: values[found[1]], bundled_template("Makefile.in", __package__).template)

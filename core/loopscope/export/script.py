@@ -11,19 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from ..documents import Arrays
+from ..formats.documents import Arrays
 from ..ir import dtypes
-from ..ir.definition import Definition, fresh_name
-from ..ir.expr import Expr
 from ..ir.index import Clamp, Index, Opaque, Var
 from ..ir.nodes import Cast, Const, Load, Node, Op, Reduce, walk
-from ..ir.offloading import by_formulas, encode_regions
-from ..ir.operators import called_again, is_whole_call, parts_of
 from ..ir.printing import ATOM, UNARY, Text, ValuePrinter, call
 from ..ir.reads import to_index
-from ..ir.tensor import Tensor
-from ..ir.wrapping import wrap_risks
-from ..schedule.step import Step, literal
+from ..language.definition import Definition, fresh_name
+from ..language.expr import Expr
+from ..language.offloading import by_formulas, encode_regions
+from ..language.operators import called_again, is_whole_call, parts_of
+from ..language.tensor import Tensor
+from ..language.wrapping import wrap_risks
+from ..steps.step import Step, literal
 
 _RESERVED = {"ls", "np", "ops", "base64", "schedule", "regions", "float", "formula", *keyword.kwlist}
 _MOST_LISTED = 64  # elements of a constant that are written out as numbers
@@ -126,11 +126,11 @@ class _ScriptWriter(ValuePrinter):
         again = called_again(tensor, names[tensor]) if is_whole_call(self.definition, tensor) else None
         if not (again and (tag := again.tag) and tag.made_by and tag.made_by.is_built_in):
             return None
-        if [part._label for part in parts_of(again)] != [names[part] for part in parts_of(tensor)]:
+        if [part.label for part in parts_of(again)] != [names[part] for part in parts_of(tensor)]:
             return None
         self.modules.add("ops")
         arguments, by_keyword = [], False
-        given = tag.made_by._arguments(tag, tag.inputs, tag.attributes)
+        given = tag.made_by.arguments_with(tag, tag.inputs, tag.attributes)
         for key, parameter in tag.made_by.__signature__.parameters.items():
             by_keyword = by_keyword or parameter.default is not parameter.empty
             if key != "name" and repr(given[key]) != repr(parameter.default):

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from ..checking.trial import Trial, sample_offsets
+from ..checking.checker import Checker, sample_offsets
 from ..codegen import names
-from ..ir.definition import concrete
+from ..language.definition import concrete
+from ..measure.measuring import Problem
 from ..runtime.arguments import check_memory_to_check
-from ..runtime.measuring import Problem
-from .launcher import Launcher, bundled_template
+from ..targets.launcher import Launcher, bundled_template
 
 _PERIOD = 65_521  # a prime, so that an index that is off by rows or tiles still reads another value
 _MOST_COMPARED = 1 << 16
@@ -24,20 +24,20 @@ def program_text(launcher: Launcher, problem: Problem, doubt: str) -> str:
     call = launcher.check_call(arrays, sizes)
     parts = {"call": call, "tensors": "\n".join(rows), "inputs": len(definition.inputs), "timed": launcher.timed}
     verdict = names.string(f"UNCHECKED, since {doubt}" if doubt else "correct")
-    return bundled_template("check.c.in").substitute(parts, name=launcher.name, verdict=verdict)
+    return bundled_template("check.c.in", __package__).substitute(parts, name=launcher.name, verdict=verdict)
 
 
 def reference_data(problem: Problem) -> tuple[str, bytes]:
     """Why the reference proves nothing, if it does not, and the file's content."""
     definition = problem.definition
     check_memory_to_check(definition, problem.sizes)
-    trial = Trial(definition, problem.sizes, problem.given, _PERIOD, problem.least_ulps)
-    verdict = trial.usefulness()
+    checker = Checker(definition, problem.sizes, problem.given, _PERIOD, problem.least_ulps)
+    verdict = checker.usefulness()
     parts = []
-    for tensor, array in zip(definition.inputs, trial.inputs, strict=True):
+    for tensor, array in zip(definition.inputs, checker.inputs, strict=True):
         stored = array.reshape(-1)[: None if definition.names[tensor] in problem.given else _PERIOD]
         parts += [np.int64(stored.nbytes).tobytes(), stored.tobytes()]
-    for shape, (offsets, value) in zip(trial.shapes, trial.expected, strict=True):
+    for shape, (offsets, value) in zip(checker.shapes, checker.expected, strict=True):
         chosen = sample_offsets(shape, _MOST_COMPARED) if offsets is None else np.arange(offsets.size)
         records = np.zeros(chosen.size, [("offset", "i8"), ("slack", "f8"), ("value", value.array.dtype)])
         records["offset"], records["value"] = chosen if offsets is None else offsets, value.array[chosen]

@@ -1,1 +1,1 @@
-"""Expressions, index algebra, tensors, loop-nest statements and their printing."""
+"""Indices, values, dtypes and loop-nest statements, and how they print. Everything else is built on these."""

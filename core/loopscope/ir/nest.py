@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING
 
 from . import dtypes, ranges
-from .definition import Definition
 from .index import Index, Var, flatten, product
 from .nodes import Load, Node, loads
 from .rewrite import Rewriter
-
-if TYPE_CHECKING:
-    from .offloading import Region
 
 SERIAL, PARALLEL, UNROLLED, VECTORIZED = "serial", "parallel", "unrolled", "vectorized"
 WIDENED = (UNROLLED, VECTORIZED)  # their iterations stand side by side in the code
@@ -122,56 +117,6 @@ Statement = For | If | Store | Allocate | Barrier
 Block = tuple[Statement, ...]
 
 
-@dataclass(frozen=True)
-class Twin:
-    """A root runs the code of an earlier `stage`, with its own `buffers` in place of that one's."""
-
-    stage: str
-    buffers: Mapping[Buffer, Buffer]
-
-
-@dataclass(frozen=True)
-class Handover:
-    """A root calls the code of a region. Its `scratch` is known once the generator has run."""
-
-    region: Region
-    inputs: tuple[Buffer, ...]
-    outputs: tuple[Buffer, ...]
-    scratch: tuple[Buffer, ...] = ()
-
-    @property
-    def buffers(self) -> tuple[Buffer, ...]:
-        return self.inputs + self.outputs + self.scratch
-
-
-@dataclass(frozen=True)
-class Root:
-    """A stage that is computed whole, with everything that is attached inside it."""
-
-    stage: str
-    buffer: Buffer
-    body: Block
-    is_copy: bool = False
-    once: bool = False  # it runs when the kernel is built
-    twin: Twin | None = None
-    handover: Handover | None = None
-
-    @property
-    def made(self) -> tuple[Buffer, ...]:
-        """The whole buffers that it writes."""
-        return self.handover.outputs + self.handover.scratch if self.handover else (self.buffer,)
-
-
-@dataclass(frozen=True)
-class Program:
-    definition: Definition
-    inputs: tuple[Buffer, ...]
-    constants: tuple[Buffer, ...]
-    outputs: tuple[Buffer, ...]
-    roots: tuple[Root, ...]
-    setup: Program | None = None  # its outputs are the last of the constants
-
-
 def statements(block: Block) -> Iterator[Statement]:
     """Every statement, each before those inside it."""
     for statement in block:
@@ -190,12 +135,6 @@ def variables_of(statement: Statement) -> frozenset[Var]:
         return statement.start.variables | statement.stop.variables
     indices = statement.conditions if isinstance(statement, If) else ()
     return frozenset().union(*(index.variables for index in indices))
-
-
-def is_bound(program: Program) -> bool:
-    """Whether a step has bound any loop to a GPU."""
-    inner = (each for root in program.roots for each in statements(root.body))
-    return any(isinstance(each, For) and each.kind in GPU_AXES for each in inner)
 
 
 def stores(block: Block) -> list[Store]:

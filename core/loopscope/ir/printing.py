@@ -126,7 +126,7 @@ class ValuePrinter(IndexPrinter):
         return Text(text, UNARY if text.startswith("-") else ATOM)
 
     def load(self, node: Load) -> Text:
-        name = getattr(node.source, "_label", node.source)
+        name = getattr(node.source, "label", node.source)
         return Text(f"{name}[{', '.join(self.index(index).text for index in node.indices) or '()'}]")
 
     def cast(self, node: Cast) -> Text:

@@ -174,6 +174,6 @@ def _require(load: Load, index: Index, extent: Index, facts: Facts) -> Iterator[
         cause = "comes from data" if loads(*index.data) else "has no known bounds" if index.data else f"reaches {reach}"
         raise DefinitionError(
             f"the read {show(load)} may be out of bounds: {show(index)} {cause}, "
-            f"but that axis of {load.source._label} runs from 0 to {show(extent - 1)}.\n"
+            f"but that axis of {load.source.label} runs from 0 to {show(extent - 1)}.\n"
             "Guard the read with ls.where, clamp the index with ls.minimum and ls.maximum, or shrink the shape."
         )

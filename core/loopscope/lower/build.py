@@ -5,16 +5,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..ir import dtypes, ranges
-from ..ir.definition import fresh_name
 from ..ir.index import ONE, ZERO
-from ..ir.nest import WIDENED, Allocate, Block, Buffer, For, Handover, Program, Root, Store, guarded
+from ..ir.nest import WIDENED, Allocate, Block, Buffer, For, Store, guarded
 from ..ir.nodes import Load, Node, const, loads
 from ..ir.ranges import Facts
 from ..ir.rewrite import LoadReplacement, Substitution
-from ..schedule.placed import Guard, Indices, Placed, fixed_loops
-from ..schedule.plan import Plan
-from ..schedule.stages import TOTAL, Site
-from .precomputing import mark_constant_roots
+from ..language.definition import fresh_name
+from ..plan.placed import Guard, Indices, Placed, fixed_loops
+from ..plan.plan import Plan
+from ..plan.stages import TOTAL, Site
+from .precompute_constants import mark_constant_roots
+from .program import Handover, Program, Root
 
 
 def build_nest(plan: Plan, with_points: bool = False) -> Program:

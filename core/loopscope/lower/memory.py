@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from ..ir import algebra, ranges
 from ..ir.index import ZERO, Index, Var
-from ..ir.nest import PARALLEL, Allocate, Block, Buffer, For, If, Program, Root, stores
+from ..ir.nest import PARALLEL, Allocate, Block, Buffer, For, If, stores
 from ..ir.nodes import loads
+from .program import Program, Root
 
 THREADS = Var("threads", None, "the pool")  # a size that the pool gives
 ALIGNMENT = 64

@@ -1,36 +1,55 @@
-"""The passes that turn the nest that users see into the one that a CPU runs, in order."""
+"""The passes that turn the nest that users see into the one that a device runs, in order."""
 
-from dataclasses import replace
-from functools import partial
+from .cut_long_vectors import cut_long_vectors
+from .expand_powers import expand_powers
+from .fit_to_registers import fit_to_registers
+from .gpu.bind_copies import bind_copies
+from .gpu.combine_across_threads import combine_across_threads
+from .gpu.drop_cpu_marks import drop_cpu_marks
+from .gpu.fit_to_loads import fit_to_loads
+from .gpu.guard_threads import guard_threads
+from .gpu.place_barriers import place_barriers
+from .gpu.share_out_copies import share_out_copies
+from .gpu.size_launches import size_launches
+from .pad_edge_tiles import pad_edge_tiles
+from .peel_edges import peel_edges
+from .precompute_constants import precompute_constants
+from .share_repeated_nests import share_repeated_nests
+from .shortcut_powers import shortcut_powers
+from .sink_vector_loops import sink_vector_loops
+from .trim_loops import trim_loops
+from .unbind_loops import unbind_loops
+from .unroll_loops import unroll_loops
 
-from ..ir.nest import COOPERATIVE, GPU_AXES, Block, Program, Store, as_serial, map_inner
-from ..progress import tracked
-from . import padding, powers, tails, unrolling, vectors
+CPU_PASSES = (
+    precompute_constants,
+    share_repeated_nests,
+    unbind_loops,
+    shortcut_powers,
+    expand_powers,
+    pad_edge_tiles,
+    cut_long_vectors,
+    sink_vector_loops,
+    trim_loops,
+    peel_edges,
+    unroll_loops,
+    fit_to_registers,
+)
 
-
-def _without_threads(block: Block) -> Block:
-    """One thread runs what a GPU's would, so there is nothing to combine across them."""
-    kept = (each for each in block if not (isinstance(each, Store) and each.role == "across"))
-    return tuple(map_inner(each, _without_threads) for each in kept)
-
-
-def lower_for_cpu(program: Program, vector_bytes: int) -> Program:
-    roots = tracked(program.roots, len(program.roots), "Lowering")
-    return replace(program, roots=tuple(replace(root, body=_lowered(root.body, vector_bytes)) for root in roots))
-
-
-def _lowered(body: Block, vector_bytes: int) -> Block:
-    for each in (
-        partial(as_serial, kinds=(*GPU_AXES, COOPERATIVE)),
-        _without_threads,
-        partial(powers.expand_constant_powers, on_cpu=True),
-        partial(padding.pad_edge_tiles, vector_bytes=vector_bytes),
-        partial(vectors.cut_long_vectors, vector_bytes=vector_bytes),
-        vectors.sink_vector_loops,
-        tails.trim_loops,
-        tails.peel_edges,
-        unrolling.unroll,
-        partial(vectors.fit_to_registers, vector_bytes=vector_bytes),
-    ):
-        body = each(body)
-    return body
+GPU_PASSES = (
+    precompute_constants,
+    share_repeated_nests,
+    bind_copies,
+    size_launches,
+    drop_cpu_marks,
+    guard_threads,
+    combine_across_threads,
+    share_out_copies,
+    place_barriers,
+    expand_powers,
+    pad_edge_tiles,
+    cut_long_vectors,
+    sink_vector_loops,
+    unroll_loops,
+    fit_to_loads,
+)

@@ -7,9 +7,9 @@ from typing import Any
 from .. import ops
 from ..errors import DefinitionError
 from ..ir import dtypes
-from ..ir.tensor import Tensor
+from ..language.tensor import Tensor
+from .model_file import dtype_of
 from .nodes import CONVERTERS, Converter, Node, converts, number
-from .reading import dtype_of
 
 _DIRECT = {
     "Abs": ops.abs, "Add": ops.add, "And": ops.logical_and, "Ceil": ops.ceil, "Equal": ops.equal, "Erf": ops.erf,

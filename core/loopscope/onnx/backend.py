@@ -11,15 +11,15 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
+from .. import targets
+from ..api import Schedule
+from ..auto.automatic import auto_schedule
+from ..auto.fusion import with_batch_of_one
 from ..errors import ArgumentError, LoopscopeError, listing
-from ..graph.automatic import auto_schedule
-from ..graph.fusion import with_batch_of_one
-from ..runtime import targets
 from ..runtime.kernel import Kernel
-from ..runtime.targets import Target
-from ..scheduling import Schedule
+from ..targets import Target
 from .importing import NEWEST_OPSET, Model, imported, tensor_name
-from .reading import Source, read
+from .model_file import Source, read
 from .values import NeedsValues
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
@@ -75,15 +75,18 @@ class Prepared(base.BackendRep):
 
 def _target(device: str) -> Target:
     kind, _, number = str(device).lower().partition(":")
-    return targets.target(kind, device=int(number) if number.isdigit() and kind != "cpu" else None)
+    return targets.target(
+        kind, device=int(number) if number.isdigit() and not targets.target_type(kind).runs_on_host else None
+    )
 
 
 def supports_device(device: str) -> bool:
     """Whether this machine has "CPU", "OPENCL" or "CUDA", with an optional number, as in "CUDA:1"."""
     try:
-        return (found := _target(device)).kind == "cpu" or bool(found._require_gpu())
+        _target(device).require_device()
     except LoopscopeError:
         return False
+    return True
 
 
 def is_compatible(model: onnx.ModelProto, device: str = "CPU") -> bool:

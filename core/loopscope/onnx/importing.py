@@ -10,12 +10,12 @@ import onnx.inliner
 
 from .. import limits, ops
 from ..errors import ArgumentError, DefinitionError, FileError, brief, listing
-from ..files import PathLike
-from ..ir.tensor import Tensor, constant, next_serial, placeholder, var
+from ..formats.files import PathLike
+from ..language.tensor import Tensor, constant, next_serial, placeholder, var
 from ..runtime.arguments import checked_input
 from . import arithmetic, layers, quantized, shapes  # noqa: F401  (they register the converters)
+from .model_file import Source, dtype_of, read
 from .nodes import CONVERTERS, Node
-from .reading import Source, dtype_of, read
 from .values import NeedsValues, folded
 
 OLDEST_OPSET, NEWEST_OPSET = 9, 29
@@ -199,5 +199,5 @@ def _name_after(tensor: Tensor, name: str, first_serial: int) -> None:
     while waiting:
         each = waiting.pop()
         if each.serial > first_serial and each.name is None:
-            each.name = name if each is tensor else None if each.owner else f"{name}_{each._label}"
-            waiting += each._sources
+            each.name = name if each is tensor else None if each.owner else f"{name}_{each.label}"
+            waiting += each.sources

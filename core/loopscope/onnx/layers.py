@@ -10,11 +10,11 @@ import numpy as np
 
 from .. import ops
 from ..errors import DefinitionError
-from ..ir import expr
-from ..ir.expr import Expr, index_expr
 from ..ir.index import flatten, product
 from ..ir.reads import to_index
-from ..ir.tensor import Tensor, compute, constant, reduce_axis
+from ..language import expr
+from ..language.expr import Expr, index_expr
+from ..language.tensor import Tensor, compute, constant, reduce_axis
 from ..ops.common import check_choice, check_stretches, checked_axis, described
 from ..ops.windows import check_images, per_axis, slides
 from .arithmetic import scaled

@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 
 from ..errors import DefinitionError, listing
-from ..ir.tensor import Tensor, constant
+from ..language.tensor import Tensor, constant
 from ..ops.common import described, element_of
-from .reading import Source
+from .model_file import Source
 from .values import known_values
 
 Converter = Callable[["Node"], Tensor | Sequence[Tensor]]

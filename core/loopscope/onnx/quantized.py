@@ -6,11 +6,11 @@ import numpy as np
 
 from .. import ops
 from ..errors import DefinitionError
-from ..ir.tensor import Tensor, constant
+from ..language.tensor import Tensor, constant
 from ..ops.common import checked_axis, described
 from .layers import conv_options
+from .model_file import dtype_of
 from .nodes import Node, converts
-from .reading import dtype_of
 from .values import folded
 
 

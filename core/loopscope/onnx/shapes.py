@@ -9,10 +9,11 @@ import numpy as np
 
 from .. import ops
 from ..errors import DefinitionError
-from ..ir import algebra, expr
-from ..ir.expr import Expr, index_expr
+from ..ir import algebra
 from ..ir.index import Index, product
-from ..ir.tensor import Tensor, as_extent, as_extents, compute, constant
+from ..language import expr
+from ..language.expr import Expr, index_expr
+from ..language.tensor import Tensor, as_extent, as_extents, compute, constant
 from ..ops.common import broadcast, checked_axes, checked_axis, described
 from .nodes import CONVERTERS, Converter, Node, converts
 

@@ -8,13 +8,13 @@ import numpy as np
 from ..checking.arithmetic import FUNCTIONS
 from ..errors import DefinitionError, listing
 from ..ir import dtypes
-from ..ir.definition import producers_first
-from ..ir.expr import binary, index_expr
 from ..ir.index import Atom, Index, Opaque, as_index
 from ..ir.nodes import COMPARISONS, Const, IndexValue, Load, Node, Op, const, index_value
 from ..ir.reads import to_index
 from ..ir.rewrite import Rewriter, Substitution
-from ..ir.tensor import Tensor, constant
+from ..language.definition import producers_first
+from ..language.expr import binary, index_expr
+from ..language.tensor import Tensor, constant
 
 _LARGEST_FOLDED_BYTES = 1 << 30
 _LONGEST_SHAPE = 1024
@@ -46,7 +46,7 @@ def _constant_value(tensor: Tensor, known: dict[Tensor, Any]) -> Any:
                 return None
         if math.prod(tensor.shape) * dtypes.BYTES[tensor.dtype] <= _LARGEST_FOLDED_BYTES:
             with np.errstate(all="ignore"):
-                known[tensor] = np.asarray(tag.made_by._in_numpy(tag, arrays, {})(), tensor.dtype)
+                known[tensor] = np.asarray(tag.made_by.in_numpy(tag, arrays, {})(), tensor.dtype)
     return known[tensor]
 
 
@@ -89,12 +89,12 @@ def known_values(tensor: Tensor, what: str) -> list[Any]:
         nodes = [solver.node(Load(tensor, tuple(map(as_index, place)), tensor.dtype)) for place in places]
         if all(isinstance(node, Const) or (isinstance(node, IndexValue) and not node.children) for node in nodes):
             return [node.value if isinstance(node, Const) else index_expr(to_index(node)) for node in nodes]
-    read = [tensor, *(source for each in producers_first((tensor,), set()) for source in each._sources)]
+    read = [tensor, *(source for each in producers_first((tensor,), set()) for source in each.sources)]
     inputs = [each for each in dict.fromkeys(read) if each.body is None and each.data is None]
     if not inputs:
         raise DefinitionError(f"its {what} cannot be worked out from the named sizes; fix them with sizes=")
     raise NeedsValues(
-        f"its {what} depends on the values of the input {listing(each._label for each in inputs)}, "
+        f"its {what} depends on the values of the input {listing(each.label for each in inputs)}, "
         "but must be known beforehand; give them with values=",
         inputs,
     )

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..checking.arithmetic import FUNCTIONS
-from ..ir import expr
-from ..ir.expr import Expr
-from ..ir.operators import operator
-from ..ir.tensor import Tensor
+from ..language import expr
+from ..language.expr import Expr
+from ..language.operators import operator
+from ..language.tensor import Tensor
 from .common import check_choice, check_numbers, check_stretches, log1p
 from .elementwise import mapped, on_floats
 

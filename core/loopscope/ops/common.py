@@ -6,10 +6,10 @@ from typing import Any
 
 from ..errors import DefinitionError, brief
 from ..ir import dtypes
-from ..ir.expr import Expr, log, where
 from ..ir.index import ONE, Index
 from ..ir.printing import show_shape
-from ..ir.tensor import Tensor, define
+from ..language.expr import Expr, log, where
+from ..language.tensor import Tensor, define
 
 Reader = Callable[[Sequence[Any]], Expr]  # an element, by its indices
 
@@ -26,7 +26,7 @@ def loop_names(rank: int) -> list[str]:
 
 
 def described(tensor: Tensor) -> str:
-    return f"{tensor._label} of shape {show_shape(tensor.extents)}"
+    return f"{tensor.label} of shape {show_shape(tensor.extents)}"
 
 
 def broadcast(first: Sequence[Index], second: Sequence[Index]) -> tuple[Index, ...]:
@@ -60,7 +60,7 @@ def check_stretches(role: str, tensor: Tensor, extents: Sequence[Index]) -> None
 def check_floats(*tensors: Tensor | None) -> None:
     for tensor in tensors:
         if tensor is not None and tensor.dtype not in dtypes.FLOATS:
-            raise DefinitionError(f'{tensor._label} is {tensor.dtype}, not a float; use ops.cast(x, "float32")')
+            raise DefinitionError(f'{tensor.label} is {tensor.dtype}, not a float; use ops.cast(x, "float32")')
 
 
 def is_whole(value: Any) -> bool:
@@ -106,7 +106,7 @@ def element_of(tensor: Tensor, key: str, value: Any) -> Any:
         return float(value)
     low, high = dtypes.RANGES[tensor.dtype]
     if not low <= value <= high or value != int(value):
-        raise DefinitionError(f"{key} is {value}, which the {tensor.dtype} of {tensor._label} cannot hold")
+        raise DefinitionError(f"{key} is {value}, which the {tensor.dtype} of {tensor.label} cannot hold")
     return bool(value) if tensor.dtype == "bool" else int(value)
 
 

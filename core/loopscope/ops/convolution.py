@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from ..api import Schedule
+from ..auto.rules import cpu, gpu, products
+from ..auto.rules.call import Call
 from ..errors import DefinitionError
-from ..ir import algebra, expr
-from ..ir.expr import Expr, index_expr
+from ..ir import algebra
 from ..ir.index import as_index
-from ..ir.operators import operator
-from ..ir.tensor import Tensor, reduce_axis
-from ..rules import cpu, gpu, products
-from ..rules.call import Call
-from ..scheduling import Schedule
+from ..language import expr
+from ..language.expr import Expr, index_expr
+from ..language.operators import operator
+from ..language.tensor import Tensor, reduce_axis
 from .common import Reader, described, is_whole, stage
 from .windows import Window, check_images, numpy_windows, slides
 

@@ -11,10 +11,11 @@ import numpy as np
 
 from ..checking.arithmetic import FUNCTIONS
 from ..errors import DefinitionError
-from ..ir import dtypes, expr
-from ..ir.expr import Expr
-from ..ir.operators import operator
-from ..ir.tensor import Tensor
+from ..ir import dtypes
+from ..language import expr
+from ..language.expr import Expr
+from ..language.operators import operator
+from ..language.tensor import Tensor
 from .common import broadcast, check_floats, checked_axis, described, element_of, stage, stretched
 
 
@@ -141,7 +142,7 @@ def abs(x: Tensor) -> Tensor:
 def sign(x: Tensor) -> Tensor:
     """-1, 0 or 1; NaN stays."""
     if x.dtype == "bool":
-        raise DefinitionError(f'{x._label} is bool, which has no sign; use ops.cast(x, "int8")')
+        raise DefinitionError(f'{x.label} is bool, which has no sign; use ops.cast(x, "int8")')
     return mapped(lambda x: expr.where(x > 0, 1, x if x.dtype == "uint8" else expr.where(x < 0, -1, x)), x)
 
 

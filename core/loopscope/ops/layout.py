@@ -8,12 +8,12 @@ import numpy as np
 
 from ..errors import DefinitionError
 from ..ir import algebra, index
-from ..ir.expr import Expr, index_expr
 from ..ir.index import ONE, ZERO, Index, product
-from ..ir.operators import operator
 from ..ir.printing import show, show_shape
 from ..ir.reads import to_index
-from ..ir.tensor import Tensor, as_extent, as_extents
+from ..language.expr import Expr, index_expr
+from ..language.operators import operator
+from ..language.tensor import Tensor, as_extent, as_extents
 from .common import check_stretches, checked_axes, checked_axis, described, is_whole, stage, stretched
 
 

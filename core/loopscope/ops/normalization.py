@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from ..api import Schedule
+from ..auto.rules import cpu, gpu
+from ..auto.rules.call import Call
 from ..errors import DefinitionError
-from ..ir import expr
-from ..ir.expr import Expr, index_expr
 from ..ir.index import product
-from ..ir.operators import operator
-from ..ir.tensor import Tensor
-from ..rules import cpu, gpu
-from ..rules.call import Call
-from ..scheduling import Schedule
+from ..language import expr
+from ..language.expr import Expr, index_expr
+from ..language.operators import operator
+from ..language.tensor import Tensor
 from .common import check_floats, check_numbers, check_stretches, checked_axis, described, log1p, stage, stretched
 from .reductions import reduced, without
 

@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from ..api import Schedule
+from ..auto.rules import cpu
+from ..auto.rules.call import Call
 from ..errors import DefinitionError
-from ..ir import algebra, dtypes, expr
-from ..ir.expr import Expr, index_expr
+from ..ir import algebra, dtypes
 from ..ir.index import ZERO, Index, product
-from ..ir.operators import operator
 from ..ir.reads import to_index
-from ..ir.tensor import Tensor
-from ..rules import cpu
-from ..rules.call import Call
-from ..scheduling import Schedule
+from ..language import expr
+from ..language.expr import Expr, index_expr
+from ..language.operators import operator
+from ..language.tensor import Tensor
 from .common import check_flags, check_floats, described, stage
 from .reductions import reduced
 from .windows import Slide, Window, check_images, numpy_windows, slides

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from ..auto.rules import gpu, products
 from ..errors import DefinitionError, listing
-from ..ir import dtypes, expr
-from ..ir.expr import Expr
+from ..ir import dtypes
 from ..ir.index import ONE
-from ..ir.operators import operator
-from ..ir.tensor import Tensor
-from ..rules import gpu, products
+from ..language import expr
+from ..language.expr import Expr
+from ..language.operators import operator
+from ..language.tensor import Tensor
 from .common import check_floats, check_stretches, checked_axis, described, is_whole, stage, stretched
 from .convolution import (
     by_estimate,
@@ -60,7 +61,7 @@ def _scale(value: Tensor | float, x: Tensor, axis: Any, indices: Sequence[Expr])
 def _zero_point(key: str, value: Tensor | int, dtype: str, x: Tensor, axis: Any, indices: Sequence[Expr]) -> Expr:
     low, high = dtypes.RANGES[dtype]
     if isinstance(value, Tensor) and value.dtype not in dtypes.INTEGERS:
-        raise DefinitionError(f"{key} {value._label} is {value.dtype}, but a zero point is an integer")
+        raise DefinitionError(f"{key} {value.label} is {value.dtype}, but a zero point is an integer")
     known = [value] if not isinstance(value, Tensor) else [] if value.data is None else value.data.reshape(-1).tolist()
     if wrong := [each for each in known if not is_whole(each) or not low <= each <= high]:
         raise DefinitionError(f"{key} must be a whole number that {dtype} holds, {low} to {high}, not {wrong[0]!r}")
@@ -124,7 +125,7 @@ def _numpy_dequantize(x: np.ndarray, scale: Any, zero_point: Any, axis: int) -> 
 
 
 def _real(x: Tensor, scale: Tensor | float, key: str, zero_point: Tensor | int, axis: int, i: Sequence[Expr]) -> Expr:
-    _checked_dtype(x._label, x.dtype, *_NARROW, "int16", "int32")
+    _checked_dtype(x.label, x.dtype, *_NARROW, "int16", "int32")
     return _centred(key, zero_point, x, axis, i).astype("float32") * _scale(scale, x, axis, i)
 
 
@@ -164,7 +165,7 @@ def requantize(
 def _widened(key: str, x: Tensor, zero_point: Tensor | int, axis: int, other: Tensor) -> Tensor:
     """The first operand of a product, less its zero point. Padding this with 0 pads `x` with the zero point."""
     for each in (x, other):
-        _checked_dtype(each._label, each.dtype, *_NARROW)
+        _checked_dtype(each.label, each.dtype, *_NARROW)
     return stage(x.extents, lambda *i: _centred(key, zero_point, x, axis, i), "centred")
 
 

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from ..errors import DefinitionError
-from ..ir import dtypes, expr
-from ..ir.expr import Expr, index_expr
+from ..ir import dtypes
 from ..ir.index import ONE, ZERO, product
-from ..ir.operators import operator
-from ..ir.tensor import Tensor, reduce_axis
+from ..language import expr
+from ..language.expr import Expr, index_expr
+from ..language.operators import operator
+from ..language.tensor import Tensor, reduce_axis
 from .common import check_flags, check_floats, checked_axes, checked_axis, described, loop_names, stage
 
 Axes = int | Sequence[int] | None

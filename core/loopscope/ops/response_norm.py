@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from ..api import Schedule
+from ..auto.rules.call import Call
 from ..errors import DefinitionError
-from ..ir import expr
-from ..ir.expr import Expr
-from ..ir.operators import operator
-from ..ir.tensor import Tensor, reduce_axis
-from ..rules.call import Call
-from ..scheduling import Schedule
+from ..language import expr
+from ..language.expr import Expr
+from ..language.operators import operator
+from ..language.tensor import Tensor, reduce_axis
 from .common import check_floats, check_numbers, described, is_whole, stage
 from .selection import padded
 

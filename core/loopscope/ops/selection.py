@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..errors import DefinitionError, brief
-from ..ir import algebra, dtypes, expr
-from ..ir.expr import Expr, index_expr
+from ..ir import algebra, dtypes
 from ..ir.index import ZERO, Index, as_index, total
-from ..ir.operators import operator
 from ..ir.reads import to_index
-from ..ir.tensor import Tensor
+from ..language import expr
+from ..language.expr import Expr, index_expr
+from ..language.operators import operator
+from ..language.tensor import Tensor
 from .common import check_choice, checked_axes, checked_axis, described, element_of, is_whole, stage
 
 _ENDLESS = 2**31 - 1  # ONNX's way to say "to the end" is a bound of at least this size
@@ -123,7 +124,7 @@ def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
         if other.ndim != first.ndim or rest[0] != rest[1]:
             raise DefinitionError(f"{described(first)} and {described(other)} may differ only along axis {along}")
         if other.dtype != first.dtype:
-            raise DefinitionError(f"{first._label} is {first.dtype} and {other._label} is {other.dtype}; use ops.cast")
+            raise DefinitionError(f"{first.label} is {first.dtype} and {other.label} is {other.dtype}; use ops.cast")
 
     def element(*i: Expr) -> Expr:
         def among(parts: Sequence[Tensor], place: Expr) -> Expr:
@@ -148,7 +149,7 @@ def gather(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
     """The slices of `x` at these indices. Negative ones count from the end, and those beyond an end are clamped."""
     along = checked_axis(axis, x)
     if indices.dtype not in dtypes.INTEGERS:
-        raise DefinitionError(f'the indices {indices._label} are {indices.dtype}; use ops.cast(indices, "int32")')
+        raise DefinitionError(f'the indices {indices.label} are {indices.dtype}; use ops.cast(indices, "int32")')
     length, end = x.shape[along], along + indices.ndim
 
     def element(*i: Expr) -> Expr:

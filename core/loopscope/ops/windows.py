@@ -7,9 +7,9 @@ import numpy as np
 
 from ..errors import DefinitionError, brief
 from ..ir import algebra
-from ..ir.expr import Expr, ReduceAxis
 from ..ir.index import ZERO, Index, as_index
-from ..ir.tensor import Tensor, reduce_axis
+from ..language.expr import Expr, ReduceAxis
+from ..language.tensor import Tensor, reduce_axis
 from .common import described, is_whole
 from .selection import padded
 

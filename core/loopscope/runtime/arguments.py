@@ -10,8 +10,8 @@ import numpy as np
 from .. import limits
 from ..errors import ArgumentError
 from ..ir import dtypes
-from ..ir.definition import Definition, Sizes, concrete
-from ..ir.tensor import Tensor
+from ..language.definition import Definition, Sizes, concrete
+from ..language.tensor import Tensor
 
 TYPICAL_SIZE = 256
 

@@ -1,32 +1,33 @@
 """A built schedule, callable on NumPy arrays."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ..codegen.kernel import KernelWriter
 from ..errors import ArgumentError, listing
 from ..ir import algebra
-from ..ir.definition import Definition, Sizes, concrete
 from ..ir.index import Index
-from ..ir.nest import Program
-from ..ir.swapped_inputs import OrderCheck
-from ..ir.tensor import Tensor
+from ..language.definition import Definition, Sizes, concrete
+from ..language.swapped_inputs import OrderCheck
+from ..language.tensor import Tensor
 from ..lower.memory import THREADS
-from ..lower.passes import lower_for_cpu
-from ..lower.precomputing import per_call
-from ..lower.twins import share_twins
 from . import arguments, linking
 from .compiler import toolchain
 from .deadline import Deadline
 from .native import KernelFiles, Library, aligned_empty
-from .targets import Target
 
 
-def c_writer(program: Program, target: Target, writer: Callable[..., KernelWriter] = KernelWriter) -> KernelWriter:
-    return writer(lower_for_cpu(share_twins(per_call(program)), target.vector_bytes), target._has_fma)
+class BuiltFor(Protocol):
+    """What a kernel needs to know of its target."""
+
+    @property
+    def threads(self) -> int: ...
+
+    @property
+    def device(self) -> str: ...
 
 
 class Built(NamedTuple):
@@ -50,17 +51,6 @@ class Constants(NamedTuple):
     given: tuple[str, ...]
     made: tuple[tuple[tuple[int, ...], str], ...] = ()  # shapes and dtypes
     setup: KernelFiles | None = None
-
-    @classmethod
-    def of(cls, program: Program, deadline: Deadline | None = None) -> "Constants":
-        """The setup runs on the CPU, whatever the target."""
-        setup = program.setup
-        given = tuple(each.name for each in program.constants if not setup or each not in setup.outputs)
-        if setup is None:
-            return cls(given)
-        built = build(c_writer(setup, Target("cpu", 1)), deadline)
-        files = KernelFiles(str(built.library), str(built.host_library), 1, built.workspace_bytes({}, 1))
-        return cls(given, tuple((concrete(each.shape, {}), each.dtype) for each in setup.outputs), files)
 
     def arrays(self, definition: Definition) -> list[np.ndarray]:
         data = {definition.names[tensor]: tensor.data for tensor in definition.constants if tensor.data is not None}
@@ -86,11 +76,11 @@ class Kernel:
     `out=` gives arrays to write into. `sizes=` gives the sizes that no array's shape determines.
     """
 
-    def __init__(self, program: Program, target: Target) -> None:
-        definition = self._definition = program.definition
-        self.target = target
+    def __init__(self, definition: Definition, target: BuiltFor, constants: Constants) -> None:
+        self._definition = definition
+        self.target: Any = target
         self._inputs = {definition.names[tensor]: tensor for tensor in definition.inputs}
-        self._constants = Constants.of(program).arrays(definition)
+        self._constants = constants.arrays(definition)
         self._last_call: tuple[Any, Sizes, int] | None = None
         self._unused = [definition.names[tensor] for tensor in definition.unused_inputs]
         self._order_check = OrderCheck(definition)
@@ -177,8 +167,8 @@ class Kernel:
 
 
 class CpuKernel(Kernel):
-    def __init__(self, writer: KernelWriter, target: Target) -> None:
-        super().__init__(writer.program, target)
+    def __init__(self, writer: KernelWriter, target: BuiltFor, constants: Constants) -> None:
+        super().__init__(writer.program.definition, target, constants)
         built = build(writer)
         self._built, self._library = built, Library(built.library, built.host_library)
         self._checked: tuple[list[Any], Sizes, int] | None = None

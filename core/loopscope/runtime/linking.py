@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..codegen.external import Externals
 from ..errors import BuildError
-from ..files import read_bytes
+from ..formats.files import read_bytes
 from . import architectures, dlls
 from .compiler import Compiler, CompilerFailed
 from .deadline import Deadline
@@ -44,7 +44,7 @@ def build(compiler: Compiler, source: str, externals: Externals, deadline: Deadl
         named = [region for region, symbol in externals.symbols.items() if symbol in failure.messages]
         region = next(iter([*named, *externals.libraries.values(), *externals.symbols]))
         raise BuildError(
-            f"the code that {region.codegen} wrote does not link:\n{failure.messages}\nIt is for {region._described()}"
+            f"the code that {region.codegen} wrote does not link:\n{failure.messages}\nIt is for {region.described()}"
         ) from None
 
 
@@ -60,5 +60,5 @@ def check_sources(compiler: Compiler, externals: Externals, deadline: Deadline |
             except CompilerFailed as failure:
                 raise BuildError(
                     f"{name}, which {region.codegen} wrote, does not compile:\n{failure.messages}\n"
-                    f"It is for {region._described()}\nThe schedule's source() shows all of it."
+                    f"It is for {region.described()}\nThe schedule's source() shows all of it."
                 ) from None

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..checking.trial import UNWRITTEN
+from ..checking.checker import UNWRITTEN
 from ..errors import RegionFailed
 from ..lower.memory import ALIGNMENT
 from . import dlls

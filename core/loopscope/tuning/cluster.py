@@ -11,14 +11,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
-from .. import __version__
+from .. import __version__, targets
+from ..api import Schedule
 from ..errors import ArgumentError, BuildError, brief, listing
 from ..invocation import how_to_install
-from ..runtime import targets
+from ..measure.measuring import Measurement, Problem
 from ..runtime.deadline import Deadline, Stopped
-from ..runtime.measuring import Measurement, Problem
-from ..runtime.targets import Hardware, Target
-from ..scheduling import Schedule
+from ..targets import Hardware, Target
 from . import remote
 from .roster import Member, Roster
 from .stations import Outcome, OutOfReach, Station
@@ -214,8 +213,12 @@ class Cluster:
 
     def targets(self) -> list[Target]:
         """Each distinct device. A CPU comes with one thread and with all."""
-        offers = self.offers(["cpu", "cuda", "opencl"])
-        counts = ((offer, threads) for offer in offers for threads in (offer.cores if offer.kind == "cpu" else 1, 1))
+        offers = self.offers(list(targets.TARGET_TYPES))
+        counts = (
+            (offer, threads)
+            for offer in offers
+            for threads in (offer.cores if targets.target_type(offer.kind).runs_on_host else 1, 1)
+        )
         return list(dict.fromkeys(Target(offer.kind, threads, _remote=offer.hardware) for offer, threads in counts))
 
     def target(self, wanted: str | Target, device: str | None) -> Target:
@@ -224,7 +227,7 @@ class Cluster:
         while not (offers := self.offers([local.kind])) and time.monotonic() < end:
             time.sleep(0.2)
         fitting = [each for each in offers if str(device or "").lower() in each.hardware.name.lower()]
-        fitting = [each for each in fitting if local._remote in (None, each.hardware)]
+        fitting = [each for each in fitting if local.remote in (None, each.hardware)]
         if not fitting:
             count, what = len(self._listed()), f"a {local.kind} device" + f" called {brief(device)}" * bool(device)
             others = f"; they have {listing(dict.fromkeys(each.hardware.name for each in offers))}" * bool(offers)
@@ -235,7 +238,9 @@ class Cluster:
         hosts = Counter(hardware for hardware, _ in dict.fromkeys((each.hardware, each.host) for each in fitting))
         hardware = max(hosts, key=lambda each: ("on the CPU" not in each.name, hosts[each]))
         cores = min(each.cores for each in fitting if each.hardware == hardware)
-        return Target(local.kind, cores if wanted == "cpu" else local.threads, _remote=hardware)
+        return Target(
+            local.kind, cores if isinstance(wanted, str) and local.runs_on_host else local.threads, _remote=hardware
+        )
 
     def stations(self, problem: Problem, target: Target) -> list[Station]:
         return [*self._machines(problem, target)]
@@ -243,7 +248,7 @@ class Cluster:
     def _machines(self, problem: Problem, target: Target) -> list["_Machine"]:
         for patient in (False, True):  # a worker that is slow to announce itself holds nobody up if others have
             offers = self.offers([target.kind], patient)
-            if hosts := dict.fromkeys(each.host for each in offers if each.hardware == target._remote):
+            if hosts := dict.fromkeys(each.host for each in offers if each.hardware == target.remote):
                 break
         return [_Machine(self, host, problem, target) for host in hosts]
 
@@ -264,7 +269,7 @@ class _Machine:
 
     def _offers(self) -> list[_Offer]:
         found = self._cluster.offers([self._target.kind], patient=False)
-        own = [each for each in reversed(found) if each.host == self._host and each.hardware == self._target._remote]
+        own = [each for each in reversed(found) if each.host == self._host and each.hardware == self._target.remote]
         return list({each.worker: each for each in own}.values())[::-1]
 
     @property

@@ -9,13 +9,13 @@ from importlib import import_module
 import numpy as np
 
 from ..ir import algebra, dtypes
-from ..ir.definition import Sizes
 from ..ir.index import Index, Var, flatten
 from ..ir.nest import BLOCK_AXES, PARALLEL, THREAD_AXES, UNROLLED, VECTORIZED
 from ..ir.nodes import Holds, Op, loads, walk
-from ..schedule.placed import Placed
-from ..schedule.plan import Plan
-from ..schedule.stages import TOTAL
+from ..language.definition import Sizes
+from ..plan.placed import Placed
+from ..plan.plan import Plan
+from ..plan.stages import TOTAL
 
 _CACHE_BYTES = (24 << 10, 256 << 10, 2 << 20)
 _TOTALS = (

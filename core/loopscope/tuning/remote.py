@@ -15,17 +15,15 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from .. import __version__
+from .. import __version__, targets
+from ..api import Schedule
 from ..errors import LoopscopeError
-from ..ir.encoding import decode_definition
-from ..runtime import machine, targets
+from ..language.encoding import decode_definition
+from ..measure.measuring import Measurement, Problem, measure, measure_baseline
+from ..runtime import machine
 from ..runtime.deadline import Deadline
-from ..runtime.gpu import devices
-from ..runtime.measuring import Measurement, Problem, measure, measure_baseline
-from ..runtime.targets import Target
-from ..schedule.plan import Plan
-from ..schedule.step import step_from_dict
-from ..scheduling import Schedule
+from ..steps.step import step_from_dict
+from ..targets import Target
 from .stations import Here
 from .turns import turn
 
@@ -79,8 +77,8 @@ def _alone(stop: threading.Event) -> AbstractContextManager[None]:
 def _announce(_: threading.Event, kinds: list[str]) -> dict[str, Any]:
     found = []
     for kind in kinds:
-        for number in range(1 if kind == "cpu" else len(devices.find(kind)[0])):
-            hardware = Target(kind, 1, number)._hardware
+        for number in range(targets.target_type(kind).device_count()):
+            hardware = Target(kind, 1, number).hardware
             found.append({"kind": kind, "number": number, "hardware": dataclasses.asdict(hardware)})
     return {"host": _host(), "cores": machine.usable_cores(), "version": __version__, "devices": found}
 
@@ -91,7 +89,7 @@ class _UnknownProblem(Exception):
 
 def _hold(_: threading.Event, key: str, content: Any, arrays: Any, sizes: dict[str, int], given: Any) -> None:
     definition = decode_definition(content, arrays)
-    held = Problem.of(definition, sizes, given), Schedule._of(Plan(definition))
+    held = Problem.of(definition, sizes, given), Schedule.of(definition)
     with _shelf:
         _problems[key] = held
         for old in list(_problems)[:-_MOST_HELD]:
@@ -102,13 +100,13 @@ def _hold(_: threading.Event, key: str, content: Any, arrays: Any, sizes: dict[s
 
 def _opened(key: str, place: tuple[str, int, int], steps: list[list[Any]]) -> tuple[Problem, Here, list[Schedule]]:
     kind, threads, number = place
-    target = targets.target(kind, threads) if kind == "cpu" else targets.target(kind, device=number)
+    target = targets.target_type(kind).chosen(threads, number, None)
     with _shelf:
         if key not in _problems:
             raise _UnknownProblem
         problem, start = _problems[key]
         station = _stations.setdefault((key, target), Here(problem, target))
-    return problem, station, [start._replay(map(step_from_dict, each)) for each in steps]
+    return problem, station, [start.replay(map(step_from_dict, each)) for each in steps]
 
 
 def _compile(stop: threading.Event, key: str, place: Any, steps: list[list[Any]], seconds: float) -> list[Any]:
@@ -133,7 +131,7 @@ def _measure(stop: threading.Event, key: str, place: Any, steps: list[list[Any]]
         with _alone(stop):
             s = schedules[0] if schedules else None
             found = (
-                measure(problem, s._plan, s.steps, target, timeout=timeout, cancel=stop)
+                measure(problem, s.plan, s.steps, target, timeout=timeout, cancel=stop)
                 if s
                 else measure_baseline(problem, target, timeout=timeout, cancel=stop)
             )

@@ -13,12 +13,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+from ..api import Schedule
+from ..auto.automatic import Graph
+from ..auto.records import TRIAL_NOISE, Key, Record, Records, described
 from ..errors import BuildError, LoopscopeError
-from ..graph.automatic import Graph
-from ..graph.records import TRIAL_NOISE, Key, Record, Records, described
-from ..runtime.races import ratio
-from ..schedule.step import Step
-from ..scheduling import Schedule
+from ..measure.races import ratio
+from ..steps.step import Step
 from .cost_model import CostModel, features, load_library
 from .spaces import Candidate, Space, Template, leniently
 from .stations import Outcome, OutOfReach, Station
@@ -86,11 +86,11 @@ class Search:
         self._graph, self._stations, self._records, self._stop, self._report = graph, stations, records, stop, report
         self._dice, self._seed, self._guided = random.Random(seed), seed, guided
         self._space = Space(graph, template, self._dice)
-        self._given = [Candidate(graph.start._replay(start.steps), "start")] if start else []
+        self._given = [Candidate(graph.start.replay(start.steps), "start")] if start else []
         self._openings = [*self._given, self._space.default(), *([Candidate(rival, "records")] if rival else [])]
         self._name = secrets.token_hex(4)
         self._alternatives = self._space.alternatives() if guided else []
-        self._key = Key.of(graph.start._plan.definition, graph.sizes, graph.target)
+        self._key = Key.of(graph.start.definition, graph.sizes, graph.target)
         self.trials: list[Trial] = []
         self.winner: Trial | None = None
         self.cost = 0.0  # the seconds that one more candidate takes
@@ -244,7 +244,7 @@ class Search:
 
     def _described(self, s: Schedule) -> list[float]:
         if s.steps not in self._features:
-            self._features[s.steps] = features(s._plan, self._graph.sizes, self._graph.target.lanes())
+            self._features[s.steps] = features(s.plan, self._graph.sizes, self._graph.target.lanes())
         return self._features[s.steps]
 
     def _proposals(self, count: int, end: float) -> list[Candidate]:
@@ -367,7 +367,7 @@ class Search:
     def _record(self, trial: Trial, is_winner: bool = False) -> None:
         if self._records is None:
             return
-        definition = self._graph.start._plan.definition
+        definition = self._graph.start.definition
         operators, shapes = described(definition)
         record = Record(
             self._key,

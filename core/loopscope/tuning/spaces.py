@@ -8,17 +8,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from ..api import Schedule
+from ..auto.automatic import Graph
+from ..auto.fusion import Group, placement_of
+from ..auto.rules.knobs import Knobs
+from ..auto.rules.placement import CHEAPER_THAN_MEMORY
+from ..auto.strategies import Strategy
 from ..errors import ScheduleError, brief
-from ..graph.automatic import Graph
-from ..graph.fusion import Group, placement_of
-from ..graph.strategies import Strategy
 from ..ir.nest import UNROLLED, VECTORIZED
-from ..rules.knobs import Knobs
-from ..rules.placement import CHEAPER_THAN_MEMORY
-from ..schedule import options
-from ..schedule.loop_steps import Reorder, Split, Tile, Unroll, Vectorize
-from ..schedule.step import Step
-from ..scheduling import Schedule
+from ..steps import options
+from ..steps.loop_steps import Reorder, Split, Tile, Unroll, Vectorize
+from ..steps.step import Step
 
 Template = Callable[[Schedule, Knobs], Schedule]
 _MOST_WRITTEN_OUT = 256  # vector statements in one nest; more take seconds to compile, and are never the fastest
@@ -48,10 +48,10 @@ class _ByRules:
 
     def _group(self, group: Group, knobs: Knobs) -> Schedule:
         graph, worth = self._graph, CHEAPER_THAN_MEMORY
-        if sum(not stage.reducer for stage in graph.strategy(group).start._plan.stages.values()) > 1:
+        if sum(not stage.reducer for stage in graph.strategy(group).start.plan.stages.values()) > 1:
             worth = knobs.choice(f"{group.name}: work repeated by inlining", [worth, 0, 16, 64, 400])
         if (group, worth) not in self._strategies:
-            definition = graph.start._plan.definition if self._is_whole() else group.definition
+            definition = graph.start.definition if self._is_whole() else group.definition
             sizes = {var: graph.sizes[var] for var in definition.sizes}
             self._strategies[group, worth] = Strategy(definition, graph.target, sizes, worth)
         strategy = self._strategies[group, worth]
@@ -67,7 +67,7 @@ class Space:
         self.is_closed = template is not None  # a template's author has said what may vary
         self._options: dict[str, list[str]] = {}
         # They run at build, and other groups may share them.
-        self._constant = placement_of(graph.start._plan, graph.sizes).constant
+        self._constant = placement_of(graph.start.plan, graph.sizes).constant
 
     def default(self) -> Candidate:
         return self._made({}, 0, "template" if self.is_closed else "rules")
@@ -81,7 +81,7 @@ class Space:
 
         knobs, start = Knobs(pick), self._graph.start
         s = self._template(start, knobs)
-        if not isinstance(s, Schedule) or s._plan.definition is not start._plan.definition:
+        if not isinstance(s, Schedule) or s.definition is not start.definition:
             raise ScheduleError(
                 f"a template must return the schedule that it was given, with its steps, not {brief(repr(s))}"
             )
@@ -96,12 +96,12 @@ class Space:
     def written_out(self, s: Schedule) -> float:
         """The statements in its longest nest, which decide how long it takes to compile."""
         lanes, counts = self._graph.target.lanes(), [1.0]
-        for placed in s._plan.placed.values():
+        for placed in s.plan.placed.values():
             extents = [(loop.kind, loop.var.extent.range[1]) for loop in placed.chain]
             vectors = [math.ceil(n / lanes) for kind, n in extents if kind == VECTORIZED and n <= 8 * lanes]
             edges = 1 + 0.3 * len(placed.guards)
             counts.append(math.prod([*(n for kind, n in extents if kind == UNROLLED), *vectors]) * edges)
-        return max(counts) / (1 if self._graph.target.kind == "cpu" else 3)
+        return max(counts) / (3 if self._graph.target.has_blocks else 1)
 
     def alternatives(self) -> list[Candidate]:
         """The defaults of each other implementation. Random knobs would rarely show one at its best."""
@@ -158,9 +158,9 @@ class Space:
     def _extended(self, s: Schedule) -> Schedule:
         """By one of the menu's steps. A split changes nothing by itself, so something is done with its parts."""
         dice, target = self._dice, self._graph.target
-        stage = dice.choice([name for name in s._plan.placed if name not in self._constant])
+        stage = dice.choice([name for name in s.plan.placed if name not in self._constant])
         kinds: dict[str, list[Step]] = {}
-        for step in options.candidate_steps(s._plan, stage, None, target.lanes(), target.kind != "cpu"):
+        for step in options.candidate_steps(s.plan, stage, None, target.lanes(), target.has_blocks):
             constant = not self._constant.isdisjoint([step.stage, getattr(step, "producer", "")])
             if not constant and (step.kind != "parallel" or target.threads > 1):
                 kinds.setdefault(step.kind, []).append(step)

@@ -6,17 +6,16 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol
 
+from ..api import Schedule
 from ..errors import BuildError, LoopscopeError
+from ..measure.measuring import Measurement, Problem, attempt, prepared
+from ..measure.races import Lap, Prepared
+from ..measure.worker import Worker, exclusive
 from ..runtime import machine
 from ..runtime.deadline import Deadline, Stopped
-from ..runtime.measuring import Measurement, Problem, attempt, prepared
-from ..runtime.races import Lap, Prepared
-from ..runtime.targets import Target
-from ..runtime.worker import Worker, exclusive
-from ..schedule.step import Step
-from ..scheduling import Schedule
+from ..steps.step import Step
+from ..targets import Target
 
-_DRIVER_SECONDS = 30  # a GPU's driver may compile a kernel as it loads it
 _MOST_KEPT = 400
 
 
@@ -48,14 +47,14 @@ class Station(Protocol):
 
 class Here:
     def __init__(self, problem: Problem, target: Target) -> None:
-        self.problem, self.target = problem if target.kind == "cpu" else problem.on_gpu, target
+        self.problem, self.target = problem.on(target), target
         self.width = machine.usable_cores()
         self._compiled: dict[tuple[Step, ...], Prepared] = {}
 
     def _prepared(self, s: Schedule, deadline: Deadline) -> Prepared | Outcome:
         try:
             deadline.check()
-            known = self._compiled.pop(s.steps, None) or prepared(self.problem, s._plan, self.target, deadline)
+            known = self._compiled.pop(s.steps, None) or prepared(self.problem, s.plan, self.target, deadline)
         except Stopped as stop:
             return Outcome(stop.status, "it was not compiled in time")
         except LoopscopeError as error:
@@ -93,7 +92,7 @@ class Here:
             )
             return [each if isinstance(each, Outcome) else _outcome(next(laps)) for each in made]
 
-        limit += _DRIVER_SECONDS * (self.target.kind != "cpu")
+        limit += self.target.start_seconds
         try:
             result: list[Outcome] | Measurement = attempt(self.target, limit, stop, work)
         except LoopscopeError as error:

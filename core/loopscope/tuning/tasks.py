@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..analysis.work import compulsory_bytes, operations
-from ..graph.automatic import Graph, Source, without_steps
-from ..graph.records import described
-from ..ir.tensor import Tensor
-from ..runtime.targets import Target
-from ..scheduling import Schedule
+from ..api import Schedule
+from ..auto.automatic import Graph, Source, without_steps
+from ..auto.records import described
+from ..language.tensor import Tensor
+from ..targets import Target
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,7 +23,7 @@ class Task:
     sizes: Mapping[str, int] = field(default_factory=dict)
 
     def __repr__(self) -> str:
-        shapes = described(self.schedule._plan.definition)[1]
+        shapes = described(self.schedule.definition)[1]
         return f"Task({self.name}: {' + '.join(self.operators)} of {shapes}; {self.count} time{'s' * (self.count > 1)})"
 
 
@@ -39,7 +39,7 @@ def tasks_of(graph: Graph) -> list[Task]:
 
 def estimated_work(task: Task) -> float:
     """Only to tell which tasks to time first. A byte from memory takes about as long as a few operations."""
-    definition = task.schedule._plan.definition
+    definition = task.schedule.definition
     sizes = definition.bind_sizes(task.sizes, {})
     return task.count * (operations(definition, sizes) + 4 * compulsory_bytes(definition, sizes))
 

@@ -13,21 +13,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from .. import targets
 from ..accelerators.partitioning import region_problem
+from ..api import Schedule
+from ..auto.automatic import Graph, Source, without_steps
+from ..auto.fusion import Group
+from ..auto.records import Key, Records
 from ..errors import ArgumentError, BuildError, brief
-from ..files import PathLike
-from ..graph.automatic import Graph, Source, without_steps
-from ..graph.fusion import Group
-from ..graph.records import Key, Records
-from ..ir.tensor import Tensor
+from ..formats.files import PathLike
+from ..language.tensor import Tensor
+from ..measure.measuring import Problem, measure
+from ..plan.plan import Plan
 from ..progress import ticking
-from ..runtime import targets
 from ..runtime.compiler import warm_up
 from ..runtime.deadline import Following
-from ..runtime.measuring import Problem, measure
-from ..runtime.targets import Target
-from ..schedule.plan import Plan
-from ..scheduling import Schedule
+from ..targets import Target
 from .search import Search, Trial
 from .spaces import Template
 from .stations import Here, OutOfReach, Station
@@ -117,7 +117,7 @@ class TuneResult:
         for group, search in self._searches.items():
             leader = search.leader
             figures = (leader.seconds, leader.speedup) if leader else (math.nan, math.nan)
-            rows[group.name if group else ", ".join(self._graph.start._plan.outputs)] = (
+            rows[group.name if group else ", ".join(self._graph.start.plan.outputs)] = (
                 self._counts[group],
                 len(search.trials),
                 *figures,
@@ -171,22 +171,22 @@ class Tuner:
         if not isinstance(source, Schedule):
             given = Schedule(source, inputs)
         else:
-            given = source if inputs is None else without_steps(source, inputs)._replay(source.steps)
+            given = source if inputs is None else without_steps(source, inputs).replay(source.steps)
         self._records = None if records is None else Records(records, must_exist=False)
         if self._records:
             self._records.append(None)
         self._closing, self._cluster = ExitStack(), None
         with ExitStack() as opened:
             chosen = targets.target("cpu" if target is None else target)
-            chosen._require_here()
+            chosen.require_here()
             if executor is not None:
                 from .cluster import connected
 
                 cluster: Cluster = opened.enter_context(connected(executor))
                 self._cluster, chosen = cluster, cluster.target(target or "cpu", device)
-            elif chosen.kind != "cpu":
-                chosen._require_gpu()
-            self._problem = Problem.with_examples(given._plan.definition, sizes, data)
+            else:
+                chosen.require_device()
+            self._problem = Problem.with_examples(given.definition, sizes, data)
             self._graph = Graph(given, chosen, self._problem.named_sizes)
             if not self._graph.groups:
                 raise ArgumentError("accelerators compute all of this, so the host has nothing to tune")
@@ -240,14 +240,14 @@ class Tuner:
         return self._start is None or self._start.steps == self._graph.assembled({}).steps
 
     def _best_recorded(self, start: Schedule) -> Schedule | None:
-        key = Key.of(start._plan.definition, self._graph.sizes, self._graph.target)
+        key = Key.of(start.definition, self._graph.sizes, self._graph.target)
         return self._records.best(key, start) if self._records else None
 
     def _recorded_groups(self) -> dict[Group, Schedule]:
         """The records' best for each group that has records of its own, apart from those of the whole."""
         graph, found = self._graph, dict[Group, Schedule]()
         if self._records:
-            whole = Key.of(graph.start._plan.definition, graph.sizes, graph.target)
+            whole = Key.of(graph.start.definition, graph.sizes, graph.target)
             for group, *_ in graph.distinct():
                 key = Key.of(group.definition, graph.sizes, graph.target)
                 if key != whole and (known := self._records.best(key, graph.strategy(group).start)):
@@ -259,7 +259,7 @@ class Tuner:
         # Until it is timed, a schedule that the user gave cannot be called slower than the records' best.
         if (known := recorded or from_groups) and self._starts_from_the_rules():
             self.result._recorded[None] = known
-        search = self._search(None, ", ".join(graph.start._plan.outputs), graph, self._problem, from_groups)
+        search = self._search(None, ", ".join(graph.start.plan.outputs), graph, self._problem, from_groups)
         self.result._recorded.setdefault(None, search.first)
         search.open(seconds)
         search.run(self._began, seconds)

@@ -4,19 +4,18 @@ import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
-from loopscope import Schedule, Target
+from loopscope import Schedule, Target, pipeline
 from loopscope.analysis.cache_model import simulate
 from loopscope.analysis.counting import Occurrence, occurrences
 from loopscope.analysis.launches import WarpAccess, warp_accesses
 from loopscope.analysis.work import StageWork, stage_work
-from loopscope.ir.definition import Sizes, concrete
 from loopscope.ir.index import ONE, Var
-from loopscope.ir.nest import PARALLEL, VECTORIZED, WIDENED, For, Program
+from loopscope.ir.nest import PARALLEL, VECTORIZED, WIDENED, For
 from loopscope.ir.nodes import Load, loads
-from loopscope.lower.build import build_nest
-from loopscope.runtime.gpu.building import gpu_writer
+from loopscope.language.definition import Sizes, concrete
+from loopscope.lower.program import Program
+from loopscope.plan.plan import Plan
 from loopscope.runtime.machine import CacheLevel
-from loopscope.schedule.plan import Plan
 
 CACHE = CacheLevel("L1", 32 << 10, 8, 64)
 REGISTER_BYTES = 1024
@@ -38,7 +37,7 @@ class Counts:
 
     @cached_property
     def work(self) -> dict[str, StageWork]:
-        return stage_work(self.schedule._plan, self.schedule._program, self.sizes)
+        return stage_work(self.schedule.plan, self.schedule.program, self.sizes)
 
     @property
     def scratch_bytes(self) -> int:
@@ -47,29 +46,29 @@ class Counts:
     @property
     def recomputation(self) -> tuple[float, str]:
         """The worst stage's, and its name. Copies compute nothing."""
-        plan = self.schedule._plan
+        plan = self.schedule.plan
         own = set(Plan(plan.definition).stages)
         return max((each.recomputation, name) for name, each in self.work.items() if name in own)
 
     @property
     def nests(self) -> int:
-        return sum(not root.once for root in self.schedule._program.roots)
+        return sum(not root.once for root in self.schedule.program.roots)
 
     @property
     def extents(self) -> tuple[int, ...]:
-        plan = self.schedule._plan
+        plan = self.schedule.plan
         return concrete((loop.var.extent for loop in plan.placed[plan.outputs[-1]].loops), self.sizes)
 
     @cached_property
     def miss_share(self) -> float:
         """Of the accesses that the nest with no steps makes, so that a schedule gains nothing by adding some."""
-        plain = self._stores(build_nest(Plan(self.schedule._plan.definition)))
+        plain = self._stores(Schedule.of(self.schedule.definition).program)
         accesses = sum(runs * (len(loads(each.store.value)) + 1) for each, runs in plain)
-        return simulate(self.schedule._program, self.sizes, _VECTOR_BYTES, [CACHE]).misses(0) / max(accesses, 1)
+        return simulate(self.schedule.program, self.sizes, _VECTOR_BYTES, [CACHE]).misses(0) / max(accesses, 1)
 
     def _share(self, holds: Callable[[Occurrence], bool]) -> float:
         """Of the stores that are run. Starting or finishing a sum does not count."""
-        found = [(holds(e), n) for e, n in self._stores(self.schedule._program) if e.store.role in ("value", "update")]
+        found = [(holds(e), n) for e, n in self._stores(self.schedule.program) if e.store.role in ("value", "update")]
         return sum(runs for held, runs in found if held) / max(sum(runs for _, runs in found), 1)
 
     @property
@@ -117,7 +116,7 @@ class Counts:
 
     @property
     def largest_tile(self) -> int:
-        tiles = (each.write_cache.name for each in self.schedule._plan.stages.values() if each.write_cache)
+        tiles = (each.write_cache.name for each in self.schedule.plan.stages.values() if each.write_cache)
         return max((self.work[name].scratch_bytes for name in tiles), default=0)
 
     def in_tasks(self, tasks: int) -> float:
@@ -127,7 +126,7 @@ class Counts:
     def reuse(self) -> float:
         """Terms of sums for each element that is loaded or stored for them, if registers hold one unrolled step."""
         terms = moved = 0.0
-        for each, runs in self._stores(self.schedule._program):
+        for each, runs in self._stores(self.schedule.program):
             store, step = each.store, list(each.loops)
             while any(loop.kind not in WIDENED and loop.var.extent != ONE for loop in step):
                 step.pop(0)
@@ -147,7 +146,7 @@ class Counts:
     @cached_property
     def on_gpu(self) -> tuple[list[WarpAccess], int]:
         """The first warp's accesses in each launch, and the fewest threads that a block has."""
-        launches = gpu_writer(self.schedule._program, _TYPICAL_GPU).launches
+        launches = pipeline.writer(self.schedule.program, _TYPICAL_GPU).launches
         accesses = [access for each in launches for access in warp_accesses(each, self.sizes)]
         return accesses, min((math.prod(each.shape.block) for each in launches), default=0)
 

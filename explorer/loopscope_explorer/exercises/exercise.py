@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import loopscope as ls
 from loopscope import ArgumentError, Schedule
-from loopscope.documents import Arrays, read_document, reading, write_document
+from loopscope.auto.automatic import without_steps
+from loopscope.auto.records import described
+from loopscope.auto.transfer import Recipe
 from loopscope.errors import brief
-from loopscope.files import PathLike
-from loopscope.graph.automatic import without_steps
-from loopscope.graph.records import described
-from loopscope.graph.transfer import Recipe
-from loopscope.ir.encoding import structure_of
-from loopscope.schedule.step import step_from_dict
+from loopscope.formats.documents import Arrays, blamed_on_file, read_document, write_document
+from loopscope.formats.files import PathLike
+from loopscope.language.encoding import structure_of
+from loopscope.steps.step import step_from_dict
 
 from .. import goals as known_goals
 from ..goals import Goal
@@ -83,7 +83,7 @@ class Exercise:
         self.title, self.task, self.hints = title, task, tuple(hints)
         self.goals: tuple[Goal, ...] = tuple(given)
         self.start, self.target = as_schedule(start), ls.target(target).kind
-        self._sizes = self.start._plan.definition.bind_sizes(sizes, {})
+        self._sizes = self.start.definition.bind_sizes(sizes, {})
         self.sizes = {var.name: value for var, value in self._sizes.items()}
         self.solution = solution(self.start) if callable(solution) else solution
         if solution is not None and not (grade := self.check(self.solution)):
@@ -92,13 +92,13 @@ class Exercise:
 
     @cached_property
     def _structure(self) -> str:
-        return structure_of(self.start._plan.definition, with_data=True)
+        return structure_of(self.start.definition, with_data=True)
 
     def check(self, schedule: Schedule | None) -> Grade:
         """Judges a schedule of this computation, whatever its tensors are called. It takes no timing."""
         if not isinstance(schedule, Schedule):
             raise ArgumentError(f"an exercise checks a Schedule, such as ex.schedule, not {brief(repr(schedule))}")
-        ours, theirs = self.start._plan.definition, schedule._plan.definition
+        ours, theirs = self.start.definition, schedule.definition
         if theirs is not ours and structure_of(theirs, with_data=True) != self._structure:
             wanted, found = (brief(" of ".join(described(each)), 100) for each in (ours, theirs))
             other = "other formulas or constants" if wanted == found else f"{found}, and not {wanted}"
@@ -109,18 +109,19 @@ class Exercise:
     def save(self, path: PathLike, *, solution: bool = True) -> None:
         """Writes a file for `explore(path)` and `loopscope grade`. With `solution=False`, that is left out."""
         arrays = Arrays()
-        definition = self.start._encoded(arrays)["definition"]
-        content = {"exercise": self._encoded(solution), "definition": definition}
+        definition = self.start.encoded(arrays)["definition"]
+        content = {"exercise": self.encoded(solution), "definition": definition}
         write_document(path, "exercise", FORMAT_VERSION, content, arrays)
 
     @classmethod
     def load(cls, path: PathLike) -> Exercise:
         """Reads what `save` wrote. No code in the file is run."""
         _, content, arrays = read_document(path, {"exercise": FORMAT_VERSION})
-        with reading(path):
-            return cls._decoded(content["exercise"], Schedule._decoded({**content, "steps": []}, arrays))
+        with blamed_on_file(path):
+            return cls.decoded(content["exercise"], Schedule.decoded({**content, "steps": []}, arrays))
 
-    def _encoded(self, with_solution: bool = True) -> dict[str, Any]:
+    def encoded(self, with_solution: bool = True) -> dict[str, Any]:
+        """:meta private:"""
         solved = self.solution if with_solution else None
         return {
             **{key: getattr(self, key) for key in ("title", "task", "hints", "target", "sizes")},
@@ -130,13 +131,14 @@ class Exercise:
         }
 
     @classmethod
-    def _decoded(cls, entry: Mapping[str, Any], plain: Schedule) -> Exercise:
+    def decoded(cls, entry: Mapping[str, Any], plain: Schedule) -> Exercise:
+        """:meta private:"""
         makers = {name: getattr(known_goals, name) for name in known_goals.__all__}
         goals = [makers[kind](*arguments) for kind, *arguments in entry["goals"]]
         options = {key: entry[key] for key in ("task", "hints", "target", "sizes")}
-        exercise = cls(entry["title"], plain._replay(map(step_from_dict, entry["start"])), goals, **options)
+        exercise = cls(entry["title"], plain.replay(map(step_from_dict, entry["start"])), goals, **options)
         # Checking it again would need a compiler, and time.
-        exercise.solution = None if entry["solution"] is None else plain._replay(map(step_from_dict, entry["solution"]))
+        exercise.solution = None if entry["solution"] is None else plain.replay(map(step_from_dict, entry["solution"]))
         return exercise
 
     def __repr__(self) -> str:
@@ -149,6 +151,6 @@ class Exercise:
 def _on(start: Schedule, solved: Schedule) -> Schedule:
     """The same steps on the start's own tensors, which may have other names."""
     plain = without_steps(start)
-    if solved._plan.definition is plain._plan.definition:
+    if solved.definition is plain.definition:
         return solved
-    return Recipe(solved).applied_to(plain, plain._plan.definition)
+    return Recipe(solved).applied_to(plain, plain.definition)

@@ -51,33 +51,30 @@ _CPU_TABS = _EVERYWHERE | {
 _GPU_TABS = _EVERYWHERE | {"launch": launch.view}
 
 
-def draw_all(bench: Workbench) -> dict[str, dict[str, Any]]:
+def draw_all(workbench: Workbench) -> dict[str, dict[str, Any]]:
     """The data for each part of the page. Of the tabs, only the open one is drawn."""
-    if bench.active is None:
-        return {name: {} for name in (*_PANELS, "tab")} | {"toolbar": {"gallery": _drawn(gallery.view, bench)}}
-    kind, notice = bench.active.target.kind, bench.active.notice
-    tabs = (
-        _EVERYWHERE
-        if bench.active.target._remote or bench.active.target._is_foreign
-        else _CPU_TABS
-        if kind == "cpu"
-        else _GPU_TABS
-    )
-    definition = bench.active.problem.definition
+    if workbench.active is None:
+        return {name: {} for name in (*_PANELS, "tab")} | {"toolbar": {"gallery": _drawn(gallery.view, workbench)}}
+    target, notice = workbench.active.target, workbench.active.notice
+    tabs = _EVERYWHERE if target.remote or target.is_foreign else _GPU_TABS if target.has_blocks else _CPU_TABS
+    definition = workbench.active.problem.definition
     tabs = {"partition": partition.view} | tabs if definition.regions or definition.reasons else tabs
-    tab = bench.options["tab"] if bench.options["tab"] in tabs else "timings"
-    drawn = {name: _drawn(panel, bench) for name, panel in (_PANELS | {"tab": tabs[tab]}).items()}
+    tab = workbench.options["tab"] if workbench.options["tab"] in tabs else "timings"
+    drawn = {name: _drawn(panel, workbench) for name, panel in (_PANELS | {"tab": tabs[tab]}).items()}
     drawn["tab"] |= {"name": tab, "names": list(tabs)}
-    drawn["code"] |= {"name": bench.options["view"], "kind": kind}
+    drawn["code"] |= {
+        "name": workbench.options["view"],
+        "languages": {"c": target.language, "assembly": target.instruction_set},
+    }
     if notice:
         place = "tab" if notice.place == tab else notice.place if notice.place in drawn else "notices"
         drawn[place]["notice"] = {"text": notice.text, "error": notice.is_error}
     return drawn
 
 
-def _drawn(panel: Panel, bench: Workbench) -> dict[str, Any]:
+def _drawn(panel: Panel, workbench: Workbench) -> dict[str, Any]:
     try:
-        return dict(panel(bench))
+        return dict(panel(workbench))
     except Pending:
         return {"pending": True}
     except Exception as error:

@@ -11,10 +11,10 @@ from ..state.workbench import Workbench
 from .wording import busy_note
 
 
-def view(bench: Workbench) -> dict[str, Any]:
-    session, state = bench.session, bench.session.current
-    work = partial(stage_breakdown, session.problem, state.schedule._program, session.target, bench.timeout)
-    result = bench.analysis(("breakdown", state), work, timed="the stages")
+def view(workbench: Workbench) -> dict[str, Any]:
+    session, state = workbench.session, workbench.session.current
+    work = partial(stage_breakdown, session.problem, state.schedule.program, session.target, workbench.timeout)
+    result = workbench.analysis(("breakdown", state), work, timed="the stages")
     if result.failure:
         raise BuildError(f"There is no breakdown: {result.failure}")
     return {

@@ -9,19 +9,19 @@ from ..state.history import State
 from ..state.workbench import Pending, Workbench
 
 
-def report_of(bench: Workbench, state: State) -> CacheReport:
-    sizes, target = bench.session.problem.sizes, bench.session.target
-    return bench.analysis(("cache", state), lambda _: simulate(state.schedule._program, sizes, target.vector_bytes))
+def report_of(workbench: Workbench, state: State) -> CacheReport:
+    sizes, target = workbench.session.problem.sizes, workbench.session.target
+    return workbench.analysis(("cache", state), lambda _: simulate(state.schedule.program, sizes, target.vector_bytes))
 
 
-def view(bench: Workbench) -> dict[str, Any]:
-    state = bench.session.current
-    report = report_of(bench, state)
+def view(workbench: Workbench) -> dict[str, Any]:
+    state = workbench.session.current
+    report = report_of(workbench, state)
     levels = range(len(report.levels))
     most = max((max(row[1:]) for row in report.counts.values()), default=0) or 1
     before = None
     try:
-        before = state.parent and [format_count(report_of(bench, state.parent).misses(level)) for level in levels]
+        before = state.parent and [format_count(report_of(workbench, state.parent).misses(level)) for level in levels]
     except Pending:
         before = ["…" for _ in levels]
     whose = (

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
-from loopscope import BuildError
-from loopscope.analysis.listings import SourceLine, assembly_listing, ptx_listing, source_listing
-from loopscope.ir.nest_text import Line
+from loopscope.analysis.listings import assembly_listing, source_listing
+from loopscope.codegen.listing import SourceLine
+from loopscope.lower.nest_text import Line
 from loopscope.runtime.deadline import Deadline
-from loopscope.schedule.step import Step
+from loopscope.steps.step import Step
 from loopscope.units import format_bytes
 
 from ..state.history import State
@@ -21,30 +21,19 @@ from .wording import change
 _MOST_LISTED = 3000
 
 
-def view(bench: Workbench) -> dict[str, Any]:
-    session, name = bench.session, bench.options["view"]
+def view(workbench: Workbench) -> dict[str, Any]:
+    session, name = workbench.session, workbench.options["view"]
     state, target = session.current, session.target
     if name in ("c", "assembly"):
 
         def listing(cancel: Any) -> list[list[Any]]:
-            source = source_listing(state.schedule._program, target, with_regions=name == "c")
-            if name == "c":
-                return _listed(source)
-            target._require_here()
-            if target.kind == "opencl":
-                raise BuildError(
-                    "An OpenCL driver keeps its instructions to itself. The target cuda shows PTX, with no GPU."
-                )
-            return _listed(
-                ptx_listing(source, target)
-                if target.kind == "cuda"
-                else assembly_listing(source, Deadline(bench.timeout))
-            )
+            source = source_listing(state.schedule.program, target, with_regions=name == "c")
+            return _listed(source if name == "c" else assembly_listing(source, target, Deadline(workbench.timeout)))
 
-        return {"listing": bench.analysis((name, state, target.kind), listing, large=True)}
+        return {"listing": workbench.analysis((name, state, target.kind), listing, large=True)}
     if name == "diff":
         other = session.compared or state.parent or state
-        return {"lines": _between(session, other, state, True), "comparison": _comparison(bench, other, state)}
+        return {"lines": _between(session, other, state, True), "comparison": _comparison(workbench, other, state)}
     return {"lines": _between(session, state.parent or state, state, False)}
 
 
@@ -75,14 +64,14 @@ def marked_lines(old: Sequence[Line], new: Sequence[Line], with_removed: bool) -
 
 
 def preview(session: Session, steps: Sequence[Step]) -> list[dict[str, Any]]:
-    after = session.current.schedule._replay(steps)
+    after = session.current.schedule.replay(steps)
     return marked_lines(nest_of(session, session.current).lines, after.lower().lines, False)
 
 
-def _comparison(bench: Workbench, old: State, new: State) -> dict[str, Any]:
-    session, device = bench.session, bench.session.target.device
+def _comparison(workbench: Workbench, old: State, new: State) -> dict[str, Any]:
+    session, device = workbench.session, workbench.session.target.device
     shared = sum(a is b for a, b in zip(old.path(), new.path(), strict=False)) - 1
-    verdict = None if old is new else change(bench.ratio(new, old), "≈ the same speed, within the noise")
+    verdict = None if old is new else change(workbench.ratio(new, old), "≈ the same speed, within the noise")
     choices = dict.fromkeys([old, *session.nearby(), *(state for state in session.history.states if state.name)])
     return {
         "against": session.compared and old.number,

@@ -4,10 +4,10 @@ from typing import Any
 
 from loopscope import Operation, Region
 from loopscope.ir.printing import show
-from loopscope.ir.rich import formula
-from loopscope.schedule.inlining import sources_read
-from loopscope.schedule.plan import Plan
-from loopscope.schedule.stages import TOTAL
+from loopscope.language.display import formula
+from loopscope.plan.inlining import sources_read
+from loopscope.plan.plan import Plan
+from loopscope.plan.stages import TOTAL
 from loopscope.units import format_bytes
 
 from ..state.history import State
@@ -17,8 +17,8 @@ from .memo import per_session, work_of
 from .partition import colours
 
 
-def view(bench: Workbench) -> dict[str, Any]:
-    return _graph(bench.session, bench.session.current)
+def view(workbench: Workbench) -> dict[str, Any]:
+    return _graph(workbench.session, workbench.session.current)
 
 
 def _sources(plan: Plan) -> dict[str, list[str]]:
@@ -58,7 +58,7 @@ def _offloaded(region: Region, node: Operation, colour: dict[str, int]) -> dict[
 
 @per_session
 def _graph(session: Session, state: State) -> dict[str, Any]:
-    plan, work, formulas = state.schedule._plan, work_of(session, state), _formulas(session)
+    plan, work, formulas = state.schedule.plan, work_of(session, state), _formulas(session)
     sources = _sources(plan)
     # An input goes just above its first reader, which keeps the edges short.
     order = dict.fromkeys(

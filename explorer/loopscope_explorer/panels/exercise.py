@@ -15,12 +15,12 @@ def _advice(session: Session, goal: Goal) -> dict[str, Any]:
     return entry | {"met": ratio.speedup >= goal.arguments[0], "found": f"{ratio.speedup:.2f}×"}
 
 
-def view(bench: Workbench) -> dict[str, Any]:
-    session, exercise, state = bench.session, bench.session.exercise, bench.session.current
+def view(workbench: Workbench) -> dict[str, Any]:
+    session, exercise, state = workbench.session, workbench.session.exercise, workbench.session.current
     if exercise is None:
         return {}
     try:
-        grade = bench.analysis(("grade", state), lambda _: exercise.check(state.schedule))
+        grade = workbench.analysis(("grade", state), lambda _: exercise.check(state.schedule))
     except Pending:
         grade = None
     known = {} if grade is None else {goal: {"met": met, "found": found} for goal, met, found in grade.outcomes}

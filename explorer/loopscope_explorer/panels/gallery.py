@@ -6,9 +6,9 @@ from ..gallery import EXAMPLES
 from ..state.workbench import Workbench
 
 
-def view(bench: Workbench) -> dict[str, Any]:
+def view(workbench: Workbench) -> dict[str, Any]:
     return {
         "examples": [{"name": name, "lesson": example.lesson} for name, example in EXAMPLES.items()],
-        "open": [f"{session.title}, {len(session.history.states)} states" for session in bench.sessions],
-        "notice": bench.gallery_notice and {"text": bench.gallery_notice.text, "error": True},
+        "open": [f"{session.title}, {len(session.history.states)} states" for session in workbench.sessions],
+        "notice": workbench.gallery_notice and {"text": workbench.gallery_notice.text, "error": True},
     }

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from loopscope import LoopscopeError, Measurement, Schedule, auto_schedule
-from loopscope.graph.automatic import Graph, Reason
-from loopscope.graph.fusion import Group
-from loopscope.ir.operators import revision
+from loopscope.auto.automatic import Graph, Reason
+from loopscope.auto.fusion import Group
 from loopscope.ir.printing import show
-from loopscope.runtime.measuring import Problem
-from loopscope.runtime.turns import Comparison, Ratio, in_turns
+from loopscope.language.operators import revision
+from loopscope.measure.measuring import Problem
+from loopscope.measure.turns import Comparison, Ratio, in_turns
 from loopscope.units import format_seconds
 
 from ..state.groups import graph_of, named_sizes
@@ -34,15 +34,15 @@ def _survey(session: Session, target: Any, cancel: object) -> tuple[Graph, list[
     return graph, [_Entry(each, graph.by_rules(each[0]), list(graph.reasons(each[0]))) for each in graph.distinct()]
 
 
-def view(bench: Workbench) -> dict[str, Any]:
-    session, target = bench.session, bench.session.target
-    graph, entries = bench.analysis(("groups", session, target, revision()), partial(_survey, session, target))
+def view(workbench: Workbench) -> dict[str, Any]:
+    session, target = workbench.session, workbench.session.target
+    graph, entries = workbench.analysis(("groups", session, target, revision()), partial(_survey, session, target))
     names = session.problem.definition.names
     picked = [e for e in entries if any(names[t] == session.selection.stage for g in e.alike for t in g.tensors)]
     chosen = next(iter(picked or entries[: len(entries) == 1]), None)
     # Asked for first, since it is what the user is looking at.
-    detail = _detail(bench, graph, chosen) if chosen else None
-    timings = [_timing(bench, graph, entry.alike[0], _current(session, entry)) for entry in entries]
+    detail = _detail(workbench, graph, chosen) if chosen else None
+    timings = [_timing(workbench, graph, entry.alike[0], _current(session, entry)) for entry in entries]
     totals = [m.seconds * len(e.alike) if m and m.correct else 0.0 for e, m in zip(entries, timings, strict=True)]
     done = sum(m is not None for m in timings)
     rows = [
@@ -79,7 +79,7 @@ def _current(session: Session, entry: _Entry) -> Schedule:
 
 
 def _measured(
-    bench: Workbench, session: Session, graph: Graph, group: Group, s: Schedule
+    workbench: Workbench, session: Session, graph: Graph, group: Group, s: Schedule
 ) -> Callable[[threading.Event], Measurement]:
     """The function that measures this schedule of the group."""
 
@@ -87,26 +87,26 @@ def _measured(
         try:
             data = session.problem.given if graph.is_one_group else {}
             given = {name: data[name] for name in map(group.whole.names.get, group.inputs) if name in data}
-            problem = Problem.of(s._plan.definition, named_sizes(graph, group), given)
-            return bench.clock.time(problem, graph.target, s, cancel)
+            problem = Problem.of(s.definition, named_sizes(graph, group), given)
+            return workbench.clock.time(problem, graph.target, s, cancel)
         except LoopscopeError as error:
             return Measurement("unbuildable", str(error), graph.target.device)
 
     return work
 
 
-def _timing(bench: Workbench, graph: Graph, group: Group, s: Schedule) -> Measurement | None:
-    work = _measured(bench, bench.session, graph, group, s)
+def _timing(workbench: Workbench, graph: Graph, group: Group, s: Schedule) -> Measurement | None:
+    work = _measured(workbench, workbench.session, graph, group, s)
     try:
-        return bench.analysis(("group", group, s.steps), work, timed=f"the group {group.name}")
+        return workbench.analysis(("group", group, s.steps), work, timed=f"the group {group.name}")
     except (Pending, LoopscopeError):  # the latter while measuring is stopped
         return None
 
 
-def _fusion(bench: Workbench, graph: Graph, entry: _Entry) -> dict[str, Any]:
+def _fusion(workbench: Workbench, graph: Graph, entry: _Entry) -> dict[str, Any]:
     """The group as the rules fuse it, timed in turns with its operators scheduled one by one."""
     group = entry.alike[0]
-    measured = partial(_measured, bench, bench.session, graph, group)
+    measured = partial(_measured, workbench, workbench.session, graph, group)
 
     def work(cancel: threading.Event) -> Comparison:
         fused = partial(measured(entry.schedule), cancel)
@@ -118,15 +118,17 @@ def _fusion(bench: Workbench, graph: Graph, entry: _Entry) -> dict[str, Any]:
 
     verdict: dict[str, Any] = {"fused": None, "apart": None, "change": None, "count": len(group.calls)}
     with suppress(Pending, LoopscopeError):  # the latter while measuring is stopped
-        ratio, fused, apart = bench.analysis(("fusion", group), work, timed=f"the group {group.name}, fused and not")
+        ratio, fused, apart = workbench.analysis(
+            ("fusion", group), work, timed=f"the group {group.name}, fused and not"
+        )
         difference = change(ratio, "as fast, within the noise")
         verdict |= {"fused": summary(fused), "apart": summary(apart), "change": difference}
     return verdict
 
 
-def _detail(bench: Workbench, graph: Graph, entry: _Entry) -> dict[str, Any]:
+def _detail(workbench: Workbench, graph: Graph, entry: _Entry) -> dict[str, Any]:
     group = entry.alike[0]
-    verdict = _fusion(bench, graph, entry) if len(group.calls) > 1 else None
+    verdict = _fusion(workbench, graph, entry) if len(group.calls) > 1 else None
     candidates = graph.strategy(group).candidates
     usable = {each.name for each, refusal in candidates if refusal is None}
     reasons = [

@@ -9,15 +9,15 @@ from .toolbar import summary
 from .wording import change
 
 
-def view(bench: Workbench) -> dict[str, Any]:
-    session = bench.session
+def view(workbench: Workbench) -> dict[str, Any]:
+    session = workbench.session
     listed, device, path = session.history.in_tree_order(), session.target.device, set(session.current.path())
     pages = (len(listed) - 1) // NEARBY + 1
     here = next(row for row, (state, _) in enumerate(listed) if state is session.current)
-    page = min(max(bench.options.get("page", here // NEARBY), 0), pages - 1)
+    page = min(max(workbench.options.get("page", here // NEARBY), 0), pages - 1)
     rows = []
     for state, level in listed[page * NEARBY : (page + 1) * NEARBY]:
-        ratio = bench.ratio(state, state.parent) if state.parent else None
+        ratio = workbench.ratio(state, state.parent) if state.parent else None
         rows.append(
             {
                 "number": state.number,

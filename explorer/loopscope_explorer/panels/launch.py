@@ -3,24 +3,23 @@
 import math
 from typing import Any
 
-from loopscope import BuildError, Target
+from loopscope import BuildError, Target, pipeline
 from loopscope.analysis.launches import WarpAccess, launch_rows, warp_accesses
-from loopscope.ir.definition import Sizes
-from loopscope.ir.nest import Program
-from loopscope.runtime.gpu.building import gpu_writer
+from loopscope.language.definition import Sizes
+from loopscope.lower.program import Program
 from loopscope.units import format_bytes
 
 from ..state.workbench import Workbench
 
 
-def view(bench: Workbench) -> dict[str, Any]:
-    state, target, sizes = bench.session.current, bench.session.target, bench.session.problem.sizes
-    return bench.analysis(("launch", state, target), lambda _: _launches(state.schedule._program, target, sizes))
+def view(workbench: Workbench) -> dict[str, Any]:
+    state, target, sizes = workbench.session.current, workbench.session.target, workbench.session.problem.sizes
+    return workbench.analysis(("launch", state, target), lambda _: _launches(state.schedule.program, target, sizes))
 
 
 def _launches(program: Program, target: Target, sizes: Sizes) -> dict[str, Any]:
     writer, about = (
-        gpu_writer(program, target),
+        pipeline.writer(program, target),
         "Memory is a model of an NVIDIA GPU, fed with the first warp's addresses.",
     )
     try:

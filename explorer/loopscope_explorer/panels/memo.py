@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 from loopscope.analysis import work
-from loopscope.ir.nest_text import LoopNest
+from loopscope.lower.nest_text import LoopNest
 
 from ..state.history import State
 from ..state.session import Session
@@ -37,7 +37,7 @@ def nest_of(session: Session, state: State) -> LoopNest:
 
 @per_session
 def work_of(session: Session, state: State) -> dict[str, work.StageWork]:
-    return work.stage_work(state.schedule._plan, state.schedule._program, session.problem.sizes)
+    return work.stage_work(state.schedule.plan, state.schedule.program, session.problem.sizes)
 
 
 @per_session

@@ -3,13 +3,13 @@
 from typing import Any
 
 from ..state.workbench import Workbench
-from .toolbar import found_devices, summary
+from .toolbar import offers, summary
 
 
-def view(bench: Workbench) -> dict[str, Any]:
-    session, target = bench.session, bench.session.target
+def view(workbench: Workbench) -> dict[str, Any]:
+    session, target = workbench.session, workbench.session.target
     timing, baseline = summary(session.current.timings.get(target.device)), session.baselines.get(target.device)
-    advice = "" if target.kind == "cpu" or target._remote else found_devices(bench, target.kind)[1]
+    advice = "" if target.remote else offers(workbench, target.kind).advice
     troubles: list[dict[str, Any]] = [{"text": advice}] if advice else []
     shown = ("bad",) if session.exercise else ("bad", "unsure")  # an exercise's goals say what is still missing
     if timing and timing["tone"] in shown and timing["detail"] != advice:

@@ -5,8 +5,7 @@ from typing import Any
 
 from loopscope import LoopscopeError, Measurement, Region, Schedule
 from loopscope.accelerators.partitioning import region_problem, report_rows, summary
-from loopscope.ir.definition import Definition
-from loopscope.schedule.plan import Plan
+from loopscope.language.definition import Definition
 
 from ..state.workbench import Pending, Workbench
 from . import toolbar
@@ -25,26 +24,26 @@ def stages_of(definition: Definition) -> dict[str, str]:
     return {node.name: region.stage for region in definition.regions for node in region.nodes}
 
 
-def _timing(bench: Workbench, region: Region) -> Measurement | None:
-    whole, target = bench.session.problem, bench.session.target
+def _timing(workbench: Workbench, region: Region) -> Measurement | None:
+    whole, target = workbench.session.problem, workbench.session.target
 
     def work(cancel: threading.Event) -> Measurement:
         try:
             problem = region_problem(whole, region)
-            return bench.clock.time(problem, target, Schedule._of(Plan(problem.definition)), cancel)
+            return workbench.clock.time(problem, target, Schedule.of(problem.definition), cancel)
         except LoopscopeError as error:
             return Measurement("unbuildable", str(error), target.device)
 
     try:
-        return bench.analysis(("region", region, target), work, timed=f"the region {region.name}")
+        return workbench.analysis(("region", region, target), work, timed=f"the region {region.name}")
     except (Pending, LoopscopeError):  # the latter while measuring is stopped
         return None
 
 
-def view(bench: Workbench) -> dict[str, Any]:
-    definition = bench.session.problem.definition
+def view(workbench: Workbench) -> dict[str, Any]:
+    definition = workbench.session.problem.definition
     rows, colour, stages = report_rows(definition), colours(definition), stages_of(definition)
-    timings = {region.name: toolbar.summary(_timing(bench, region)) for region in definition.regions[:_MOST_TIMED]}
+    timings = {region.name: toolbar.summary(_timing(workbench, region)) for region in definition.regions[:_MOST_TIMED]}
     shown = [
         row._asdict()
         | {

@@ -19,20 +19,26 @@ from .wording import busy_mark, busy_note
 _MOST_POINTS = 16
 
 
-def view(bench: Workbench) -> dict[str, Any]:
-    session, caches = bench.session, data_caches()
+def view(workbench: Workbench) -> dict[str, Any]:
+    session, caches = workbench.session, data_caches()
     operations, device = operations_and_bytes(session)[0], session.target.device
     if not operations:
         return {"about": "This computation does no arithmetic, so only bandwidth limits it. Choose GB/s under Timings."}
-    target, level, label = session.target, min(bench.options.get("level", 1), len(caches) - 1), "the machine's peaks"
-    peaks = bench.analysis(("peaks", target), partial(arithmetic_peaks, target), timed=label)
-    supplied = bench.analysis(("supply", target, level), partial(supply, target, level), timed=label)
+    target, level, label = (
+        session.target,
+        min(workbench.options.get("level", 1), len(caches) - 1),
+        "the machine's peaks",
+    )
+    peaks = workbench.analysis(("peaks", target), partial(arithmetic_peaks, target), timed=label)
+    supplied = workbench.analysis(("supply", target, level), partial(supply, target, level), timed=label)
     supplier, bandwidth = supplied.name, supplied.bandwidth
     states = [s for s in session.current.path()[-_MOST_POINTS:] if device in s.timings and s.timings[device].correct]
     traffic = {}
     for state in reversed(states):
         with suppress(Pending):
-            traffic[state] = report_of(bench, state).warm_traffic(level, target.threads if _is_parallel(state) else 1)
+            traffic[state] = report_of(workbench, state).warm_traffic(
+                level, target.threads if _is_parallel(state) else 1
+            )
     drawn = [state for state in states if state in traffic]
     timings = [state.timings[device] for state in drawn]
     speeds = [operations / m.seconds / 1e9 for m in timings]
@@ -93,7 +99,7 @@ def view(bench: Workbench) -> dict[str, Any]:
 
 
 def _is_parallel(state: State) -> bool:
-    nest = (each for root in state.schedule._program.roots for each in statements(root.body))
+    nest = (each for root in state.schedule.program.roots for each in statements(root.body))
     return any(isinstance(each, For) and each.kind == PARALLEL for each in nest)
 
 

@@ -7,12 +7,12 @@ from typing import Any
 from loopscope import Region, Target
 from loopscope.analysis.hints import find_hints
 from loopscope.ir.printing import show
-from loopscope.schedule import options
-from loopscope.schedule.loop_steps import Bind, Fuse, Reorder, Split, Tile
-from loopscope.schedule.placement_steps import Absorb, ComputeAt, StoreAt
-from loopscope.schedule.plan import Plan
-from loopscope.schedule.stage_steps import CacheRead, CacheWrite, Pack, Prefetch
-from loopscope.schedule.step import Step
+from loopscope.plan.plan import Plan
+from loopscope.steps import options
+from loopscope.steps.loop_steps import Bind, Fuse, Reorder, Split, Tile
+from loopscope.steps.placement_steps import Absorb, ComputeAt, StoreAt
+from loopscope.steps.stage_steps import CacheRead, CacheWrite, Pack, Prefetch
+from loopscope.steps.step import Step
 
 from ..state.history import State, factors_of
 from ..state.session import Selection, Session
@@ -20,8 +20,8 @@ from ..state.workbench import Workbench
 from .memo import per_session, work_of
 
 
-def view(bench: Workbench) -> dict[str, Any]:
-    session = bench.session
+def view(workbench: Workbench) -> dict[str, Any]:
+    session = workbench.session
     stage, loops = session.selection
     return {
         "selection": {"stage": stage, "loops": list(loops)},
@@ -45,7 +45,7 @@ def _entry(label: str, steps: Sequence[Step], summary: str, refusal: str | None 
 @per_session
 def _hints(session: Session, state: State, target: Target) -> list[dict[str, Any]]:
     schedule = state.schedule
-    hints = find_hints(schedule._plan, schedule._program, work_of(session, state), session.problem.sizes, target)
+    hints = find_hints(schedule.plan, schedule.program, work_of(session, state), session.problem.sizes, target)
     return [
         {"finding": each.finding, "hint": True, **_entry(each.action, each.steps, each.steps[0].summary)}
         for each in hints
@@ -54,7 +54,7 @@ def _hints(session: Session, state: State, target: Target) -> list[dict[str, Any
 
 @per_session
 def _menu(session: Session, state: State, selection: Selection, target: Target) -> dict[str, Any]:
-    plan, (stage, loops) = state.schedule._plan, selection
+    plan, (stage, loops) = state.schedule.plan, selection
     if stage is None:
         return {"groups": []}
     if owner := plan.tile_owner(stage):
@@ -62,7 +62,7 @@ def _menu(session: Session, state: State, selection: Selection, target: Target) 
     if region := plan.stages[stage].region if stage in plan.stages else None:
         return {"heading": f"Region `{region.name}`", "about": _about_region(plan, region), "groups": []}
     steps: list[Step]
-    about, gpu = None, target.kind != "cpu"
+    about, gpu = None, target.has_blocks
     if stage not in plan.stages:
         heading, readers = (
             f"Input `{stage}`",

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from loopscope import Measurement
-from loopscope.ir.definition import concrete
+from loopscope.language.definition import concrete
 from loopscope.units import format_seconds
 
 from ..state.history import Factor, State, factors_of
@@ -16,8 +16,8 @@ from . import figures
 from .wording import busy_mark, busy_note
 
 
-def view(bench: Workbench) -> dict[str, Any]:
-    session = bench.session
+def view(workbench: Workbench) -> dict[str, Any]:
+    session = workbench.session
     states = [state for state in session.nearby() if state.depth <= session.current.depth]
     factors = [(state, factor) for state in states for factor in factors_of(state.step, state.depth - 1)]
     drawn: dict[str, Any] = {
@@ -63,7 +63,7 @@ def _named(sweep: Sweep, point: Point) -> str:
 
 def _suggested(session: Session, state: State, factor: Factor) -> str:
     assert state.parent is not None and state.step is not None
-    loop = state.parent.schedule._plan.placed[state.step.stage].graph.loops[factor.loop]
+    loop = state.parent.schedule.plan.placed[state.step.stage].graph.loops[factor.loop]
     (length,) = concrete([loop.extent], session.problem.sizes)
     powers = sorted((2**n for n in range(31) if 2**n <= length), key=lambda value: abs(math.log(value / factor.value)))
     return " ".join(map(str, sorted({factor.value, *powers[:5]})))

@@ -17,8 +17,8 @@ from .wording import busy_mark
 Scale = Callable[[float], float]
 
 
-def view(bench: Workbench) -> dict[str, Any]:
-    session, unit, log = bench.session, bench.options["unit"], bench.options["log"]
+def view(workbench: Workbench) -> dict[str, Any]:
+    session, unit, log = workbench.session, workbench.options["unit"], workbench.options["log"]
     units = {"seconds": "time", "operations": "GFLOP/s", "bytes": "GB/s"}
     if not operations_and_bytes(session)[0]:
         del units["operations"]

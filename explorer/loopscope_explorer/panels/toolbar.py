@@ -4,12 +4,10 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from loopscope import LoopscopeError, Measurement, Target, target
-from loopscope.runtime.architectures import ARCHITECTURES, here
-from loopscope.runtime.gpu import devices
-from loopscope.runtime.gpu.devices import Device
-from loopscope.runtime.machine import usable_cores
-from loopscope.runtime.turns import Ratio
+from loopscope import LoopscopeError, Measurement, Target
+from loopscope.measure.turns import Ratio
+from loopscope.targets import TARGET_TYPES
+from loopscope.targets.interface import Offers
 from loopscope.units import format_seconds
 
 from ..state.retakes import is_busy
@@ -49,61 +47,58 @@ def _against(ratio: Ratio, name: str) -> str:
     return f"{speedup:.2f}× {name}'s speed" if speedup >= 0.5 else slower
 
 
-def _targets(bench: Workbench) -> list[dict[str, Any]]:
-    """A missing device can be chosen too: its code can be read, and its timing says how to get one."""
-    current, cores = bench.session.target, usable_cores()
-    counts = {
-        cores,
-        *(2**n for n in range(9) if 2**n < cores),
-        *[current.threads] * (current.kind == "cpu" and not (current._remote or current.arch)),
-    }
-    entries: list[tuple[str, Target, dict[str, Any]]]
-    entries = [(f"cpu, {n} thread{'s' * (n > 1)}", Target("cpu", n), {"threads": n}) for n in sorted(counts)]
-    for kind in devices.KINDS:
-        found, advice = found_devices(bench, kind)
-        entries += [(f"{kind}: {each.name}", Target(kind, 1, n), {"device": n}) for n, each in enumerate(found)]
-        entries += [(kind + ", missing" * bool(advice), Target(kind, 1), {})] * (not found)
-    boards = [target("cpu", arch=name) for name in ARCHITECTURES if name != here()]
-    for board in dict.fromkeys([*boards, *[current] * bool(current.arch)]):
-        entries.append((f"{board.device}, to export", board, {"threads": board.threads, "arch": board.arch}))
-    entries += [(t.device, t, {"threads": t.threads, "remote": asdict(t._remote)}) for t in _remote(bench) if t._remote]
+def _targets(workbench: Workbench) -> list[dict[str, Any]]:
+    current, labels = workbench.session.target, dict[Target, str]()
+    for kind in TARGET_TYPES:
+        labels |= offers(workbench, kind).labels
+    labels |= {each: each.device for each in _remote(workbench) if each not in labels}
     return [
-        {"label": label, "choice": {"kind": each.kind, **choice}, "current": each == current}
-        for label, each, choice in entries
+        {"label": labels[each], "choice": _choice(each), "current": each == current}
+        for each in sorted(labels, key=lambda each: (each.remote is not None, each.arch is not None))
     ]
 
 
-def _remote(bench: Workbench) -> list[Target]:
+def _choice(target: Target) -> dict[str, Any]:
+    """The arguments of the action that chooses it."""
+    if target.remote:
+        return {"kind": target.kind, "threads": target.threads, "remote": asdict(target.remote)}
+    return {"kind": target.kind, **target.arguments}
+
+
+def _remote(workbench: Workbench) -> list[Target]:
     """Asked for again at each change of target, so that workers that have joined since appear."""
-    cluster, current, found = bench.clock.cluster, bench.session.target, []
+    cluster, current, found = workbench.clock.cluster, workbench.session.target, []
     with suppress(Pending, LoopscopeError):
-        found = bench.analysis(("remote", current), lambda _: cluster.targets()) if cluster else []
+        found = workbench.analysis(("remote", current), lambda _: cluster.targets()) if cluster else []
     return list(dict.fromkeys([*found, current]))
 
 
-def found_devices(bench: Workbench, kind: str) -> tuple[tuple[Device, ...], str]:
-    """With advice, if there are none. Looking loads the drivers, which takes too long to do before the first paint."""
+def offers(workbench: Workbench, kind: str) -> Offers:
+    """Looking for a device loads its driver, which takes too long to do before the first paint."""
+    target_type = TARGET_TYPES[kind]
+    if target_type.runs_on_host:
+        return target_type.offers()
     try:
-        return bench.analysis(("devices", kind), lambda _: devices.find(kind))
+        return workbench.analysis(("devices", kind), lambda _: target_type.offers())
     except Pending:
-        return (), ""
+        return Offers({Target(kind, 1): kind})
 
 
-def view(bench: Workbench) -> dict[str, Any]:
-    session, job = bench.session, bench.stopwatch.running
+def view(workbench: Workbench) -> dict[str, Any]:
+    session, job = workbench.session, workbench.stopwatch.running
     state, device = session.current, session.target.device
     m, ratio = state.timings.get(device), session.ratio(state, None)
     return {
         "title": session.title,
         "state": state.number,
-        "targets": _targets(bench),
+        "targets": _targets(workbench),
         "transfers": f"+ {format_seconds(m.transfer_seconds)} transfers" if m and m.transfer_seconds else None,
         "undo": state.step and str(state.step),
         "redo": state.redo and str(state.redo.step),
         "timing": summary(m),
         "ratio": ratio and _against(ratio, session.baseline_on(device)),
         "whole": session.whole and session.whole.title,
-        "errand": job and bench.with_errand() and job.label,
-        "busy": (job and (bench.with_errand() or not session.paused) and job.label)
+        "errand": job and workbench.with_errand() and job.label,
+        "busy": (job and (workbench.with_errand() or not session.paused) and job.label)
         or (m is None and not (session.paused or session.is_model) and "this schedule"),
     }

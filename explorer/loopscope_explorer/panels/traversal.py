@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from loopscope.analysis.traversal import Access, Event, Traversal, traverse
-from loopscope.ir.definition import Sizes, concrete
 from loopscope.ir.nest import Buffer
+from loopscope.language.definition import Sizes, concrete
 
 from ..state.workbench import Workbench
 
@@ -14,15 +14,15 @@ _MOST_GRIDS = 12
 _WRAP = 32  # a tensor of one axis is drawn in rows this long
 
 
-def view(bench: Workbench) -> dict[str, Any]:
-    session, state = bench.session, bench.session.current
+def view(workbench: Workbench) -> dict[str, Any]:
+    session, state = workbench.session, workbench.session.current
     sizes, target = session.problem.sizes, session.target
 
     def work(cancel: Any) -> dict[str, Any]:
-        traversal = traverse(state.schedule._plan, sizes, target.vector_bytes, target.threads)
+        traversal = traverse(state.schedule.plan, sizes, target.vector_bytes, target.threads)
         return {"key": f"{id(session)} {state.number} {target.threads}", **_drawn(traversal, sizes)}
 
-    return bench.analysis(("traversal", state, target), work, large=True)
+    return workbench.analysis(("traversal", state, target), work, large=True)
 
 
 class _Grid:

@@ -13,9 +13,9 @@ from . import figures
 _MOST_SERIES = len(figures.SERIES)
 
 
-def view(bench: Workbench) -> dict[str, Any]:
-    tuning = bench.session.tuning
-    drawn: dict[str, Any] = {"seconds": bench.options["seconds"], "running": bool(tuning and not tuning.ended)}
+def view(workbench: Workbench) -> dict[str, Any]:
+    tuning = workbench.session.tuning
+    drawn: dict[str, Any] = {"seconds": workbench.options["seconds"], "running": bool(tuning and not tuning.ended)}
     if tuning is None:
         return drawn
     result = tuning.result

@@ -7,8 +7,8 @@ from typing import Any
 import loopscope as ls
 from loopscope import ArgumentError, ScheduleError
 from loopscope.errors import brief
-from loopscope.runtime.targets import Hardware
-from loopscope.schedule.step import Step, step_from_dict
+from loopscope.steps.step import Step, step_from_dict
+from loopscope.targets import Hardware
 
 from ..gallery import EXAMPLES
 from ..opening import as_schedule
@@ -31,17 +31,17 @@ def _action(place: str = "notices") -> Callable[[Callable[..., None]], Callable[
     return register
 
 
-def perform(bench: Workbench, action: str, **arguments: Any) -> None:
+def perform(workbench: Workbench, action: str, **arguments: Any) -> None:
     """Whatever goes wrong is shown: an exception in a widget's handler would show nowhere."""
-    with bench.lock:
-        bench.tell(None)
+    with workbench.lock:
+        workbench.tell(None)
         place = "notices"
         try:
             function, place = ACTIONS[action]
-            function(bench, **arguments)
+            function(workbench, **arguments)
         except Exception as error:
-            bench.tell(Notice(describe(error), place if isinstance(error, ls.LoopscopeError) else "notices"))
-        bench.changed()
+            workbench.tell(Notice(describe(error), place if isinstance(error, ls.LoopscopeError) else "notices"))
+        workbench.changed()
 
 
 def whole_number(text: Any) -> int:
@@ -60,59 +60,61 @@ def steps_from(steps: Sequence[Any], factors: Mapping[str, Any] | None = None) -
 
 
 @_action("steps")
-def apply(bench: Workbench, steps: Sequence[Any], factors: Mapping[str, Any] | None = None, hint: bool = False) -> None:
-    bench.session.apply(steps_from(steps, factors))
+def apply(
+    workbench: Workbench, steps: Sequence[Any], factors: Mapping[str, Any] | None = None, hint: bool = False
+) -> None:
+    workbench.session.apply(steps_from(steps, factors))
     if hint:
-        bench.session.select(None)  # so that the next hint is in view
+        workbench.session.select(None)  # so that the next hint is in view
 
 
 @_action()
-def select(bench: Workbench, stage: str | None = None, loop: str | None = None, extend: bool = False) -> None:
-    bench.session.select(stage, loop, extend)
+def select(workbench: Workbench, stage: str | None = None, loop: str | None = None, extend: bool = False) -> None:
+    workbench.session.select(stage, loop, extend)
 
 
 @_action()
-def undo(bench: Workbench) -> None:
-    bench.session.go(bench.session.current.parent or bench.session.current)
+def undo(workbench: Workbench) -> None:
+    workbench.session.go(workbench.session.current.parent or workbench.session.current)
 
 
 @_action()
-def redo(bench: Workbench) -> None:
-    bench.session.go(bench.session.current.redo or bench.session.current)
+def redo(workbench: Workbench) -> None:
+    workbench.session.go(workbench.session.current.redo or workbench.session.current)
 
 
 @_action()
-def go(bench: Workbench, state: int) -> None:
-    bench.session.go(bench.session.state(state))
-    bench.options.pop("page", None)
+def go(workbench: Workbench, state: int) -> None:
+    workbench.session.go(workbench.session.state(state))
+    workbench.options.pop("page", None)
 
 
 @_action("history")
-def rename(bench: Workbench, state: int, name: str) -> None:
-    bench.session.state(state).name = brief(name, 80)
+def rename(workbench: Workbench, state: int, name: str) -> None:
+    workbench.session.state(state).name = brief(name, 80)
 
 
 @_action()
-def compare(bench: Workbench, state: int | None) -> None:
-    bench.session.compared = None if state is None else bench.session.state(state)
-    bench.options["view"] = "diff"
+def compare(workbench: Workbench, state: int | None) -> None:
+    workbench.session.compared = None if state is None else workbench.session.state(state)
+    workbench.options["view"] = "diff"
 
 
 @_action("history")
-def revise(bench: Workbench, state: int, factors: Mapping[str, Any] | None = None) -> None:
+def revise(workbench: Workbench, state: int, factors: Mapping[str, Any] | None = None) -> None:
     numbers = None if factors is None else {loop: whole_number(text) for loop, text in factors.items()}
-    bench.session.revise(bench.session.state(state), numbers)
-    bench.options.pop("page", None)
+    workbench.session.revise(workbench.session.state(state), numbers)
+    workbench.options.pop("page", None)
 
 
 @_action()
-def show(bench: Workbench, **options: Any) -> None:
-    bench.options |= options
+def show(workbench: Workbench, **options: Any) -> None:
+    workbench.options |= options
 
 
 @_action()
 def use_target(
-    bench: Workbench,
+    workbench: Workbench,
     kind: str = "cpu",
     threads: int | None = None,
     device: int | None = None,
@@ -124,32 +126,32 @@ def use_target(
         if remote
         else ls.target(kind, threads, device=device, arch=arch)
     )
-    bench.session.target = bench.target = chosen
-    bench.session.paused = False
+    workbench.session.target = workbench.target = chosen
+    workbench.session.paused = False
 
 
 @_action()
-def stop(bench: Workbench) -> None:
-    if owner := bench.with_errand():
+def stop(workbench: Workbench) -> None:
+    if owner := workbench.with_errand():
         if (running := owner.tuning) and not running.ended:
             running.stop.set()  # it then goes to the best so far
             return
         owner.errand = None
-    bench.session.paused = True
-    bench.session.retakes.asked.clear()
-    for each in bench.session.sweeps:
+    workbench.session.paused = True
+    workbench.session.retakes.asked.clear()
+    for each in workbench.session.sweeps:
         each.stopped = True
-    bench.stopwatch.cancel()
+    workbench.stopwatch.cancel()
 
 
 @_action()
-def measure(bench: Workbench) -> None:
-    bench.measure_again()
+def measure(workbench: Workbench) -> None:
+    workbench.measure_again()
 
 
 @_action("sweep")
-def sweep(bench: Workbench, factors: Sequence[Mapping[str, Any]]) -> None:
-    session = bench.session
+def sweep(workbench: Workbench, factors: Sequence[Mapping[str, Any]]) -> None:
+    session = workbench.session
     known = {(f.place, f.loop): f for n, step in enumerate(session.current.schedule.steps) for f in factors_of(step, n)}
     if any((each["place"], each["loop"]) not in known for each in factors):
         raise ArgumentError("the current schedule no longer has that factor; choose again")
@@ -160,77 +162,77 @@ def sweep(bench: Workbench, factors: Sequence[Mapping[str, Any]]) -> None:
 
 
 @_action("sweep")
-def stop_sweep(bench: Workbench) -> None:
-    session, latest = bench.session, bench.session.sweeps[-1]
+def stop_sweep(workbench: Workbench) -> None:
+    session, latest = workbench.session, workbench.session.sweeps[-1]
     keys = {(latest, point) for point in latest.points}
     latest.stopped = True
     session.retakes.asked -= keys
-    if (job := bench.stopwatch.running) and job.key in {(session, key) for key in keys}:
+    if (job := workbench.stopwatch.running) and job.key in {(session, key) for key in keys}:
         job.cancel.set()
 
 
 @_action("sweep")
-def adopt(bench: Workbench, point: Sequence[int]) -> None:
+def adopt(workbench: Workbench, point: Sequence[int]) -> None:
     """Makes a point of the sweep a branch of the history."""
-    session, latest = bench.session, bench.session.sweeps[-1]
+    session, latest = workbench.session, workbench.session.sweeps[-1]
     steps = latest.steps_at(tuple(point))
-    session.history.root.schedule._replay(steps)
+    session.history.root.schedule.replay(steps)
     session.go(session.history.follow(session.history.root, steps))
 
 
 @_action()
-def auto_schedule(bench: Workbench, with_parts: bool = False) -> None:
-    groups.schedule_whole(bench.session, with_parts)
+def auto_schedule(workbench: Workbench, with_parts: bool = False) -> None:
+    groups.schedule_whole(workbench.session, with_parts)
 
 
 @_action("tuning")
-def tune(bench: Workbench, seconds: str | None = None) -> None:
-    bench.options["tab"] = "tuning"
+def tune(workbench: Workbench, seconds: str | None = None) -> None:
+    workbench.options["tab"] = "tuning"
     if seconds is not None and not re.fullmatch(r"\s*0*[1-9][0-9]{0,5}\s*", str(seconds)):
         raise ArgumentError(f"`{brief(seconds, 20)}` is not a time; type a whole number of seconds, such as 60")
-    bench.options["seconds"] = int(seconds or bench.options["seconds"])
-    tuning.start(bench, bench.options["seconds"])
+    workbench.options["seconds"] = int(seconds or workbench.options["seconds"])
+    tuning.start(workbench, workbench.options["seconds"])
 
 
 @_action("tuning")
-def open_trial(bench: Workbench, trial: int) -> None:
-    session = bench.session
+def open_trial(workbench: Workbench, trial: int) -> None:
+    session = workbench.session
     if not (session.tuning and session.tuning.result):
         raise ArgumentError("there are no trials yet; click Tune")
     session.go(session.history.follow(session.history.root, session.tuning.result.schedule(trial).steps))
 
 
 @_action("groups")
-def open_group(bench: Workbench, name: str, implementation: str | None = None) -> None:
-    bench.open(groups.opened(bench.session, name, implementation))
-    bench.options["tab"] = "timings"
+def open_group(workbench: Workbench, name: str, implementation: str | None = None) -> None:
+    workbench.open(groups.opened(workbench.session, name, implementation))
+    workbench.options["tab"] = "timings"
 
 
 @_action()
-def leave_group(bench: Workbench) -> None:
-    bench.open(bench.session.whole or bench.session)
-    bench.options["tab"] = "groups"
+def leave_group(workbench: Workbench) -> None:
+    workbench.open(workbench.session.whole or workbench.session)
+    workbench.options["tab"] = "groups"
 
 
 @_action()
-def open_example(bench: Workbench, name: str) -> None:
-    bench.open(Session(as_schedule(EXAMPLES[name].define()), bench.target, baseline=bench.with_baselines))
+def open_example(workbench: Workbench, name: str) -> None:
+    workbench.open(Session(as_schedule(EXAMPLES[name].define()), workbench.target, baseline=workbench.with_baselines))
 
 
 @_action()
-def hint(bench: Workbench) -> None:
-    if exercise := bench.session.exercise:
-        bench.session.hints_shown = min(bench.session.hints_shown + 1, len(exercise.hints))
+def hint(workbench: Workbench) -> None:
+    if exercise := workbench.session.exercise:
+        workbench.session.hints_shown = min(workbench.session.hints_shown + 1, len(exercise.hints))
 
 
 @_action()
-def solve(bench: Workbench) -> None:
-    session = bench.session
+def solve(workbench: Workbench) -> None:
+    session = workbench.session
     if session.exercise and session.exercise.solution:
         session.go(session.history.follow(session.history.root, session.exercise.solution.steps))
         session.current.name = session.current.name or "solution"
 
 
 @_action()
-def switch(bench: Workbench, session: int | None) -> None:
-    bench.active = None if session is None else bench.sessions[session]
+def switch(workbench: Workbench, session: int | None) -> None:
+    workbench.active = None if session is None else workbench.sessions[session]

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 from loopscope import ArgumentError, Schedule, Target
-from loopscope.graph.automatic import Graph
-from loopscope.graph.fusion import Group
-from loopscope.ir.operators import revision
+from loopscope.auto.automatic import Graph
+from loopscope.auto.fusion import Group
+from loopscope.language.operators import revision
 
 from .background import Job
 from .session import Notice, Session, describe

@@ -8,8 +8,8 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from loopscope import Measurement, Schedule, ScheduleError
-from loopscope.schedule.loop_steps import Split, Tile
-from loopscope.schedule.step import Step
+from loopscope.steps.loop_steps import Split, Tile
+from loopscope.steps.step import Step
 
 LEAST_NOISE = 0.03  # runs minutes apart differ by about this share, however steady each is
 

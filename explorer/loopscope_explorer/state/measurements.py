@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from loopscope import BuildError, Measurement, Schedule, ScheduleError, Target
-from loopscope.runtime.measuring import Problem, measure, measure_baseline
-from loopscope.runtime.turns import Comparison, Ratio, in_turns
+from loopscope.measure.measuring import Problem, measure, measure_baseline
+from loopscope.measure.turns import Comparison, Ratio, in_turns
 from loopscope.tuning.cluster import Cluster
 
 from .background import Job
@@ -28,15 +28,15 @@ class Clock(NamedTuple):
 
     def time(self, problem: Problem, target: Target, schedule: Schedule, cancel: threading.Event) -> Measurement:
         remote = (
-            self.cluster and target._remote and self.cluster.measure(problem, schedule, target, self.timeout, cancel)
+            self.cluster and target.remote and self.cluster.measure(problem, schedule, target, self.timeout, cancel)
         )
-        return remote or measure(problem, schedule._plan, schedule.steps, target, timeout=self.timeout, cancel=cancel)
+        return remote or measure(problem, schedule.plan, schedule.steps, target, timeout=self.timeout, cancel=cancel)
 
     def time_baseline(
         self, problem: Problem, target: Target, function: Any, cancel: threading.Event
     ) -> Measurement | None:
         """A user's function is not sent to another machine."""
-        if self.cluster and target._remote:
+        if self.cluster and target.remote:
             return None if function else self.cluster.measure(problem, None, target, self.timeout, cancel)
         return measure_baseline(problem, target, function, timeout=self.timeout, cancel=cancel)
 
@@ -136,7 +136,7 @@ def _of_point(session: Session, sweep: Sweep, point: Point, clock: Clock) -> Wan
     target = session.target
 
     def work(cancel: threading.Event) -> Measurement:
-        return clock.time(session.problem, target, session.history.root.schedule._replay(sweep.steps_at(point)), cancel)
+        return clock.time(session.problem, target, session.history.root.schedule.replay(sweep.steps_at(point)), cancel)
 
     keep = _keeper(sweep.device, partial(sweep.results.__setitem__, point))
     return Wanted(Job((sweep, point), "the sweep", work, keep), sweep.results.get(point))

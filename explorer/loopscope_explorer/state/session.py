@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from loopscope import ArgumentError, LoopscopeError, Measurement, Schedule, Target
+from loopscope.measure.measuring import Problem
+from loopscope.measure.turns import Comparison, Ratio
+from loopscope.plan.plan import Plan
 from loopscope.runtime.deadline import Following
-from loopscope.runtime.measuring import Problem
-from loopscope.runtime.turns import Comparison, Ratio
-from loopscope.schedule.plan import Plan
-from loopscope.schedule.step import Step
+from loopscope.steps.step import Step
 from loopscope.tuning.tuner import TuneResult
 
 from ..exercises.exercise import Exercise
@@ -74,9 +74,9 @@ class Session:
     ) -> None:
         if not isinstance(baseline, bool) and not callable(baseline):
             raise ArgumentError(f"baseline= must be a function of the input arrays, or False, not {baseline!r:.60}")
-        definition = schedule._plan.definition
+        definition = schedule.definition
         self.problem = Problem.with_examples(definition, sizes, data)
-        self.history = History(Schedule._of(Plan(definition)))
+        self.history = History(Schedule.of(definition))
         self.history.go(self.history.follow(self.history.root, schedule.steps))
         self.target, self.baseline = target, baseline
         self.baselines: dict[str, Measurement | None] = {}  # by device; None where NumPy has no way
@@ -102,7 +102,7 @@ class Session:
 
     @classmethod
     def of_exercise(cls, exercise: Exercise, target: Target, data: Any, baseline: Callable[..., Any] | bool) -> Session:
-        own = target if exercise.target == "cpu" or target.kind != "cpu" else Target(exercise.target, 1)
+        own = target if target.has_blocks or not (wanted := Target(exercise.target, 1)).has_blocks else wanted
         session = cls(exercise.start, own, exercise.sizes, data, baseline)
         session.exercise = exercise
         return session
@@ -113,7 +113,7 @@ class Session:
 
     @property
     def plan(self) -> Plan:
-        return self.current.schedule._plan
+        return self.current.schedule.plan
 
     @property
     def title(self) -> str:
@@ -147,7 +147,7 @@ class Session:
     def apply(self, steps: Sequence[Step]) -> None:
         """All of the steps, or none. The selection moves to a loop that the last one made."""
         if len(steps) > 1:
-            self.current.schedule._replay(steps)
+            self.current.schedule.replay(steps)
         before = self.current.schedule
         self.go(self.history.follow(self.current, steps))
         stage = steps[-1].stage

@@ -7,13 +7,13 @@ from dataclasses import asdict
 from typing import Any
 
 from loopscope import Measurement, Schedule, Target
-from loopscope.documents import Arrays, read_document, reading, write_document
-from loopscope.files import PathLike, as_path
-from loopscope.graph.fusion import with_batch_of_one
-from loopscope.ir.definition import concrete
-from loopscope.runtime.turns import Ratio
-from loopscope.schedule.step import step_from_dict
-from loopscope.scheduling import FORMAT_VERSION as SCHEDULE_VERSION
+from loopscope.api import FORMAT_VERSION as SCHEDULE_VERSION
+from loopscope.auto.fusion import with_batch_of_one
+from loopscope.formats.documents import Arrays, blamed_on_file, read_document, write_document
+from loopscope.formats.files import PathLike, as_path
+from loopscope.language.definition import concrete
+from loopscope.measure.turns import Ratio
+from loopscope.steps.step import step_from_dict
 
 from ..exercises.exercise import FORMAT_VERSION as EXERCISE_VERSION
 from ..exercises.exercise import Exercise
@@ -80,10 +80,10 @@ def save_session(session: Session, path: PathLike) -> None:
             }
             for sweep in session.sweeps
         ],
-        "exercise": session.exercise and session.exercise._encoded(),
+        "exercise": session.exercise and session.exercise.encoded(),
         "sizes": session.problem.named_sizes,
         "data": {name: arrays.encode(array) for name, array in session.problem.given.items()},
-        "definition": session.history.root.schedule._encoded(arrays)["definition"],
+        "definition": session.history.root.schedule.encoded(arrays)["definition"],
     }
     write_document(path, "history", FORMAT_VERSION, content, arrays)
 
@@ -94,24 +94,24 @@ def load_session(path: PathLike, target: Target, sizes: Any, data: Any, baseline
         return _model_session(path, target, sizes, data, baseline)
     kind, content, arrays = read_document(path, _VERSIONS | {"exercise": EXERCISE_VERSION})
     as_saved = kind == "history" and sizes is None and data is None
-    with reading(path):
-        schedule = Schedule._decoded({"steps": [], **content}, arrays)
+    with blamed_on_file(path):
+        schedule = Schedule.decoded({"steps": [], **content}, arrays)
         is_exercise = kind == "exercise" or (kind == "history" and content.get("exercise"))
-        exercise = Exercise._decoded(content["exercise"], schedule) if is_exercise else None
+        exercise = Exercise.decoded(content["exercise"], schedule) if is_exercise else None
         if exercise and kind == "exercise":
             return Session.of_exercise(exercise, target, data, baseline)
         if as_saved:
-            definition = schedule._plan.definition
+            definition = schedule.definition
             sizes, inputs = content["sizes"], {definition.names[tensor]: tensor for tensor in definition.inputs}
             bound = definition.bind_sizes(sizes, {})
             data = {
                 name: arrays.decode(entry, concrete(inputs[name].extents, bound), inputs[name].dtype)
                 for name, entry in content["data"].items()
             }
-    with reading(path) if as_saved else nullcontext():
+    with blamed_on_file(path) if as_saved else nullcontext():
         session = Session(schedule, target, sizes, data, baseline)
     session.exercise = exercise
-    with reading(path):
+    with blamed_on_file(path):
         if kind == "history":
             _restore_tree(session, content)
         if as_saved:
@@ -122,7 +122,7 @@ def load_session(path: PathLike, target: Target, sizes: Any, data: Any, baseline
 def saved_schedule(path: PathLike) -> Schedule:
     """A saved schedule, or the current state of a saved history. Its other branches are not replayed."""
     kind, content, arrays = read_document(path, _VERSIONS)
-    with reading(path):
+    with blamed_on_file(path):
         if kind == "history":
             content["steps"], number = [], content["current"]
             while number != 0:
@@ -132,7 +132,7 @@ def saved_schedule(path: PathLike) -> Schedule:
                 content["steps"].append(state["step"])
                 number = state["parent"]
             content["steps"].reverse()
-        return Schedule._decoded(content, arrays)
+        return Schedule.decoded(content, arrays)
 
 
 def _model_session(path: PathLike, target: Target, sizes: Any, data: Any, baseline: Any) -> Session:

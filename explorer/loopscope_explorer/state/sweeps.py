@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, field
 
 from loopscope import ArgumentError, Measurement
-from loopscope.schedule.step import Step
+from loopscope.steps.step import Step
 
 from .history import Factor, State, with_factor
 

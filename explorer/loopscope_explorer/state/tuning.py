@@ -14,15 +14,15 @@ from .workbench import Workbench
 _QUIET_SECONDS = 0.5  # trials come in bursts, and painting in the middle of one would disturb its timings
 
 
-def start(bench: Workbench, seconds: int) -> None:
-    session, target = bench.session, bench.session.target
+def start(workbench: Workbench, seconds: int) -> None:
+    session, target = workbench.session, workbench.session.target
     source = (session.history.root if session.is_model else session.current).schedule
     tuning, painter = Tuning(seconds, time.monotonic(), Following()), list[threading.Timer]()
 
     def paint_soon() -> None:
         while painter:
             painter.pop().cancel()
-        painter.append(threading.Timer(_QUIET_SECONDS, bench.redraw))
+        painter.append(threading.Timer(_QUIET_SECONDS, workbench.redraw))
         painter[0].daemon = True
         painter[0].start()
 
@@ -32,8 +32,8 @@ def start(bench: Workbench, seconds: int) -> None:
             tuner = Tuner(
                 source,
                 target,
-                executor=bench.clock.cluster if target._remote else None,
-                records=bench.records,
+                executor=workbench.clock.cluster if target.remote else None,
+                records=workbench.records,
                 seed=len(session.history.states),
                 sizes=session.problem.named_sizes,
                 data=session.problem.given,

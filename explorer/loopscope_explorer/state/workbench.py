@@ -7,9 +7,9 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 from loopscope import ArgumentError, Target
-from loopscope.files import PathLike
-from loopscope.runtime import worker
-from loopscope.runtime.turns import Ratio
+from loopscope.formats.files import PathLike
+from loopscope.measure import worker
+from loopscope.measure.turns import Ratio
 
 from .background import Background, Job
 from .history import State
@@ -60,7 +60,7 @@ class Workbench:
         self.active = session
         if session.problem.definition.reasons and len(session.history.states) == 1:
             self.options["tab"] = "partition"
-        if session.exercise and session.target.kind != "cpu":
+        if session.exercise and session.target.has_blocks:
             self.options["tab"] = "launch"
 
     def tell(self, notice: Notice | None) -> None:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from ...errors import ScheduleError, listing
-from ...ir.definition import Sizes, concrete
-from ...ir.nest import Program
-from ...runtime.targets import Target
-from ...schedule.gpu_mapping import gpu_steps
-from ...schedule.loop_steps import Split
-from ...schedule.placement_steps import Absorb, ComputeAt, ComputeRoot, Inline
-from ...schedule.plan import Plan
+from ...language.definition import Sizes, concrete
+from ...lower.program import Program
+from ...plan.plan import Plan
+from ...steps.gpu_mapping import gpu_steps
+from ...steps.loop_steps import Split
+from ...steps.placement_steps import Absorb, ComputeAt, ComputeRoot, Inline
+from ...targets import Target
 from ...units import format_bytes
 from ..counting import occurrences
 from ..work import StageWork
@@ -25,7 +25,7 @@ _MOST_HINTS = 3
 
 def find_hints(plan: Plan, program: Program, work: dict[str, StageWork], sizes: Sizes, target: Target) -> list[Hint]:
     """The most promising first. Each has been tried, so its steps apply."""
-    if target.kind != "cpu":
+    if target.has_blocks:
         return _gpu_hints(plan)
     found = (each for root in program.roots for each in occurrences(root.body))
     main = [(each.runs(sizes).value, each) for each in found if each.store.role in ("value", "update")]
@@ -33,7 +33,7 @@ def find_hints(plan: Plan, program: Program, work: dict[str, StageWork], sizes: 
     busy = [MainStore(plan, each, runs, sizes, target) for runs, each in main[:4] if runs * 10 >= main[0][0]]
 
     def candidates() -> Iterator[Hint]:
-        yield from _placement_hints(plan, work, sizes, target._hardware.cache_bytes)
+        yield from _placement_hints(plan, work, sizes, target.hardware.cache_bytes)
         for stage in (each for each in busy if each.loops):
             yield from access_hints(stage)
             yield from tile_hints(stage)

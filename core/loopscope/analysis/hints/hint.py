@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from ...ir.definition import fresh_name
-from ...schedule.placed import PlacedLoop
-from ...schedule.plan import Plan
-from ...schedule.step import Step
+from ...language.definition import fresh_name
+from ...plan.placed import PlacedLoop
+from ...plan.plan import Plan
+from ...steps.step import Step
 
 
 class Hint(NamedTuple):

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from ...ir.definition import fresh_name
 from ...ir.nest import PARALLEL
-from ...schedule.loop_steps import Parallel, Reorder, Split, Tile, Vectorize
-from ...schedule.placed import PlacedLoop
-from ...schedule.stage_steps import Rfactor
+from ...language.definition import fresh_name
+from ...plan.placed import PlacedLoop
+from ...steps.loop_steps import Parallel, Reorder, Split, Tile, Vectorize
+from ...steps.stage_steps import Rfactor
 from ...units import format_count
 from .hint import Hint, loop_names
 from .main_store import MainStore

@@ -1,13 +1,13 @@
 """The store that does most of a stage's work, as the hints see it."""
 
 from ...ir import algebra, dtypes
-from ...ir.definition import Sizes, concrete
 from ...ir.nest import VECTORIZED
 from ...ir.nodes import Load, loads
+from ...language.definition import Sizes, concrete
+from ...plan.placed import PlacedLoop
+from ...plan.plan import Plan
 from ...runtime.machine import data_caches
-from ...runtime.targets import Target
-from ...schedule.placed import PlacedLoop
-from ...schedule.plan import Plan
+from ...targets import Target
 from ...units import format_bytes
 from ..counting import Occurrence
 

@@ -8,9 +8,9 @@ import math
 from collections.abc import Iterator
 
 from ...ir.nest import SERIAL
-from ...schedule.loop_steps import Reorder, Split, Unroll
-from ...schedule.placed import PlacedLoop
-from ...schedule.stage_steps import CacheWrite, Pack
+from ...plan.placed import PlacedLoop
+from ...steps.loop_steps import Reorder, Split, Unroll
+from ...steps.stage_steps import CacheWrite, Pack
 from ...units import format_bytes
 from .hint import Hint, loop_names
 from .main_store import MainStore
@@ -27,7 +27,7 @@ def tile_hints(store: MainStore) -> Iterator[Hint]:
     if not sums:
         return
     rows, vectors = math.prod(map(store.length, tile[:-1])), math.ceil(store.length(tile[-1]) / store.lanes)
-    fits = _registers_needed(rows, vectors) <= store.target._hardware.registers
+    fits = _registers_needed(rows, vectors) <= store.target.hardware.registers
     cached = store.placed.stage.write_cache is not None
     if not fits or (rows == 1 and not cached):
         better = list(_make_tile(store, sums))
@@ -64,7 +64,7 @@ def _registers_needed(rows: int, vectors: int) -> int:
 
 
 def _make_tile(store: MainStore, sums: list[PlacedLoop]) -> Iterator[Hint]:
-    column, registers = store.loops[-1], store.target._hardware.registers
+    column, registers = store.loops[-1], store.target.hardware.registers
     sharing = [
         (loop, read)
         for loop in store.loops[:-1]
@@ -113,7 +113,7 @@ def _pack_hints(store: MainStore, around: list[PlacedLoop], along: PlacedLoop) -
 def _block_hints(store: MainStore, around: list[PlacedLoop]) -> Iterator[Hint]:
     if len(around) < 2 or store.length(around[-1]) <= _BLOCK_TILES:
         return
-    cache, (outer, inner) = store.target._hardware.cache_bytes, around[-2:]
+    cache, (outer, inner) = store.target.hardware.cache_bytes, around[-2:]
     for read in store.reads:
         swept = store.stride(read, inner) * store.length(inner)
         if swept > cache and not store.stride(read, outer):

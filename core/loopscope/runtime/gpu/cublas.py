@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...ir import dtypes
-from ...ir.definition import Definition
+from ...language.definition import Definition
 
 
 class Product(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import BuildError
-from .devices import Call, Device, DeviceError, Limits
+from .devices import Device, DeviceError, LaunchCall, Limits
 from .nvrtc import INSTALL, check_driver
 
 
@@ -106,7 +106,7 @@ class Driver:
     def download(self, memory: Any, array: np.ndarray) -> None:
         self._call("cuMemcpyDtoH", array.ctypes.data, memory, array.nbytes)
 
-    def run(self, calls: Sequence[Call], buffers: Sequence[Any], sizes: Sequence[int], times: int) -> float:
+    def run(self, calls: Sequence[LaunchCall], buffers: Sequence[Any], sizes: Sequence[int], times: int) -> float:
         prepared = []
         for call in calls:
             # Every parameter takes eight bytes, and the driver wants the address of each.

@@ -9,8 +9,6 @@ import numpy as np
 
 from ...errors import BuildError, LoopscopeError
 
-KINDS = ("cuda", "opencl")
-
 
 class DeviceError(LoopscopeError):
     """The driver reported a fault. The process may not be able to use the device again."""
@@ -36,7 +34,7 @@ class Device(NamedTuple):
     architecture: str = "sm_90"
 
 
-class Call(NamedTuple):
+class LaunchCall(NamedTuple):
     """One launch. `slots` say which of the run's buffers it takes; the sizes follow them."""
 
     kernel: str
@@ -54,7 +52,7 @@ class Driver(Protocol):
     def upload(self, memory: Any, array: np.ndarray) -> None: ...
     def download(self, memory: Any, array: np.ndarray) -> None: ...
 
-    def run(self, calls: Sequence[Call], buffers: Sequence[Any], sizes: Sequence[int], times: int) -> float:
+    def run(self, calls: Sequence[LaunchCall], buffers: Sequence[Any], sizes: Sequence[int], times: int) -> float:
         """Makes the calls this many times, waits, and returns the seconds between the device's own events."""
 
 

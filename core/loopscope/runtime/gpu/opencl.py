@@ -14,7 +14,7 @@ import numpy as np
 from ...errors import BuildError
 from ...invocation import how_to_install
 from .. import machine
-from .devices import Call, Device, DeviceError, Limits
+from .devices import Device, DeviceError, LaunchCall, Limits
 
 _INSTALL = f"{how_to_install('opencl')}, which on Linux brings a driver for the CPU"
 
@@ -128,7 +128,7 @@ class Driver:
         with _opencl() as cl:
             cl.enqueue_copy(self._queue, array.reshape(-1), memory)
 
-    def run(self, calls: Sequence[Call], buffers: Sequence[Any], sizes: Sequence[int], times: int) -> float:
+    def run(self, calls: Sequence[LaunchCall], buffers: Sequence[Any], sizes: Sequence[int], times: int) -> float:
         with _opencl() as cl:
             events, start = [], time.perf_counter()
             for call in list(calls) * times:

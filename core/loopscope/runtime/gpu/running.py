@@ -1,16 +1,26 @@
 """A kernel's buffers on a device, from upload to download."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...ir.definition import Sizes
-from ..kernel import Kernel
-from .building import GpuBuilt, RunPlan
-from .devices import DeviceError, Driver, backend
+from ...language.definition import Definition, Sizes
+from ..kernel import BuiltFor, Constants, Kernel
+from .devices import DeviceError, Driver, LaunchCall, backend
+
+
+class RunPlan(NamedTuple):
+    """All that a process needs to run a kernel at given sizes. The first slots are the kernel's own arguments."""
+
+    kind: str
+    number: int
+    binary: bytes
+    slot_bytes: tuple[int, ...]
+    calls: tuple[LaunchCall, ...]
+    sizes: tuple[int, ...]
 
 
 class Resident:
@@ -60,18 +70,24 @@ def resident(driver: Driver, plan: RunPlan) -> Iterator[Resident]:
 class GpuKernel(Kernel):
     """Each call copies the inputs to the device and the outputs back."""
 
-    def __init__(self, built: GpuBuilt) -> None:
-        super().__init__(built.writer.program, built.target)
-        self._built, self._turn = built, threading.Lock()
-        self._driver = load(built.target.kind, built.target.number, built.binary)
+    def __init__(
+        self,
+        definition: Definition,
+        target: BuiltFor,
+        constants: Constants,
+        driver: Driver,
+        plan: Callable[[Sizes], RunPlan],
+    ) -> None:
+        super().__init__(definition, target, constants)
+        self._driver, self._plan_at, self._turn = driver, plan, threading.Lock()
 
     def _workspace_bytes(self, sizes: Sizes) -> int:
-        self._built.plan(sizes)  # refuses sizes that the device cannot take, before outputs are allocated
+        self._plan_at(sizes)  # refuses sizes that the device cannot take, before outputs are allocated
         return 0
 
     def _run(self, buffers: list[np.ndarray], sizes: Sizes, workspace_bytes: int) -> None:
         given = len(buffers) - len(self._definition.outputs)
-        with self._turn, resident(self._driver, self._built.plan(sizes)) as device:
+        with self._turn, resident(self._driver, self._plan_at(sizes)) as device:
             device.upload(buffers[:given])
             device.run()
             device.download(given, buffers[given:])

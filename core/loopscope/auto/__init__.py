@@ -1,0 +1,1 @@
+"""Automatic schedules: groups of stages, the rules that schedule each group, and tuning records."""

@@ -1,0 +1,202 @@
+"""`auto_schedule` and `explain`."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .. import targets
+from ..api import Schedule
+from ..errors import ScheduleError, brief, listing
+from ..formats.files import PathLike
+from ..language.definition import Definition
+from ..language.offloading import Match, with_regions
+from ..language.operators import Implementation
+from ..language.tensor import Tensor
+from ..targets import Target
+from .fusion import Group, find_groups, typical_sizes
+from .records import Key, Records, RecordsWarning
+from .strategies import Strategy
+from .transfer import Recipe, assembled
+
+if TYPE_CHECKING:
+    import pandas
+
+Source = Tensor | Sequence[Tensor] | Schedule
+
+
+class Reason(NamedTuple):
+    """A row of `explain`."""
+
+    operator: str
+    implementation: str
+    chosen: bool
+    reason: str
+    tensor: str
+    group: str
+    priority: float | None = None
+    file: str | None = None
+    line: int | None = None
+
+
+def without_steps(source: Source, inputs: Sequence[Tensor] | None = None) -> Schedule:
+    """The computation before any step. A schedule keeps its regions, and its order of inputs unless one is given."""
+    if not isinstance(source, Schedule):
+        return Schedule(source, inputs)
+    if inputs is not None:
+        return Schedule.of(_with_inputs(source.definition, inputs))
+    return Schedule.of(source.definition) if source.steps else source
+
+
+def _with_inputs(old: Definition, inputs: Sequence[Tensor]) -> Definition:
+    """The same computation, with the same names and regions, taking these inputs."""
+    checked = Definition(old.outputs, inputs).inputs
+    new = Definition(old.outputs, checked, {tensor: tensor.name for tensor in checked if tensor.name} | old.names)
+
+    def moved(match: Match) -> Match:
+        return Match(match.pattern, tuple(replace(node, definition=new) for node in match))
+
+    regions = [replace(region, matches=tuple(map(moved, region.matches))) for region in old.regions]
+    return with_regions(new, regions, old.reasons)
+
+
+class Graph:
+    """A computation cut into groups, with a strategy for each."""
+
+    def __init__(
+        self,
+        source: Source,
+        target: str | Target,
+        sizes: Mapping[str, Any] | None = None,
+        force: Mapping[str, str] | None = None,
+        fuse: bool = True,
+    ) -> None:
+        self.start, self.target = without_steps(source), targets.target(target)
+        self.sizes = typical_sizes(self.start.definition, sizes)
+        self.groups = find_groups(self.start.plan, self.sizes, fuse)
+        self._strategies: dict[Group, Strategy] = {}
+        if not isinstance(force, Mapping | None) or not all(isinstance(each, str) for each in (force or {}).values()):
+            raise ScheduleError(
+                f'force= takes a dict such as {{"conv2d": "channel_vectors"}}, not {brief(repr(force))}'
+            )
+        self.force = dict(force or {})
+        leaders = [self.strategy(group).leader for group in self.groups] if self.force else []
+        names = self.start.definition.names
+        known = dict.fromkeys(n for t in leaders for n in (t.tag.operator if t.tag else "compute", names[t]))
+        if unknown := [key for key in self.force if key not in known]:
+            raise ScheduleError(
+                f"force= names {brief(unknown[0])}, which leads no group: it is not there, or is fused into another "
+                f"operator.\nName one of {listing(known)}, or pass fuse=False."
+            )
+
+    @property
+    def is_one_group(self) -> bool:
+        return len(self.groups) == 1 and not self.start.definition.regions
+
+    def strategy(self, group: Group) -> Strategy:
+        if group not in self._strategies:
+            self._strategies[group] = Strategy(group.definition, self.target, group.sizes(self.sizes))
+        return self._strategies[group]
+
+    def distinct(self) -> list[list[Group]]:
+        """The groups that take the same steps, together."""
+        alike: dict[tuple[Any, ...], list[Group]] = {}
+        for group in self.groups:
+            forced = self.force and self.strategy(group).forced(self.force)
+            makers = tuple(tensor.tag and tensor.tag.made_by for tensor in group.calls)
+            alike.setdefault((len(self.groups) > 1 and group.key, forced or None, makers), []).append(group)
+        return list(alike.values())
+
+    def by_rules(self, group: Group) -> Schedule:
+        strategy = self.strategy(group)
+        return strategy.schedule(strategy.choice(self.force))
+
+    def assembled(self, schedules: Mapping[Group, Schedule]) -> Schedule:
+        """The whole, from a schedule for the first of each set of like groups. The rules supply what is missing."""
+        recipes: dict[Group, Recipe] = {}
+        for alike in self.distinct():
+            recipes |= dict.fromkeys(alike, Recipe(schedules.get(alike[0]) or self.by_rules(alike[0])))
+        return assembled(self.start, [(group.definition, recipes[group]) for group in self.groups])
+
+    def reasons(self, group: Group) -> Iterator[Reason]:
+        strategy, names = self.strategy(group), group.whole.names
+        chosen, leader = strategy.choice(self.force), names[strategy.leader]
+        for tensor, operator in zip(group.calls, group.operators, strict=True):
+            if tensor is not strategy.leader:
+                yield Reason(operator, "fused", True, f"it is scheduled with {leader}", names[tensor], group.name)
+                continue
+            for each, refusal in strategy.candidates:
+                reason = refusal or _reason(each, chosen, strategy.forced(self.force) is not None)
+                yield Reason(operator, each.name, each is chosen, reason, leader, group.name, each.rank, *each.place)
+
+
+def _reason(implementation: Implementation, chosen: Implementation, forced: bool) -> str:
+    if implementation is chosen:
+        return "it was forced" if forced else "it has the highest priority of those that apply"
+    if forced:
+        return f"{chosen.name} was forced"
+    if chosen.rank == implementation.rank:
+        return f"{chosen.name} has the same priority, and was added later"
+    return f"{chosen.name} has a higher priority, {chosen.rank:g}"
+
+
+def auto_schedule(
+    outputs: Source,
+    target: str | Target = "cpu",
+    *,
+    inputs: Sequence[Tensor] | None = None,
+    sizes: Mapping[str, int] | None = None,
+    force: Mapping[str, str] | None = None,
+    fuse: bool = True,
+    records: PathLike | None = None,
+) -> Schedule:
+    """A schedule by rules, with no measuring: operators are fused into groups, and each takes its implementation.
+
+    `force` names an implementation for an operator or a tensor, as in `{"conv2d": "channel_vectors"}`. `sizes` are
+    typical values of symbolic sizes; the schedule is right for all. With `fuse=False`, each call is scheduled alone.
+    `inputs` lists the placeholders in the order in which the kernel takes them, and may include unused ones.
+    Of a schedule, only the computation, its regions and, unless `inputs` is given, the order of its inputs are used.
+    `records` is a file from `ls.tune`: its winners for this device and these shapes take the place of the rules.
+    """
+    graph = Graph(without_steps(outputs, inputs), target, sizes, force, fuse)
+    return graph.assembled({}) if records is None else _from_records(graph, Records(records))
+
+
+def _from_records(graph: Graph, records: Records) -> Schedule:
+    whole = graph.start.definition
+    key = Key.of(whole, graph.sizes, graph.target)
+    if not graph.force and (found := records.best(key, graph.start)):
+        return found
+    tuned, missed = dict[Group, Schedule](), dict.fromkeys(records.near_misses(key, whole))
+    keys = {alike[0]: Key.of(alike[0].definition, graph.sizes, graph.target) for alike in graph.distinct()}
+    for group, own in keys.items():
+        strategy = graph.strategy(group)
+        if strategy.forced(graph.force) is None and (found := records.best(own, strategy.start)):
+            tuned[group] = found
+        elif own not in records.by_key:
+            missed |= dict.fromkeys(records.near_misses(own, group.definition, set(keys.values())))
+    if missed or not tuned:
+        others = f"; it has some for {listing(missed, 3)}, which were not applied" * bool(missed)
+        count = f"{len(keys) - len(tuned)} of the {len(keys)} groups" if tuned else "this computation"
+        message = f"{records.path} has no record of {count} with these shapes on {graph.target.device}{others}"
+        warnings.warn(f"{message}. The rules were used instead.", RecordsWarning, stacklevel=3)
+    return graph.assembled(tuned)
+
+
+def explain(
+    outputs: Source,
+    target: str | Target = "cpu",
+    *,
+    inputs: Sequence[Tensor] | None = None,
+    sizes: Mapping[str, int] | None = None,
+    force: Mapping[str, str] | None = None,
+    fuse: bool = True,
+) -> pandas.DataFrame:
+    """What `auto_schedule` chooses for each operator, why not the others, and the file and line of each."""
+    import pandas
+
+    graph = Graph(without_steps(outputs, inputs), target, sizes, force, fuse)
+    rows = [reason for group in graph.groups for reason in graph.reasons(group)]
+    return pandas.DataFrame(rows, columns=list(Reason._fields)).astype({"line": "Int64"})

@@ -1,0 +1,109 @@
+"""Fusion groups: the operators that are scheduled together, as one piece of work. A region is in none."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ..api import Schedule
+from ..language.definition import Definition, Sizes
+from ..language.encoding import structure_of
+from ..language.operators import is_whole_call, operator_of, parts_of
+from ..language.tensor import Tensor
+from ..plan.plan import Plan
+from ..runtime.arguments import TYPICAL_SIZE, example_sizes
+from .rules.placement import CHEAPER_THAN_MEMORY, Placement
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """A part of `whole` with one result. It also holds the stages that make its constants."""
+
+    whole: Definition
+    output: Tensor
+    tensors: tuple[Tensor, ...]
+    inputs: tuple[Tensor, ...]
+
+    @property
+    def name(self) -> str:
+        return self.whole.names[self.output]
+
+    @cached_property
+    def definition(self) -> Definition:
+        return Definition(self.output, self.inputs, self.whole.names)
+
+    @cached_property
+    def key(self) -> str:
+        """The same for groups that take the same steps."""
+        return structure_of(self.definition)
+
+    @cached_property
+    def calls(self) -> tuple[Tensor, ...]:
+        """The result of each operator call, and each plain `compute`."""
+        inner = {part for tensor in self.tensors if tensor.tag for part in parts_of(tensor)}
+        return tuple(tensor for tensor in self.tensors if tensor not in inner)
+
+    @property
+    def operators(self) -> list[str]:
+        return [tensor.tag.operator if tensor.tag else "compute" for tensor in self.calls]
+
+    def sizes(self, whole: Sizes) -> Sizes:
+        return {var: whole[var] for var in self.definition.sizes}
+
+
+def typical_sizes(definition: Definition, sizes: Mapping[str, Any] | None) -> Sizes:
+    return definition.bind_sizes(example_sizes(definition, sizes, None, TYPICAL_SIZE), {})
+
+
+def with_batch_of_one(model: Schedule, sizes: Any) -> Any:
+    """`sizes`, with 1 for each other size on an input's first axis. A typical size would make a huge batch."""
+    ones = {var.name: 1 for tensor in model.inputs if tensor.ndim for var in tensor.extents[0].variables}
+    return ones | dict(sizes or {}) if isinstance(sizes, Mapping | None) else sizes
+
+
+def with_implementations(definition: Definition) -> list[Tensor]:
+    """The calls whose operators bring schedules of their own."""
+    known = (tensor for tensor in definition.on_host if (op := operator_of(tensor)) and op.implementations)
+    return [tensor for tensor in known if is_whole_call(definition, tensor)]
+
+
+def placement_of(plan: Plan, sizes: Sizes, worth: int = CHEAPER_THAN_MEMORY) -> Placement:
+    return Placement(
+        plan, {plan.definition.names[tensor] for tensor in with_implementations(plan.definition)}, sizes, worth
+    )
+
+
+def find_groups(plan: Plan, sizes: Sizes, fuse: bool = True) -> list[Group]:
+    """In the order in which they run. Without `fuse`, each call is a group of its own."""
+    definition, placement = plan.definition, placement_of(plan, sizes)
+    names, tensors = definition.names, {name: tensor for tensor, name in definition.names.items()}
+    calls = (
+        [t for t in definition.on_host if t.tag and is_whole_call(definition, t)]
+        if not fuse
+        else with_implementations(definition)
+    )
+    owners = {part: call for call in calls for part in parts_of(call)}
+    stored = {*definition.outputs, *(each for region in definition.regions for each in region.inputs)}
+    readers: dict[Tensor, list[Tensor]] = {}
+    ends: dict[Tensor, Tensor] = {}
+    for tensor in reversed(definition.on_host):
+        name = names[tensor]
+        if name not in placement.constant:
+            joins = tensor in owners or (fuse and placement.kinds[name] != "root")
+            near = {ends[reader] for reader in readers.get(tensor, ())}
+            ends[tensor] = near.pop() if joins and len(near) == 1 and tensor not in stored else tensor
+            for source in tensor.sources:
+                readers.setdefault(source, []).append(tensor)
+    members: dict[Tensor, list[Tensor]] = {tensor: [] for tensor in definition.on_host if ends.get(tensor) is tensor}
+    for tensor in definition.on_host:
+        if tensor in ends:
+            members[ends[tensor]].append(tensor)
+    constant = {tensors[name] for name in placement.constant if name in tensors}
+    groups = []
+    for output, inside in members.items():
+        read = dict.fromkeys(source for tensor in inside for source in tensor.sources)
+        inputs = tuple(each for each in read if ends.get(each) is not output and each not in constant)
+        groups.append(Group(definition, output, tuple(inside), inputs))
+    return groups

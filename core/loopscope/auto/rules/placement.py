@@ -1,0 +1,214 @@
+"""Where each stage belongs: inlined, absorbed by what follows it, attached inside a reader, or at the root."""
+
+import math
+from collections.abc import Iterator, Set
+from contextlib import suppress
+from typing import NamedTuple
+
+from ...api import Schedule
+from ...errors import ScheduleError
+from ...ir import algebra, dtypes
+from ...ir.index import ONE, Index, Quotient, Var, flatten, product
+from ...ir.nodes import Cast, Holds, Load, Node, Op, Select, loads, walk
+from ...ir.rewrite import Substitution
+from ...language.definition import Sizes
+from ...lower.precompute_constants import is_worth_keeping
+from ...plan.plan import Plan
+from ...plan.stages import TOTAL, Stage, is_in_place
+from ...steps.placement_steps import Absorb, Inline
+from ...steps.replay import runs_of
+from ...steps.step import Step
+
+_COSTS = {"div": 4, "sqrt": 4, "floordiv": 8, "mod": 8, "exp": 12, "log": 15, "tanh": 15, "erf": 25, "power": 40}
+CHEAPER_THAN_MEMORY = 4  # operations that may be repeated for an element, rather than storing and loading it
+_MOST_INLINED, _MOST_ATTACHED, _MOST_USES = 200, 12, 64
+
+
+class _Use(NamedTuple):
+    nest: str  # the stage in whose loops it happens
+    indices: tuple[Index, ...]
+    times: int
+
+
+class Shared(NamedTuple):
+    """An axis of the root that an attached stage follows. With a `halo`, neighbouring iterations share elements."""
+
+    axis: int
+    halo: bool
+
+
+def is_product(stage: Stage) -> bool:
+    """A reduction in which one operand is used again along one axis, and the other along another."""
+    reads = [_plain_axes(each) for each in loads(stage.value)] if stage.reducer else []
+    moving = {axis for axis in stage.axes if axis.extent != ONE}
+    return any((a - b) & moving and (b - a) & moving for a in reads for b in reads)
+
+
+def _plain_axes(load: Load) -> set[Var]:
+    """An axis that only picks a group, as in `c // 32`, does not count."""
+    atoms = [atom for index in load.indices for atom in index.atoms]
+    coarse = [a for a in atoms if isinstance(a, Quotient) and len(a.numerator.atoms) == 1 and a.divisor.range[0] >= 4]
+    return {var for atom in atoms if atom not in coarse for var in atom.variables}
+
+
+class Placement:
+    """`pinned` stages have implementations, so they keep their loops. A load is `worth` this many operations."""
+
+    def __init__(self, plan: Plan, pinned: Set[str], sizes: Sizes, worth: int) -> None:
+        self.plan, self._pinned, self._sizes, self._worth = plan, pinned, sizes, worth
+        self._stored = {*plan.outputs, *plan.handed_over, *(name for name, s in plan.stages.items() if s.region)}
+        self.constant: set[str] = {plan.definition.names[tensor] for tensor in plan.definition.constants}
+        for name, stage in plan.stages.items():
+            self.constant |= {name} if self._is_constant(stage) else set()
+        self.kinds: dict[str, str] = {}  # "root", "inlined", "absorbed", "attached", or "ahead" of its one reader
+        self.roots: dict[str, str] = {}  # the root that each stage goes with
+        self.leads: dict[str, str] = {}  # the stage whose loops the end of a chain takes
+        self.shared: dict[str, dict[int, bool]] = {}  # by root: the axes that all its attached stages follow
+        self._uses: dict[str, set[_Use]] = {}
+        self._aligned: dict[str, dict[Var, Shared]] = {}
+        self._counts: dict[tuple[str, str], int] = {}
+        chained = self._chains()
+        for name, stage in reversed(plan.stages.items()):
+            if name not in self.constant:
+                self._place(stage, chained.get(name))
+
+    def _bytes(self, name: str) -> Index:
+        shape, dtype = self.plan.shape_and_dtype(name)
+        return product(shape) * dtypes.BYTES[dtype]
+
+    def _is_constant(self, stage: Stage) -> bool:
+        sources = self.plan.sources(stage.name)
+        if stage.name in self.plan.outputs or stage.region or not self.constant.issuperset(sources):
+            return False
+        indices = [axis.extent for axis in stage.axes + stage.reduce_axes]
+        used: list[Index | Node] = [*indices, stage.value, stage.finish or stage.value]
+        fixed = not any(var.is_size for each in used for var in each.variables)
+        return fixed and is_worth_keeping(self._bytes(stage.name), [self._bytes(each) for each in sources])
+
+    def _readers(self, name: str) -> list[str]:
+        return [each.stage.name for each in self.plan.readers.get(name, ())]
+
+    def _chains(self) -> dict[str, str]:
+        """Each reduction with the elementwise work after it, as far as nothing in between is needed elsewhere."""
+        stages, kinds, taken = self.plan.stages, dict[str, str](), set[str]()
+        order = {name: place for place, name in enumerate(stages)}
+        for seed, stage in stages.items():
+            if seed in taken or seed in self.constant or not (stage.reducer or seed in self._pinned):
+                continue
+            members, waiting, whole = [seed], set(self._readers(seed)), 1
+            while waiting and members[-1] not in self._stored and len(members) < _MOST_INLINED:
+                reader = stages[min(waiting, key=order.__getitem__)]
+                reads = [each for each in loads(reader.value) if each.source in members]
+                in_place = reader.shape == stage.shape and all(is_in_place(e.indices, reader.axes) for e in reads)
+                if reader.reducer or reader.name in taken or not in_place:
+                    break
+                members.append(reader.name)
+                waiting.remove(reader.name)
+                whole = whole if waiting else len(members)
+                waiting.update(self._readers(reader.name))
+            taken.update(members[:whole])
+            kinds |= dict.fromkeys(members[1 : whole - 1], "inlined") | ({seed: "absorbed"} if whole > 1 else {})
+            self.leads[members[whole - 1]] = seed
+        return kinds
+
+    def _typical(self, extents: tuple[Index, ...]) -> int:
+        return max(math.prod(int(algebra.evaluate(extent, self._sizes)) for extent in extents), 1)
+
+    def _place(self, stage: Stage, chained: str | None) -> None:
+        name, uses = stage.name, self._uses.pop(stage.name, set())
+        roots = {self.roots[use.nest] for use in uses}
+        alone = name in self._stored or len(roots) != 1
+        kind = self.kinds[name] = chained or ("root" if alone else self._best_kind(stage, uses, *roots))
+        root = self.roots[name] = name if kind == "root" or not roots else roots.pop()
+        self._counts[root, kind] = self._counts.get((root, kind), 0) + 1
+        moving = {axis: Shared(n, False) for n, axis in enumerate(stage.axes) if axis.extent != ONE}
+        self.shared[name] = dict(moving.values())
+        self._aligned.setdefault(name, moving if kind == "root" else {})
+        if kind not in ("inlined", "absorbed"):
+            uses = {_Use(name, tuple(axis.index for axis in stage.axes), self._typical(stage.shape))}
+        terms = self._typical(tuple(axis.extent for axis in stage.reduce_axes))
+        for use in uses:
+            there = Substitution(dict(zip(stage.axes, use.indices, strict=True)))
+            for node, times in [(stage.value, terms), *([(stage.finish, 1)] if stage.finish else [])]:
+                for load in loads(node):
+                    if load.source in self.plan.stages and load.source != TOTAL:
+                        read = _Use(use.nest, there.indices(load.indices), use.times * times)
+                        self._uses.setdefault(load.source, set()).add(read)
+
+    def lead(self, name: str) -> Stage:
+        return self.plan.stages[self.leads.get(name, name)]
+
+    def _best_kind(self, stage: Stage, uses: set[_Use], root: str) -> str:
+        lead, repeats = self.lead(stage.name), sum(use.times for use in uses) / self._typical(stage.shape) - 1
+        if lead.name in self._pinned or is_product(lead):
+            return "root"
+        in_product = any(is_product(self.lead(use.nest)) for use in uses)
+        tested = {var for node in walk(stage.value) if isinstance(node, Holds) for var in node.variables}
+        if not lead.reducer and self._counts.get((root, "inlined"), 0) < _MOST_INLINED and len(uses) <= _MOST_USES:
+            # A test on the last axis differs from lane to lane, and one in a product spoils its register tile.
+            spoils = bool(tested) and (in_product or not tested.isdisjoint(stage.axes[-1:]))
+            if repeats <= 0.01 or (not spoils and self._cost(stage) * repeats <= self._worth):
+                return "inlined"
+        if not in_product and self._counts.get((root, "attached"), 0) < _MOST_ATTACHED:
+            aligned = dict(self._alignment(stage, uses))
+            halos = dict(aligned.values())
+            if shared := {axis: halo or halos[axis] for axis, halo in self.shared[root].items() if axis in halos}:
+                self.shared[root], self._aligned[stage.name] = shared, aligned
+                return "attached"
+        return "ahead" if is_padding(stage) else "root"
+
+    def _cost(self, stage: Stage) -> int:
+        """The work for one element, beyond reading one."""
+        nodes, reads = list(walk(stage.value)), loads(stage.value)
+        offsets = [flatten(each.indices, self.plan.shape_and_dtype(each.source)[0]) for each in reads]
+        arithmetic = sum(_COSTS.get(node.name, 1) if isinstance(node, Op) else isinstance(node, Cast) for node in nodes)
+        addressing = sum(not isinstance(atom, Var) for offset in offsets for atom in offset.atoms)
+        return 0 if is_padding(stage) else arithmetic + addressing + max(len(reads) - 1, 0)
+
+    def _alignment(self, stage: Stage, uses: set[_Use]) -> Iterator[tuple[Var, Shared]]:
+        """The stage's axes that move in step with one of the root's, in every use."""
+        for place, axis in enumerate(stage.axes):
+            found, offsets = set[Shared | None](), set[Index]()
+            for use in uses:
+                index, known = use.indices[place], self._aligned[use.nest]
+                moving = index.loops & set(self.plan.stages[use.nest].axes) - {
+                    v for v in index.loops if v.extent == ONE
+                }
+                var = next(iter(moving)) if len(moving) == 1 and not index.data else None
+                slope = index.slope(var) if var in known else None
+                found.add(known[var] if var and slope and slope.range[0] > 0 else None)
+                offsets |= {index - var.index * slope} if var and slope else set()
+            if None not in found and len({each.axis for each in found if each}) == 1:
+                halo = len(offsets) > 1 or any(each.loops for each in offsets) or any(e and e.halo for e in found)
+                yield axis, Shared(next(each.axis for each in found if each), halo)
+
+    def attached_to(self, root: str) -> list[str]:
+        """Readers first."""
+        return [name for name, kind in self.kinds.items() if kind == "attached" and self.roots[name] == root]
+
+    def settled(self, s: Schedule, spared: Set[str] = frozenset()) -> Schedule:
+        """With every stage inlined or absorbed that should be. One that passes a limit stays as it is."""
+        steps: list[Step] = []
+        for name, kind in reversed(self.kinds.items()):
+            lead = self.leads.get(name, name)
+            if lead in spared or s.plan.stages[lead].inlined:
+                continue
+            if lead != name:
+                steps.append(Absorb(name, lead))
+            elif kind == "inlined":
+                steps.append(Inline(name))
+        for run in runs_of(steps):
+            try:
+                s = s.replay(run)
+            except ScheduleError:
+                for step in run:
+                    with suppress(ScheduleError):
+                        s = s.apply(step)
+        return s
+
+
+def is_padding(stage: Stage) -> bool:
+    """It only chooses among reads and constants, by its position."""
+    value = stage.value
+    arithmetic = any(isinstance(node, Op | Cast) and node.dtype != "bool" for node in walk(value))
+    return isinstance(value, Select) and not loads(value.condition) and not arithmetic and not stage.reducer

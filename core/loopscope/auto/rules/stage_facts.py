@@ -1,0 +1,121 @@
+"""How a stage's loops walk through memory, and the small moves that all rules make."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...api import Schedule
+from ...ir import dtypes
+from ...ir.index import ONE, Index, flatten
+from ...ir.nodes import Holds, IndexValue, Load, Node, loads, walk
+from ...language.definition import fresh_name
+from ...plan.stages import TOTAL
+from .call import Call
+
+_WORTH_THREADS = 1 << 16  # elementary steps; fewer take less time than waking the threads
+
+
+class Access(NamedTuple):
+    source: str
+    offset: Index
+    bytes: int
+
+
+class Reading:
+    """`data` and `sums` are the stage's loops of more than one iteration, outermost first."""
+
+    def __init__(self, s: Schedule, name: str, call: Call) -> None:
+        self.name, self._plan, self._call = name, s.plan, call
+        placed = self.placed = s.plan.placed[name]
+        running = [loop for loop in placed.loops if loop.var.extent != ONE]
+        self.vars = {loop.var.name: loop.var for loop in placed.loops}
+        self.data = [loop.var.name for loop in running if not loop.reduces]
+        self.sums = [loop.var.name for loop in running if loop.reduces]
+        value, finish = (node and placed.in_loops.node(node) for node in (placed.value, placed.finish))
+        self.reads, self.after = self._accesses(value), self._accesses(finish)
+        point = placed.in_loops.indices(tuple(axis.index for axis in placed.stage.axes))
+        self.store = self._access(Load(name, point, placed.stage.dtype))
+        nodes = list(walk(*filter(None, (value, finish))))
+        tests = [node.index for node in nodes if isinstance(node, Holds | IndexValue)]
+        self._tested = {var for index in (*tests, *(guard for guard, _ in placed.guards)) for var in index.loops}
+        widest = max((dtypes.BYTES[node.dtype] for node in nodes if not isinstance(node, IndexValue)), default=4)
+        self.element_bytes = max(widest, self.store.bytes)
+        self.lanes = max(call.target.vector_bytes // self.element_bytes, 1)
+        self.operations = len(nodes)
+
+    def _accesses(self, node: Node | None) -> list[Access]:
+        return [self._access(load) for load in loads(node) if load.source != TOTAL] if node else []
+
+    def _access(self, load: Load) -> Access:
+        if producer := self._plan.placed.get(load.source):
+            offset = producer.buffer.offset(producer.locate(load.indices))
+        else:
+            offset = flatten(load.indices, self._plan.shape_and_dtype(load.source)[0])
+        return Access(load.source, offset, dtypes.BYTES[load.dtype])
+
+    def length(self, *loops: str) -> int:
+        """Their iterations, with a typical value for each symbolic size."""
+        return math.prod(self._call.typical(self.vars[loop].extent) for loop in loops)
+
+    def is_fixed(self, *loops: str) -> bool:
+        return all(self.vars[loop].extent.constant is not None for loop in loops)
+
+    def stride(self, access: Access, loop: str) -> float:
+        """In elements. One that is not constant counts as endless."""
+        slope = access.offset.slope(self.vars[loop])
+        return math.inf if slope is None or slope.constant is None else abs(slope.constant)
+
+    def run(self, loops: Sequence[str], accesses: Sequence[Access]) -> list[str]:
+        """The last of these loops, and those before it that fuse with it and leave no division in an index."""
+        run = list(loops[-1:])
+        for loop in reversed(loops[:-1]):
+            outer, inner = self.vars[loop], self.vars[run[0]]
+            slopes = [(each.offset.slope(outer), each.offset.slope(inner)) for each in accesses]
+            if {outer, inner} & self._tested or not all(a and b and a == b * inner.extent for a, b in slopes):
+                break
+            run.insert(0, loop)
+        return run
+
+
+def free_names(s: Schedule, stage: str, *wanted: str) -> tuple[str, ...]:
+    return tuple(fresh_name(name, s.loops(stage)) for name in wanted)
+
+
+def split(s: Schedule, stage: str, loop: str, factor: int, ends: str = "oi") -> tuple[Schedule, str, str]:
+    outer, inner = free_names(s, stage, *(loop[:100] + end for end in ends))
+    return s.split(stage, loop, factor, into=(outer, inner)), outer, inner
+
+
+def fused(s: Schedule, stage: str, loops: Sequence[str], name: str | None = None) -> tuple[Schedule, str]:
+    """Loops of one iteration that stand between them are taken along."""
+    if len(loops) == 1:
+        return s, loops[0]
+    own = s.loops(stage)
+    (into,) = free_names(s, stage, name or ("_".join(loops)[:100] if len(loops) == 2 else "place"))
+    return s.fuse(stage, *own[own.index(loops[0]) : own.index(loops[-1]) + 1], into=into), into
+
+
+def ordered(s: Schedule, stage: str, loops: Sequence[str]) -> Schedule:
+    """These loops innermost, in this order. Those that are left are of one iteration, or already outside."""
+    own = s.loops(stage)
+    wanted = [*(loop for loop in own if loop not in loops), *loops]
+    reduces = {loop.name for loop in s.plan.stages[stage].loops if loop.reduces}
+    # A reduce loop outside would put the whole sum there, even if it runs only once.
+    if idle := [loop for loop in wanted[: len(own) - len(loops)] if loop in reduces]:
+        place = next((n for n, loop in enumerate(loops) if loop in reduces), len(loops))
+        wanted = [*(e for e in own if e not in loops and e not in idle), *loops[:place], *idle, *loops[place:]]
+    moved = [new for old, new in zip(own, wanted, strict=True) if old != new]
+    return s.reorder(stage, *moved) if moved else s
+
+
+def spread(s: Schedule, stage: str, outer: Sequence[str], work: float, call: Call) -> Schedule:
+    """Makes the first of these loops parallel, fused with as many more as it takes to keep the threads busy."""
+    if call.target.threads == 1 or work < _WORTH_THREADS or not outer or s.plan.stages[stage].at:
+        return s
+    loops, count, taken = s.plan.placed[stage].graph.loops, 1, []
+    for loop in outer:
+        if count < 4 * call.target.threads:
+            count *= loops[loop].extent.constant or 1
+            taken.append(loop)
+    s, loop = fused(s, stage, taken)
+    return s.parallel(stage, loop)

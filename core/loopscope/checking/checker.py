@@ -1,0 +1,158 @@
+"""Inputs for a definition, and the verdict on what a kernel makes of them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..ir import dtypes
+from ..language.definition import Definition, Sizes, concrete
+from ..language.tensor import Tensor
+from .arithmetic import Value, wide
+from .reference import Reference
+
+UNWRITTEN = 0xFF  # every byte of an output before the run; as a float, a NaN that no operation makes
+_SAMPLES = 4096
+_LOOSEST = 0.05  # slack beyond this share of a tensor's typical value proves nothing
+
+
+class Verdict(NamedTuple):
+    """`correct` is None if the reference is of no use."""
+
+    correct: bool | None
+    message: str
+
+
+class Expected(NamedTuple):
+    """Elements of one output. `offsets` is None if these are all of them."""
+
+    offsets: np.ndarray | None
+    value: Value
+
+
+# Seeded inputs are of the first style that gives a telling reference. Both signs test most. A logarithm or a root
+# needs positive values. A few small sixteenths make sums exact and values equal, as an argmax or a count needs.
+_STYLES = ("signed", "positive", "coarse")
+
+
+def seeded_input(shape: tuple[int, ...], dtype: str, seed: int, style: str, period: int | None) -> np.ndarray:
+    if period and math.prod(shape) > period:
+        return np.resize(seeded_input((period,), dtype, seed, style, None), shape)
+    generator = np.random.default_rng(seed)
+    if dtype in dtypes.FLOATS and style != "coarse":
+        unit = np.asarray(generator.random(shape, np.dtype(dtype)))
+        return np.asarray(unit + 0.5 if style == "positive" else unit * 2 - 1, dtype)
+    low, high = {"signed": (-100, 100), "positive": (1, 100), "coarse": (-2, 2)}[style]
+    least, most = dtypes.RANGES.get(dtype, (low, high))
+    whole = np.asarray(generator.integers(max(low, least), min(high, most) + 1, shape, "int8"), dtype)
+    return np.asarray(whole / 16, dtype) if dtype in dtypes.FLOATS else whole
+
+
+class Checker:
+    def __init__(
+        self,
+        definition: Definition,
+        sizes: Sizes,
+        given: Mapping[str, np.ndarray],
+        period: int | None = None,
+        least_ulps: int = 0,
+    ) -> None:
+        """Inputs that are not `given` are seeded, and repeat after `period` elements."""
+        self.definition, self.sizes = definition, sizes
+        self.shapes = [concrete(tensor.extents, sizes) for tensor in definition.outputs]
+        worths = {}
+        for style in _STYLES:
+            worths[style] = self._prepare(given, style, period, least_ulps)
+            if worths[style] == (True, True, True) or len(given) == len(self.inputs):
+                return
+        if (best := max(worths, key=worths.__getitem__)) != style:
+            self._prepare(given, best, period, least_ulps)
+
+    def _prepare(self, given: Mapping[str, np.ndarray], style: str, period: int | None, ulps: int) -> tuple[bool, ...]:
+        """Returns whether the reference is of use, whether its values differ at all, and whether nearly all tell."""
+        definition = self.definition
+        self.inputs = [
+            given[name]
+            if (name := definition.names[tensor]) in given
+            else seeded_input(concrete(tensor.extents, self.sizes), tensor.dtype, seed, style, period)
+            for seed, tensor in enumerate(definition.inputs)
+        ]
+        self._reference = Reference(definition, self.inputs, self.sizes, ulps)
+        self.expected = [self._expected(*pair) for pair in zip(definition.outputs, self.shapes, strict=True)]
+        self._telling = [_telling_share(each.value) for each in self.expected]
+        arrays = [each.value.array for each in self.expected if each.value.array.size]
+        varied = all(np.any(array != (array[0] if array.size > 1 else 0)) for array in arrays)
+        return min(self._telling) >= 0.5, varied, min(self._telling) > 0.9
+
+    def _expected(self, tensor: Tensor, shape: tuple[int, ...]) -> Expected:
+        if self._reference.is_whole(tensor):
+            return Expected(None, self._reference.at(tensor, slice(None)))
+        offsets = sample_offsets(shape, _SAMPLES)
+        return Expected(offsets, self._reference.at(tensor, offsets))
+
+    def check(self, outputs: Sequence[np.ndarray]) -> Verdict:
+        for tensor, output, (offsets, value) in zip(self.definition.outputs, outputs, self.expected, strict=True):
+            flat = output.reshape(-1)
+            if offsets is not None:
+                offsets = np.concatenate([offsets, np.flatnonzero(_looks_unwritten(flat))[:_SAMPLES]])
+                flat, value = flat[offsets], self._reference.at(tensor, offsets)
+            if (wrong := np.flatnonzero(differs(flat, value))).size:
+                first = wrong[0]
+                place = np.unravel_index(first if offsets is None else offsets[first], output.shape)
+                element = f"{self.definition.names[tensor]}[{', '.join(map(str, place)) or '()'}]"
+                unwritten = flat.dtype.kind == "f" and _looks_unwritten(flat[first : first + 1])[0]
+                found = "was never written, or comes from memory that was not" if unwritten else f"is {flat[first]}"
+                count = f"{wrong.size:,} of {flat.size:,} checked elements differ"
+                return Verdict(False, f"{element} {found}, and should be {value.array[first]}; {count}")
+        return self.usefulness()
+
+    def usefulness(self) -> Verdict:
+        """The verdict on outputs that agree with the reference."""
+        for tensor, share in zip(self.definition.outputs, self._telling, strict=True):
+            if share < 0.5:
+                return Verdict(
+                    None,
+                    f"the reference for {self.definition.names[tensor]} is mostly NaN, infinite or lost in rounding; "
+                    "pass data= that suits the computation",
+                )
+        checked, whole = sum(each.value.array.size for each in self.expected), sum(map(math.prod, self.shapes))
+        if checked == whole:
+            return Verdict(True, "every element agrees with the reference")
+        return Verdict(True, f"{checked:,} sampled elements agree with the reference, and none is unwritten")
+
+
+def sample_offsets(shape: tuple[int, ...], count: int) -> np.ndarray:
+    """Seeded elements. Half of the coordinates lie at or near an edge, where tails go wrong."""
+    if math.prod(shape) <= count:
+        return np.arange(math.prod(shape))
+    generator, coordinates = np.random.default_rng(0), []
+    for length in shape:
+        near = np.minimum(generator.geometric(0.25, count) - 1, length - 1)
+        choices = [near, length - 1 - near, *generator.integers(0, length, (2, count))]
+        coordinates.append(np.choose(generator.integers(0, 4, count), choices))
+    return np.unique(np.concatenate([np.ravel_multi_index(coordinates, shape), [0, math.prod(shape) - 1]]))
+
+
+def differs(actual: np.ndarray, expected: Value) -> np.ndarray:
+    actual = actual.view(np.uint8) if actual.dtype == bool else actual
+    with np.errstate(all="ignore"):
+        agrees = (actual == expected.array) | ((actual != actual) & (expected.array != expected.array))
+        if expected.slack is not None:
+            close = (np.abs(wide(actual) - wide(expected.array)) <= expected.slack) & (expected.slack > 0)
+            agrees |= close | ~(expected.slack < np.inf)
+    return np.asarray(~agrees)
+
+
+def _looks_unwritten(flat: np.ndarray) -> np.ndarray:
+    return np.asarray(flat.view(f"i{flat.itemsize}") == -1)
+
+
+def _telling_share(value: Value) -> float:
+    """The share of elements whose reference would expose a wrong result."""
+    step = max(value.array.size // 100_000, 1) | 1
+    size = np.abs(wide(value.array[::step]))
+    telling = np.isfinite(size)
+    if value.slack is not None and telling.any():
+        telling &= value.slack[::step] <= _LOOSEST * np.maximum(size, max(size[telling].mean(), 1e-3))
+    return float(telling.mean()) if telling.size else 1.0

@@ -1,0 +1,1 @@
+"""What users write: tensors, expressions, operators, and the whole definition that they make up."""

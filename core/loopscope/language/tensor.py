@@ -1,0 +1,253 @@
+"""Tensors: placeholders, constants, and those computed from others."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from .. import limits
+from ..errors import DefinitionError, brief, warn
+from ..ir import dtypes, reads
+from ..ir.index import Index, Var, product, size_var
+from ..ir.nodes import Load, Node, Reduce, loads, walk
+from ..ir.printing import show, show_shape
+from .expr import Expr, ReduceAxis, as_expr, converted, index_expr
+from .wrapping import WrapWarning, wrap_risks
+
+if TYPE_CHECKING:
+    from .operators import Operator
+
+next_serial = itertools.count().__next__  # tells the tensors that a call made from those that were there before
+
+
+@dataclass(frozen=True)
+class Tag:
+    """The operator call that made a tensor. `lists` has the length of each argument that is a list of inputs."""
+
+    operator: str
+    inputs: tuple[Tensor, ...]
+    attributes: Mapping[str, Any]
+    lists: Mapping[str, int] = field(default_factory=dict)
+    made_by: Operator | None = None  # None for a tag that was read from a file
+
+
+class Tensor:
+    """An array in a computation. It has a `dtype` and a `name`. Index it inside `ls.compute` to read an element."""
+
+    def __init__(
+        self,
+        extents: tuple[Index, ...],
+        dtype: str,
+        name: str | None,
+        *,
+        axes: tuple[Var, ...] = (),
+        body: Node | None = None,
+        data: np.ndarray | None = None,
+        tag: Tag | None = None,
+    ) -> None:
+        self.extents, self.dtype, self.name = extents, dtype, None if name is None else checked_name(name)
+        self.axes, self.body, self.data, self.tag = axes, body, data, tag
+        self.serial, self.role = next_serial(), ""
+        self.owner: Tensor | None = None  # an operator's inner stage is named after its result, and its own `role`
+        self.model_inputs: tuple[Tensor, ...] = ()  # an output of a loaded model has the inputs that it declares
+        if len(extents) > limits.RANK:
+            raise DefinitionError(f"{self.label} has {len(extents)} axes; the limit is {limits.RANK}")
+        if product(e for e in extents if e.constant).range[0] > limits.ELEMENTS:
+            raise DefinitionError(f"{self.label} of shape {show_shape(extents)} has more than 2**56 elements")
+        self.requirements = _extent_requirements(extents, f"the shape {show_shape(extents)} of {self.label}")
+        if body is not None:
+            self.requirements += _check_body(self.label, body, axes)
+
+    @property
+    def label(self) -> str:
+        """The name, or what it will be derived from.
+
+        :meta private:
+        """
+        if self.owner:
+            return f"{self.owner.label}_{self.role}"
+        kind = "compute" if self.body is not None else "constant" if self.data is not None else "input"
+        return self.name or (self.tag.operator if self.tag else kind)
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """An int for each fixed axis, and an expression for each symbolic one."""
+        return tuple(index_expr(extent) if extent.constant is None else extent.constant for extent in self.extents)
+
+    @property
+    def ndim(self) -> int:
+        """The number of its axes."""
+        return len(self.extents)
+
+    @cached_property
+    def sources(self) -> tuple[Tensor, ...]:
+        """The tensors that this one reads, in order of first use.
+
+        :meta private:
+        """
+        return tuple(dict.fromkeys(load.source for load in loads(self.body))) if self.body is not None else ()
+
+    def __getitem__(self, key: Any) -> Expr:
+        keys = key if isinstance(key, tuple | list) else (key,)
+        if len(keys) != self.ndim or any(isinstance(each, slice) or each is None or each is ... for each in keys):
+            raise DefinitionError(
+                f"{self.label} has shape {show_shape(self.extents)}, so a read takes {self.ndim} "
+                f"{'index' if self.ndim == 1 else 'indices'} and no slices, not {key!r}"
+            )
+        values = [as_expr(each) for each in keys]
+        for value in values:
+            if value.dtype not in dtypes.INTEGERS:
+                raise DefinitionError(
+                    f'the index {value} of {self.label} is {value.dtype}; divide with //, or use .astype("int32")'
+                )
+        return Expr(Load(self, tuple(reads.to_index(value.node) for value in values), self.dtype), False, *values)
+
+    def _whole(self, *_: Any) -> NoReturn:
+        raise DefinitionError(
+            f"{self.label} is a whole tensor; read its elements inside ls.compute, or use an operator of loopscope.ops"
+        )
+
+    __iter__ = __neg__ = __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _whole
+    __truediv__ = __rtruediv__ = __matmul__ = __floordiv__ = __mod__ = __pow__ = __rpow__ = __abs__ = _whole
+    __lt__ = __le__ = __gt__ = __ge__ = _whole
+
+    def _repr_html_(self) -> str:
+        from .display import tensor_html  # which needs this module
+
+        return tensor_html(self)
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.label}: {self.dtype}[{', '.join(map(show, self.extents))}])"
+
+
+def _extent_requirements(extents: tuple[Index, ...], reason: str) -> list[reads.Requirement]:
+    if any(extent.range[1] < 0 for extent in extents):
+        raise DefinitionError(f"{reason} is negative; an extent must be 0 or more")
+    unsure = [reads.Requirement((extent,), (), reason) for extent in extents if extent.range[0] < 0]
+    return unsure + reads.divisor_requirements(extents, ())
+
+
+def _check_body(label: str, body: Node, axes: tuple[Var, ...]) -> list[reads.Requirement]:
+    stray = sorted(var.name for var in body.variables if not var.is_size and var not in axes)
+    if stray:
+        raise DefinitionError(
+            f"{label} uses the axis {stray[0]} outside its reducer or its own compute; "
+            f"reduce over it, as in ls.sum(..., axis={stray[0]})"
+        )
+    requirements = []
+    for count, node in enumerate(walk(body), 1):
+        if count > limits.FORMULA_SIZE:
+            raise DefinitionError(
+                f"{label} has over {limits.FORMULA_SIZE:,} operations; use ls.sum over a reduce axis, or several stages"
+            )
+        if isinstance(node, Reduce):
+            for axis in node.axes:
+                requirements += _extent_requirements((axis.extent,), f"the extent of {axis.name}")
+    return requirements + reads.check_reads(body, axes)
+
+
+def checked_name(name: Any) -> str:
+    if not isinstance(name, str) or not 0 < len(name) <= limits.NAME_LENGTH or not name.isprintable():
+        raise DefinitionError(
+            f"a name must be one line of text, of 1 to {limits.NAME_LENGTH} characters, not {brief(repr(name))}"
+        )
+    return name
+
+
+def as_extent(value: Any) -> Index:
+    is_integer = isinstance(value, int | np.integer) and not isinstance(value, bool)
+    if is_integer or (isinstance(value, Expr) and value.dtype in dtypes.INTEGERS):
+        index = reads.to_index(as_expr(int(value) if is_integer else value).node)
+        if not index.loops and not index.data and index.range[0] <= limits.ELEMENTS:
+            return index
+    raise DefinitionError(f"an extent must be an int up to 2**56, or made of ls.var sizes, not {value!r}")
+
+
+def as_extents(shape: Any) -> tuple[Index, ...]:
+    return tuple(as_extent(each) for each in (shape if isinstance(shape, tuple | list) else (shape,)))
+
+
+def var(name: str = "n") -> Expr:
+    """A size that is given when the kernel is called. Sizes of one name are the same size."""
+    return index_expr(size_var(checked_name(name)).index)
+
+
+def placeholder(shape: Any, dtype: Any = "float32", name: str | None = None) -> Tensor:
+    """An input of the computation."""
+    return Tensor(as_extents(shape), dtypes.dtype_name(dtype), name)
+
+
+def constant(array: Any, name: str | None = None) -> Tensor:
+    """A tensor with fixed contents, such as weights or a table. The array is copied."""
+    try:
+        given = np.asarray(array)
+    except ValueError as error:
+        raise DefinitionError(f"ls.constant needs a rectangular array: {error}") from None
+    dtype = dtypes.dtype_name(given.dtype)
+    if not limits.fits_memory(given.nbytes):
+        raise DefinitionError(f"a constant of {given.nbytes / 2**30:,.1f} GiB does not fit this machine's memory")
+    data = np.array(given, dtype=dtype, order="C")
+    data.flags.writeable = False
+    return Tensor(as_extents(data.shape), dtype, name, data=data)
+
+
+def reduce_axis(extent: Any, name: str | None = None) -> ReduceAxis:
+    """An axis from 0 up to `extent`, for `ls.sum`, `ls.max` or `ls.min` to run over."""
+    index = as_extent(extent)
+    _extent_requirements((index,), f"the extent {show(index)} of a reduce axis")
+    return ReduceAxis(Var("k" if name is None else checked_name(name), index, object()))
+
+
+def compute(
+    shape: Any, formula: Callable[..., Any], name: str | None = None, *, loops: Sequence[str] | None = None
+) -> Tensor:
+    """A tensor whose element at each index is `formula(*index)`.
+
+    Its loops are named after the formula's parameters, unless `loops` names them.
+    """
+    tensor, value = _defined(as_extents(shape), formula, name, loops)
+    for risk in wrap_risks(value.node, value.settled).values():
+        warn(f"in {tensor.label}, {risk}", WrapWarning)
+    return tensor
+
+
+def define(
+    extents: tuple[Index, ...], formula: Callable[..., Any], name: str | None, loops: Sequence[str] | None = None
+) -> Tensor:
+    """As `compute`, for the library's operators. They state their dtypes, so nothing warns of wrapping."""
+    return _defined(extents, formula, name, loops)[0]
+
+
+def _defined(
+    extents: tuple[Index, ...], formula: Callable[..., Any], name: str | None, loops: Sequence[str] | None
+) -> tuple[Tensor, Expr]:
+    names = _parameter_names(formula, extents)
+    if loops is not None:
+        if isinstance(loops, str) or len(loops) != len(extents):
+            raise DefinitionError(f"loops= needs a name for each axis of {show_shape(extents)}, not {loops!r}")
+        names = [checked_name(each) for each in loops]
+    axes = tuple(Var(each, extent, object()) for each, extent in zip(names, extents, strict=True))
+    value = as_expr(formula(*(index_expr(axis.index) for axis in axes)))
+    return Tensor(extents, value.dtype, name, axes=axes, body=converted(value, value.dtype)), value
+
+
+def _parameter_names(formula: Callable[..., Any], extents: tuple[Index, ...]) -> list[str]:
+    try:
+        signature = inspect.signature(formula)
+        bound = signature.bind(*extents)
+    except (TypeError, ValueError):
+        raise DefinitionError(
+            f"the shape {show_shape(extents)} needs a function of {len(extents)} "
+            f"{'index' if len(extents) == 1 else 'indices'}, such as lambda {', '.join('ijklmn'[: len(extents)])}: ..."
+        ) from None
+    names: list[str] = []
+    for name, value in bound.arguments.items():
+        starred = signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL
+        names += [f"{name}{place}" for place in range(len(value))] if starred else [name]
+    return names

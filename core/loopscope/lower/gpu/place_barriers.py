@@ -1,0 +1,128 @@
+"""Makes the threads of a block wait for each other wherever one uses shared memory that another has used.
+
+    for ko in range(4):                 ->    for ko in range(4):
+        A_shared[...] = ...                       A_shared[...] = ...
+        C[...] += A_shared[...]                   barrier()
+                                                  C[...] += A_shared[...]
+                                                  barrier()
+
+Every thread must reach every barrier, so guards are first moved inward until none encloses one.
+"""
+
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple
+
+from ...ir.index import Index, Var
+from ...ir.nest import (
+    GPU_AXES,
+    THREAD_AXES,
+    Allocate,
+    Barrier,
+    Block,
+    Buffer,
+    For,
+    Statement,
+    Store,
+    guarded,
+    statements,
+    stores,
+)
+from ...ir.nodes import loads
+from ..lowering_pass import nest_pass
+from ..program import Root
+
+
+class _Unsettled(NamedTuple):
+    """The shared buffers that have been written, and read, since the last barrier."""
+
+    written: frozenset[Buffer] = frozenset()
+    read: frozenset[Buffer] = frozenset()
+
+    def __or__(self, other: "_Unsettled") -> "_Unsettled":
+        return _Unsettled(self.written | other.written, self.read | other.read)
+
+
+@nest_pass
+def place_barriers(root: Root, vector_bytes: int) -> Block:
+    body, shape = root.body, root.launch
+    if not shape.threads:
+        return body  # a block of one thread has nobody to wait for
+    inner = list(statements(body))
+    filled = {e.buffer for e in inner if isinstance(e, Store) and e.buffer.shared and e.buffer.name == e.stage}
+    threads = {each.var for each in inner if isinstance(each, For) and each.kind in THREAD_AXES}
+    synchronizer = _Synchronizer(filled, {*threads, *shape.threads.values(), shape.thread})
+    outside = frozenset(buffer.name for buffer in filled)
+    return synchronizer.place(synchronizer.sink_guards(body, (), outside), _Unsettled(), outside)[0]
+
+
+def _needs_all_threads(statement: Statement, outside: frozenset[str]) -> bool:
+    """`outside` are the shared stages that the statement is not already part of."""
+    return any(
+        isinstance(each, Barrier) or (isinstance(each, Store) and (each.role == "across" or each.stage in outside))
+        for each in statements((statement,))
+    )
+
+
+class _Synchronizer:
+    def __init__(self, filled: set[Buffer], threads: set[Var]) -> None:
+        self.filled, self.threads = filled, threads
+
+    def sink_guards(self, block: Block, pending: tuple[Index, ...], outside: frozenset[str]) -> Block:
+        """Guards move inward, so that none encloses a barrier. PoCL miscompiles even one that all threads agree on."""
+        result: list[Statement] = []
+        for together, group in groupby(
+            block, lambda each: isinstance(each, Allocate) or _needs_all_threads(each, outside)
+        ):
+            members = tuple(group)
+            if not together:
+                result += guarded(pending, members, members[0].stage)
+                continue
+            for statement in members:
+                # A shared stage needs all threads, also those that have no work of their own.
+                kept = tuple(
+                    each for each in pending if statement.stage not in outside or self.threads.isdisjoint(each.loops)
+                )
+                result += self._sink_into(statement, kept, outside - {statement.stage})
+        return tuple(result)
+
+    def _sink_into(self, statement: Statement, pending: tuple[Index, ...], outside: frozenset[str]) -> Block:
+        if isinstance(statement, Allocate | Barrier):
+            return (statement,)
+        if isinstance(statement, Store) or not _needs_all_threads(statement, outside):
+            return guarded(pending, (statement,), statement.stage)
+        if isinstance(statement, For):
+            return (replace(statement, body=self.sink_guards(statement.body, pending, outside)),)
+        return self.sink_guards(statement.body, pending + statement.conditions, outside)
+
+    def place(self, block: Block, state: _Unsettled, outside: frozenset[str]) -> tuple[Block, _Unsettled]:
+        """A barrier goes between a fill and its first read, and between the last read and the next fill."""
+        result: list[Statement] = []
+        for statement in block:
+            rest = outside - {statement.stage}
+            if isinstance(statement, For) and _needs_all_threads(statement, rest):
+                body, after = self.place(statement.body, state, rest)
+                # A barrier at the top would do for a GPU, but PoCL miscompiles a loop that ends in a divergent branch.
+                repeats = statement.kind not in GPU_AXES and statement.count != 1
+                waits = any(isinstance(each, Barrier) for each in statements(body))
+                if repeats and waits and not isinstance(body[-1], Barrier):
+                    body, after = (*body, Barrier(statement.stage)), _Unsettled()
+                result.append(replace(statement, body=body))
+                # A loop that is sure to run ends as its body does.
+                state = after if statement.var.extent.range[0] > 0 else state | after
+                continue
+            uses = self._uses(statement)
+            if isinstance(statement, Barrier):
+                state = _Unsettled()
+            elif uses.read & state.written or uses.written & state.read:
+                result.append(Barrier(statement.stage))
+                state = _Unsettled()
+            result.append(statement)
+            state |= uses
+        return tuple(result), state
+
+    def _uses(self, statement: Statement) -> _Unsettled:
+        """A stage reads of its own buffer only what the same thread wrote."""
+        inner = stores((statement,))
+        read = {load.source for store in inner for load in loads(store.value) if load.source.name != store.stage}
+        return _Unsettled(frozenset(self.filled & {store.buffer for store in inner}), frozenset(self.filled & read))

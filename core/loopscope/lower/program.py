@@ -1,0 +1,70 @@
+"""A whole kernel as loop nests: its buffers, and one top-level nest for each stage that is computed whole."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..ir.nest import GPU_AXES, Block, Buffer, For, statements
+from ..language.definition import Definition
+from ..language.offloading import Region
+from .launch_shape import NO_LAUNCH, Shape
+
+
+@dataclass(frozen=True)
+class Twin:
+    """A root runs the code of an earlier `stage`, with its own `buffers` in place of that one's."""
+
+    stage: str
+    buffers: Mapping[Buffer, Buffer]
+
+
+@dataclass(frozen=True)
+class Handover:
+    """A root calls the code of a region. Its `scratch` is known once the generator has run."""
+
+    region: Region
+    inputs: tuple[Buffer, ...]
+    outputs: tuple[Buffer, ...]
+    scratch: tuple[Buffer, ...] = ()
+
+    @property
+    def buffers(self) -> tuple[Buffer, ...]:
+        return self.inputs + self.outputs + self.scratch
+
+
+@dataclass(frozen=True)
+class Root:
+    """A stage that is computed whole, with everything that is attached inside it."""
+
+    stage: str
+    buffer: Buffer
+    body: Block
+    is_copy: bool = False
+    once: bool = False  # it runs when the kernel is built
+    twin: Twin | None = None
+    handover: Handover | None = None
+    launch: Shape = NO_LAUNCH  # its blocks and threads on a GPU, once `size_launches` has run
+
+    @property
+    def made(self) -> tuple[Buffer, ...]:
+        """The whole buffers that it writes."""
+        return self.handover.outputs + self.handover.scratch if self.handover else (self.buffer,)
+
+
+@dataclass(frozen=True)
+class Program:
+    """What a kernel takes and gives, and the top-level nests that it runs, in order."""
+
+    definition: Definition
+    inputs: tuple[Buffer, ...]
+    constants: tuple[Buffer, ...]
+    outputs: tuple[Buffer, ...]
+    roots: tuple[Root, ...]
+    setup: Program | None = None  # its outputs are the last of the constants
+
+
+def is_bound(program: Program) -> bool:
+    """Whether a step has bound any loop to a GPU."""
+    inner = (each for root in program.roots for each in statements(root.body))
+    return any(isinstance(each, For) and each.kind in GPU_AXES for each in inner)

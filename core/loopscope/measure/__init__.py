@@ -1,0 +1,1 @@
+"""Timing kernels in a separate process, and checking their outputs there."""

@@ -1,0 +1,191 @@
+"""A stage in its place: the loops around it, its own loops with their extents, and the box that it computes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from ..ir import algebra, ranges
+from ..ir.index import Index, Var, as_index
+from ..ir.nest import THREAD_AXES, VECTORIZED, Buffer
+from ..ir.nodes import Node, loads
+from ..ir.rewrite import Substitution
+from .boxes import Span
+from .loops import LoopGraph
+from .stages import Stage
+
+Indices = tuple[Index, ...]
+
+
+class PlacedLoop(NamedTuple):
+    var: Var
+    stage: str
+    kind: str
+    reduces: bool
+    shared: bool  # whether its stage is
+
+    def __str__(self) -> str:
+        return f"`{self.var.name}` of {self.stage}"
+
+
+def fixed_loops(stage: Stage, path: tuple[PlacedLoop, ...]) -> frozenset[Var]:
+    """The loops around a stage that its buffer holds one iteration of. A shared one serves all the threads."""
+    return frozenset(loop.var for loop in path if not (stage.is_shared and loop.kind in THREAD_AXES))
+
+
+class Tap(NamedTuple):
+    """One of the reads that a pack copies. All are in terms of the pack's axes, but `read`."""
+
+    read: Indices  # as its reader makes it
+    value: Node
+    guards: Indices
+
+
+class Window(NamedTuple):
+    """The box moves by `step` along `axis` with each iteration of `loop`, and its buffer is folded along that axis."""
+
+    axis: int
+    loop: Var
+    step: int
+    stored: tuple[Span, ...]
+
+
+class Guard(NamedTuple):
+    condition: Index
+    kind: str  # "tail" of a split, "region" of an attached stage, "window" of a sliding one, or "term" of a reduction
+
+
+class Read(NamedTuple):
+    indices: Indices
+    depth: int  # how many loops enclose it
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """`value` and `finish` are the stage's own, with inlining and caching applied."""
+
+    stage: Stage
+    value: Node
+    finish: Node | None
+    path: tuple[PlacedLoop, ...]
+    region: tuple[Span, ...]
+    taps: tuple[Tap, ...] = ()
+    packed_loops: tuple[Var, ...] = ()  # the reader's loop behind each axis of a pack
+    window: Window | None = None
+
+    @cached_property
+    def graph(self) -> LoopGraph:
+        return LoopGraph(self.stage, tuple(span.extent for span in self.region))
+
+    @cached_property
+    def loops(self) -> tuple[PlacedLoop, ...]:
+        stage = self.stage
+        return tuple(
+            PlacedLoop(self.graph.loops[each.name], stage.name, each.kind, each.reduces, stage.is_shared)
+            for each in stage.loops
+        )
+
+    @property
+    def chain(self) -> tuple[PlacedLoop, ...]:
+        return self.path + self.loops
+
+    def depth_inside(self, loop: str | None) -> int:
+        """How many of the stage's own loops enclose the body of this one."""
+        return 0 if loop is None else 1 + [each.name for each in self.stage.loops].index(loop)
+
+    @cached_property
+    def reduce_depth(self) -> int:
+        return next((depth for depth, loop in enumerate(self.loops) if loop.reduces), len(self.loops))
+
+    @cached_property
+    def vector_depth(self) -> int:
+        return next((depth for depth, loop in enumerate(self.loops) if loop.kind == VECTORIZED), len(self.loops))
+
+    @cached_property
+    def cache_depth(self) -> int | None:
+        return self.depth_inside(self.stage.write_cache.at) if self.stage.write_cache else None
+
+    @cached_property
+    def finish_depth(self) -> int:
+        """How many of its own loops enclose the place where a reduction's result is complete and is stored."""
+        depth = self.reduce_depth if self.cache_depth is None else min(self.reduce_depth, self.cache_depth)
+        # A total of another dtype needs a buffer, which cannot be allocated inside a vector.
+        return depth if self.value.dtype == self.stage.dtype else min(depth, self.vector_depth)
+
+    def _substitution(self, values: dict[Var, Index]) -> Substitution:
+        point = {axis: values[root] for axis, root in self.graph.roots.items()}
+        for axis, span in zip(self.stage.axes, self.region, strict=True):
+            point[axis] += span.origin
+        return Substitution(point)
+
+    @cached_property
+    def in_loops(self) -> Substitution:
+        """Rewrites the stage's axes in terms of its loops and those around it."""
+        return self._substitution(self.graph.values)
+
+    def _parts(self) -> list[tuple[Node, int]]:
+        parts = [(value, len(self.chain)) for value in [tap.value for tap in self.taps] or [self.value]]
+        return parts + ([(self.finish, len(self.path) + self.finish_depth)] if self.finish else [])
+
+    def reads(self, source: str, fixed: frozenset[Var] | None = None) -> list[Read]:
+        """The reads of `source`. With `fixed` loops, the others are joined up again where they can be."""
+        substitution = self.in_loops
+        if fixed is not None:
+            substitution = self._substitution(self.graph.solve({loop.var for loop in self.chain} - fixed))
+        return [
+            Read(substitution.indices(load.indices), depth)
+            for node, depth in self._parts()
+            for load in loads(node)
+            if load.source == source
+        ]
+
+    @cached_property
+    def region_guards(self) -> list[Index]:
+        """What keeps the box inside the tensor and inside what is read, and a window to what is new in it."""
+        guards: list[Index] = []
+        for number, (axis, span) in enumerate(zip(self.stage.axes, self.region, strict=True)):
+            root = self.graph.roots[axis]
+            at, in_loops = span.origin + root.index, Substitution({root: self.graph.values[root]})
+            claims = [at, axis.extent - 1 - at, at - span.low, span.high - at]
+            if (window := self.window) and window.axis == number:
+                claims.append(root.index - (span.extent - window.step) * algebra.minimum(window.loop.index, 1))
+            guards += [in_loops.index(claim) for claim in claims if not ranges.proves(claim)]
+        return guards
+
+    @cached_property
+    def guards(self) -> list[Guard]:
+        graph = self.graph
+        guards = [Guard(condition, "tail") for condition in reversed(graph.tail_guards(reduces=False))]
+        guards += [Guard(condition, "window" if self.window else "region") for condition in self.region_guards]
+        terms = [*reversed(graph.tail_guards(reduces=True)), *self.in_loops.indices(self.stage.conditions)]
+        guards += [Guard(condition, "term") for condition in terms]
+        if len(self.taps) == 1:
+            guards += [Guard(condition, "region") for condition in self.in_loops.indices(self.taps[0].guards)]
+        return guards
+
+    def _stored(self, items: Indices) -> Indices:
+        order = self.stage.copy and self.stage.copy.order
+        return tuple(items[axis] for axis in order) if order else items
+
+    @cached_property
+    def buffer(self) -> Buffer:
+        shape = self._stored(tuple(span.extent for span in (self.window.stored if self.window else self.region)))
+        if shape and self.stage.copy:
+            shape = (*shape[:-1], shape[-1] + self.stage.copy.pad)
+        taps = (as_index(len(self.taps)),) if len(self.taps) > 1 else ()
+        return Buffer(self.stage.name, self.stage.dtype, taps + shape, self.stage.is_shared)
+
+    def locate(self, indices: Indices) -> Indices:
+        """Where the element that a reader asks for is in `buffer`."""
+        if window := self.window:
+            places = [index - span.origin for index, span in zip(indices, window.stored, strict=True)]
+            places[window.axis] = algebra.mod(indices[window.axis], window.stored[window.axis].extent)
+            return self._stored(tuple(places))
+        if not self.taps:
+            return self._stored(tuple(index - span.origin for index, span in zip(indices, self.region, strict=True)))
+        tap = [each.read for each in self.taps].index(indices)
+        return self.slot(tap, tuple(var.index for var in self.packed_loops))
+
+    def slot(self, tap: int, point: Indices) -> Indices:
+        return (as_index(tap),) * (len(self.taps) > 1) + point

@@ -1,0 +1,115 @@
+"""A stage: what it computes, and the choices that steps have made about it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..ir.index import ONE, ZERO, Index, Var
+from ..ir.nest import SERIAL, THREAD_AXES
+from ..ir.nodes import Node
+
+if TYPE_CHECKING:
+    from ..language.offloading import Region
+
+# The source of the load that stands for a reduction's result in `Stage.finish`. No tensor has this name.
+TOTAL = ""
+
+
+class Loop(NamedTuple):
+    name: str
+    reduces: bool = False
+    kind: str = SERIAL
+
+
+class Relation(NamedTuple):
+    """A split of one loop into two, or a fuse of several into one."""
+
+    old: tuple[str, ...]
+    new: tuple[str, ...]
+    reduces: bool
+    factor: int | None = None  # the inner extent of a split
+    parts: int | None = None  # or its outer extent
+
+
+class Site(NamedTuple):
+    """The top of a loop's body. Storage may have no `loop`, and is then outside all the stage's loops."""
+
+    stage: str
+    loop: str | None
+
+
+class WriteCache(NamedTuple):
+    name: str
+    at: str | None
+
+
+class Copy(NamedTuple):
+    """What a stage that `cache_read` or `pack` added is a copy of, and how it is stored."""
+
+    source: str
+    packed: bool
+    order: tuple[int, ...] | None = None
+    pad: int = 0
+    layout: frozenset[str] | None = None  # the axes that a pack had when its own loops were scheduled
+    shared: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """`value` is an element, or with a `reducer`, one term of it. Loads name their sources.
+
+    Extents are not kept here: they follow from where the stage is placed.
+    """
+
+    name: str
+    dtype: str
+    axes: tuple[Var, ...]
+    value: Node
+    loops: tuple[Loop, ...]
+    reducer: str | None = None
+    reduce_axes: tuple[Var, ...] = ()
+    conditions: tuple[Index, ...] = ()  # a term counts only where these are >= 0
+    finish: Node | None = None  # the element in terms of TOTAL, if it is not just that
+    relations: tuple[Relation, ...] = ()
+    at: Site | None = None
+    store: Site | None = None  # where its buffer lives, if that is further out
+    inlined: bool = False
+    redirects: tuple[tuple[str, str], ...] = ()  # (source, the copy to read instead)
+    prefetches: tuple[tuple[str, int], ...] = ()  # (tensor, how many elements ahead)
+    write_cache: WriteCache | None = None
+    copy: Copy | None = None
+    region: Region | None = None  # whose code computes it. Then it has no loops, and takes no steps
+
+    @property
+    def shape(self) -> tuple[Index, ...]:
+        return tuple(axis.extent for axis in self.axes)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether it is in shared memory: a copy that asks for it, or an attached stage that threads divide up."""
+        divided = any(loop.kind in THREAD_AXES and not loop.reduces for loop in self.loops)
+        return self.at is not None and (self.copy.shared if self.copy else divided)
+
+    @property
+    def reduces_across(self) -> tuple[str, ...]:
+        return tuple(loop.kind for loop in self.loops if loop.reduces and loop.kind in THREAD_AXES)
+
+    @property
+    def is_side_result(self) -> bool:
+        """A region is one stage, whose code may store other tensors too."""
+        return self.region is not None and self.region.stage != self.name
+
+    @property
+    def is_pack(self) -> bool:
+        return self.copy is not None and self.copy.packed
+
+
+def axis_var(stage: str, name: str, extent: Index) -> Var:
+    return Var(name, extent, ("axis", stage))
+
+
+def is_in_place(indices: tuple[Index, ...], axes: tuple[Var, ...]) -> bool:
+    """Whether a read is of the reader's own element."""
+    pairs = zip(indices, axes, strict=False)
+    return len(indices) == len(axes) and all(i == axis.index or (i == ZERO and axis.extent == ONE) for i, axis in pairs)

@@ -1,1 +1,0 @@
-"""Stages, the steps that change them, their legality, and the saved format."""

@@ -1,0 +1,122 @@
+"""What the targets for a GPU share. Each adds its dialect, its compiler and its launcher."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
+
+from ..checking.arithmetic import GPU_ULPS
+from ..codegen.dialects import Dialect
+from ..codegen.gpu_kernel import GpuWriter
+from ..codegen.listing import AnnotatingGpuWriter
+from ..errors import ArgumentError, BuildError, brief, listing
+from ..ir import algebra
+from ..language.definition import Sizes, concrete
+from ..lower.passes import GPU_PASSES
+from ..lower.program import Program
+from ..runtime.deadline import Deadline
+from ..runtime.gpu import devices
+from ..runtime.gpu.devices import Device, LaunchCall, Limits
+from ..runtime.gpu.running import GpuKernel, RunPlan, load
+from ..runtime.kernel import Constants, Kernel
+from ..units import format_bytes
+from .base import Target
+from .gpu_limits import check_grid, check_launches
+from .gpu_memory import assign_slots
+from .interface import Hardware, Offers
+
+_WIDEST_LOAD = 16  # the bytes that one thread can read at once
+
+
+class GpuTarget(Target):
+    runs_on_host, has_blocks = False, True
+    passes, annotating_writer = GPU_PASSES, AnnotatingGpuWriter
+    math_ulps, start_seconds = GPU_ULPS, 30
+    driver: ClassVar[str]  # its module in `runtime/gpu`, which is named after its kind
+    dialect: ClassVar[type[Dialect]]
+
+    def binary(self, writer: GpuWriter) -> bytes:
+        """What the driver loads."""
+        raise NotImplementedError
+
+    @classmethod
+    def chosen(cls, threads: int | None, device: int | str | None, arch: str | None) -> Target:
+        if device is None:
+            return cls(cls.driver, 1)
+        found, advice = devices.find(cls.driver)
+        for number, each in enumerate(found):
+            if device.lower() in each.name.lower() if isinstance(device, str) else device == number:
+                return cls(cls.driver, 1, number)
+        known = listing(f"{number} ({each.name})" for number, each in enumerate(found))
+        raise BuildError(advice or f"there is no {cls.driver} device {brief(repr(device))}; the devices are {known}")
+
+    @classmethod
+    def device_count(cls) -> int:
+        return len(devices.find(cls.driver)[0])
+
+    @classmethod
+    def offers(cls) -> Offers:
+        """A missing device can be chosen too: its code can be read, and its timing says how to get one."""
+        found, advice = devices.find(cls.driver)
+        labels: dict[Target, str] = {
+            cls(cls.driver, 1, n): f"{cls.driver}: {each.name}" for n, each in enumerate(found)
+        }
+        return Offers(labels or {cls(cls.driver, 1): f"{cls.driver}, missing"}, advice)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"device": self.number} if self.number else {}
+
+    @property
+    def _gpu(self) -> Device:
+        """Where there is no such device, code is written for a typical one."""
+        found, _ = devices.find(self.driver)
+        return found[self.number] if self.number < len(found) else Device(f"no {self.kind} device", False)
+
+    @property
+    def limits(self) -> Limits:
+        return self._gpu.limits
+
+    def own_hardware(self) -> Hardware:
+        return Hardware(self._gpu.name, self._gpu.name, _WIDEST_LOAD, 0, 0)
+
+    def own_vector_bytes(self) -> int:
+        return _WIDEST_LOAD
+
+    def own_name(self) -> str:
+        return self._gpu.name
+
+    def require_device(self) -> None:
+        if advice := devices.find(self.driver)[1]:
+            raise BuildError(advice)
+
+    def writer(self, lowered: Program, writer_class: Callable[..., Any] | None, export_name: str | None) -> Any:
+        prefix = f"ls_{export_name}_kernel_" if export_name else "ls_"
+        writer = (writer_class or GpuWriter)(lowered, self.dialect, prefix)
+        check_launches(writer.launches, self.limits)
+        return writer
+
+    def kernel(self, writer: GpuWriter, constants: Constants) -> Kernel:
+        self.require_device()
+        binary = self.binary(writer)
+        driver = load(self.driver, self.number, binary)
+        return GpuKernel(writer.program.definition, self, constants, driver, partial(self._run_plan, writer, binary))
+
+    def runnable(self, writer: GpuWriter, sizes: Sizes, deadline: Deadline | None) -> RunPlan:
+        self.require_device()
+        return self._run_plan(writer, self.binary(writer), sizes)
+
+    def _run_plan(self, writer: GpuWriter, binary: bytes, sizes: Sizes) -> RunPlan:
+        slots, extents = assign_slots(writer)
+        calls = []
+        for launch in writer.launches:
+            grid = concrete(launch.shape.grid, sizes)
+            check_grid(launch, list(grid), self.limits, ArgumentError)
+            if min(grid) > 0:  # a driver refuses an empty grid
+                taken = tuple(slots[buffer] for buffer in launch.arguments)
+                calls.append(LaunchCall(writer.kernel_names[launch], taken, grid, launch.shape.block))
+        slot_bytes = tuple(int(algebra.evaluate(extent, sizes)) for extent in extents)
+        if sum(slot_bytes) > self.limits.memory_bytes:
+            needed, there = format_bytes(sum(slot_bytes)), format_bytes(self.limits.memory_bytes)
+            raise ArgumentError(f"this needs {needed} on the device, which has {there}; use smaller sizes")
+        values = tuple(sizes[var] for var in writer.program.definition.sizes)
+        return RunPlan(self.driver, self.number, binary, slot_bytes, tuple(calls), values)

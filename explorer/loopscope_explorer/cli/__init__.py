@@ -1,0 +1,1 @@
+"""What the subcommands of `loopscope` do."""
