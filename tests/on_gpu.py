@@ -27,7 +27,10 @@ def main(cache):
 
     if python("-c", "import sys; from loopscope.runtime.gpu.devices import find; sys.exit(find('cuda')[1] or 0)"):
         return 1
-    files = ["tests/test_gpu_devices.py", "tests/test_gpu_compiler.py::test_a_cuda_export_checks_itself"]
+    files = [
+        "tests/targets/test_gpu_devices.py",
+        "tests/targets/test_gpu_compiler.py::test_a_cuda_export_checks_itself",
+    ]
     failed = python("-m", "pytest", "-q", "-k", "cuda", *files, *sys.argv[1:])
     return python("-m", "loopscope_explorer", "bench", "gpu") or failed
 

@@ -17,14 +17,14 @@ from functools import partial
 from pathlib import Path
 
 import loopscope as ls
+from accelerators.test_partition import check_partition
 from fuzzing import check_damage
 from gpu_cases import random_case
 from loopscope.steps.step import STEP_TYPES
 from random_graphs import check_rules
 from random_library import check_library
 from random_programs import kind_of
-from test_partition import check_partition
-from test_random_schedules import check_kept, check_sanitized, check_values
+from steps.test_random_schedules import check_kept, check_sanitized, check_values
 
 
 def on_cpu(seed, folder):
