@@ -25,7 +25,7 @@ from onnx_import.test_onnx import model
 pytestmark = pytest.mark.xdist_group("browser")
 expect.set_options(timeout=60_000)
 IMPORTS = "import loopscope as ls; from loopscope_explorer import Exercise, explore, goals, workloads; "
-IMPORTS += "import loopscope.runtime.turns as turns; turns._MOST_SECONDS = 0; "  # one round for each ratio, to be quick
+IMPORTS += "import loopscope.measure.turns as turns; turns._MOST_SECONDS = 0; "  # one round for each ratio, to be quick
 VIEWPORT = {"width": 1280, "height": 900}
 MATMUL = "explore(workloads.matmul(192, 128, 64))"
 SPLIT = "explore(ls.Schedule(workloads.matmul(192, 128, 64)).split('C', 'j', 8).split('C', 'i', 4))"
