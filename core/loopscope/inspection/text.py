@@ -1,0 +1,9 @@
+"""Text for people to read: quantities with units, shortened values, progress bars and suggested commands."""
+
+from ..errors import brief as brief
+from ..errors import listing as listing
+from ..invocation import loopscope_command as loopscope_command
+from ..progress import tracked as tracked
+from ..units import format_bytes as format_bytes
+from ..units import format_count as format_count
+from ..units import format_seconds as format_seconds
