@@ -20,10 +20,11 @@ from .rules import cpu, gpu, products
 from .rules.call import Call
 from .rules.knobs import Knobs
 from .rules.placement import CHEAPER_THAN_MEMORY
+from .rules.register_tiles import register_tiles
 
 # They read the formula, so they serve any operator and any `compute`.
 GENERAL_RULES = (
-    Implementation("register_tiles", "cpu", 4, products.register_tiles, products.applies),
+    Implementation("register_tiles", "cpu", 4, register_tiles, products.applies),
     Implementation("blocks", "cpu", 3, cpu.blocks, cpu.has_blocks),
     Implementation("partial_sums", "cpu", 2, cpu.partial_sums, cpu.has_long_sums),
     Implementation("vectors", "cpu", 1, cpu.vectors),

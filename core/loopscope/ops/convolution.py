@@ -9,6 +9,8 @@ import numpy as np
 from ..api import Schedule
 from ..auto.rules import cpu, gpu, products
 from ..auto.rules.call import Call
+from ..auto.rules.register_tiles import register_tiles
+from ..auto.rules.tile_costs import estimated_cycles
 from ..errors import DefinitionError
 from ..ir import algebra
 from ..ir.index import as_index
@@ -73,21 +75,21 @@ def conv(x: Tensor, w: Tensor, stride: Any = 1, padding: Any = 0, dilation: Any 
 
 def by_estimate(call: Call) -> float:
     """Above `channel_vectors` if a model of the core gives it fewer cycles."""
-    return 12 if products.estimated_cycles(call, "x") <= products.estimated_cycles(call, "c") else 10
+    return 12 if estimated_cycles(call, "x") <= estimated_cycles(call, "c") else 10
 
 
 @conv.implementation("cpu", priority=by_estimate, when=products.applies)
 @conv2d.implementation("cpu", priority=by_estimate, when=products.applies)
 def pixel_vectors(s: Schedule, call: Call) -> Schedule:
     """A product of the filters with panels of patches. Results are stored as whole vectors, which suits short sums."""
-    return products.register_tiles(s, call, along="x")
+    return register_tiles(s, call, along="x")
 
 
 @conv.implementation("cpu", priority=11, when=products.applies)
 @conv2d.implementation("cpu", priority=11, when=products.applies)
 def channel_vectors(s: Schedule, call: Call) -> Schedule:
     """A few pixels by a few vectors of channels. The input is read where it lies, and each result is stored singly."""
-    return products.register_tiles(s, call, along="c")
+    return register_tiles(s, call, along="c")
 
 
 def _has_plain_rows(call: Call) -> bool | str:

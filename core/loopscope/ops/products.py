@@ -7,6 +7,7 @@ import numpy as np
 from ..api import Schedule
 from ..auto.rules import gpu, products
 from ..auto.rules.call import Call
+from ..auto.rules.register_tiles import register_tiles
 from ..errors import DefinitionError
 from ..language import expr
 from ..language.expr import Expr
@@ -74,7 +75,7 @@ def layer_sums(x: Tensor, w: Tensor, bias: Tensor | None, rows: Tensor, weight: 
 @matmul.implementation("cpu", priority=10, when=products.applies)
 def packed_panels(s: Schedule, call: Call) -> Schedule:
     """A tile of sums stays in registers, fed from a panel of columns that is packed in the order of its use."""
-    return products.register_tiles(s, call)
+    return register_tiles(s, call)
 
 
 @dense.implementation("gpu", priority=10, when=gpu.has_shared_tiles)

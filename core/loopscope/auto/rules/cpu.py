@@ -9,7 +9,7 @@ from ...ir.index import ONE
 from ...ir.nest import PARALLEL
 from ...ir.nodes import LONG_ROUTINES, Node, Op, walk
 from .call import Call
-from .stage_facts import Reading, fused, ordered, split, spread
+from .stage_facts import StageFacts, fused, ordered, parallelized, split
 
 _CHUNK = 1 << 14  # elements of one long loop that a thread takes at a time
 _MOST_UNROLLED_TERMS = 32
@@ -23,8 +23,8 @@ def has_blocks(call: Call) -> bool | str:
 
 
 def has_long_sums(call: Call) -> bool | str:
-    reading = Reading(call.settled, call.stage, call)
-    return _sums_along_rows(reading, reading.data) or "it has no long reduction along the rows of what it reads"
+    facts = StageFacts(call.settled, call.stage, call)
+    return _sums_along_rows(facts, facts.data_loops) or "it has no long reduction along the rows of what it reads"
 
 
 def vectors(s: Schedule, call: Call) -> Schedule:
@@ -43,22 +43,22 @@ def blocks(s: Schedule, call: Call) -> Schedule:
     attached = [each for each in call.placement.attached_to(name) if not s.plan.stages[each].inlined]
     if not attached:
         return _inner_loops(s, name, call, [])
-    reading = Reading(s, name, call)
+    facts = StageFacts(s, name, call)
     scratch = sum(
         math.prod(map(call.typical, stage.shape)) * dtypes.BYTES[stage.dtype] for stage in map(s.plan.stage, attached)
     )
-    s, outer, strip = _blocked(s, reading, scratch, call)
+    s, outer, strip = _blocked(s, facts, scratch, call)
     style = "recompute"
     if strip:
         plain = not any(s.plan.stages[each].reducer for each in (name, *attached))
         style = call.choose(name, "overlap", ["slide", "recompute", *["registers"] * plain])
     if strip and style == "registers":
-        return _in_registers(s, reading, attached, outer, strip, call)
+        return _in_registers(s, facts, attached, outer, strip, call)
     if outer:
         around = [*outer, strip] if strip and style == "slide" else outer
         inside = [loop for loop in _running(s, name) if loop not in around]
-        work = reading.length(*reading.data, *reading.sums) * (len(attached) + 1)
-        s = spread(ordered(s, name, [*around, *inside]), name, outer, work, call)
+        work = facts.length(*facts.data_loops, *facts.reduce_loops) * (len(attached) + 1)
+        s = parallelized(ordered(s, name, [*around, *inside]), name, outer, work, call)
         loops = s.loops(name)
         outer = loops[: 1 + max(n for n, loop in enumerate(loops) if loop in around or _is_parallel(s, name, n))]
         for each in attached:
@@ -99,26 +99,26 @@ def _is_parallel(s: Schedule, stage: str, place: int) -> bool:
     return s.plan.stages[stage].loops[place].kind == PARALLEL
 
 
-def _blocked(s: Schedule, reading: Reading, scratch: float, call: Call) -> tuple[Schedule, list[str], str | None]:
+def _blocked(s: Schedule, facts: StageFacts, scratch: float, call: Call) -> tuple[Schedule, list[str], str | None]:
     """The loops over blocks, and the loop over the rows of a strip, if neighbouring rows share their inputs."""
-    name, outer, strip = reading.name, list[str](), None
-    axes = [axis.name for axis in reading.placed.stage.axes]
+    name, outer, strip = facts.name, list[str](), None
+    axes = [axis.name for axis in facts.placed.stage.axes]
     budget = _BLOCK_BYTES * call.choose(name, "block size", [1, 0.25, 4])
     for loop, halo in ((axes[axis], halo) for axis, halo in sorted(call.placement.shared[name].items())):
-        length, is_last = reading.length(loop), loop == reading.data[-1]
+        length, is_last = facts.length(loop), loop == facts.data_loops[-1]
         # Short rows would defeat the prefetcher, so a row is cut only if it is far too long.
         if (halo or is_last) and scratch <= budget * (_LOOSEST if outer else 1):
             break
         if is_last:
-            size = max(int(budget * length / scratch) // reading.lanes, 8) * reading.lanes
+            size = max(int(budget * length / scratch) // facts.lanes, 8) * facts.lanes
         elif halo:
             size = call.choose(name, f"rows of {loop}", [32, 2, 4, 6, 8, 16, 64, 128])
         else:
             size = math.ceil(_SMALLEST_BLOCK_BYTES * length / scratch)
-            size = size if size == 1 else -(-size // reading.lanes) * reading.lanes
+            size = size if size == 1 else -(-size // facts.lanes) * facts.lanes
         if size == 1:
             outer.append(loop)
-        elif size < length or not reading.is_fixed(loop):
+        elif size < length or not facts.is_fixed(loop):
             s, block, inner = split(s, name, loop, size)
             outer.append(block)
             strip = inner if halo and not is_last else strip
@@ -129,106 +129,106 @@ def _blocked(s: Schedule, reading: Reading, scratch: float, call: Call) -> tuple
 
 
 def _in_registers(
-    s: Schedule, reading: Reading, attached: list[str], outer: list[str], strip: str, call: Call
+    s: Schedule, facts: StageFacts, attached: list[str], outer: list[str], strip: str, call: Call
 ) -> Schedule:
     """A strip is walked a vector at a time, with all its rows written out."""
-    name = reading.name
-    s, across, lane = split(s, name, s.loops(name)[-1], reading.lanes * call.choose(name, "vectors", [1, 2]))
+    name = facts.name
+    s, across, lane = split(s, name, s.loops(name)[-1], facts.lanes * call.choose(name, "vectors", [1, 2]))
     rest = [loop for loop in _running(s, name) if loop not in (*outer, across, strip, lane)]
     s = ordered(s, name, [*outer, *rest, across, strip, lane]).unroll(name, strip).vectorize(name, lane)
     for each in attached:
         s = s.compute_at(each, name, across)
         for place, loop in enumerate(reversed(_running(s, each))):
             s = s.unroll(each, loop) if place else s.vectorize(each, loop)
-    return spread(s, name, outer, reading.length(*reading.data), call)
+    return parallelized(s, name, outer, facts.length(*facts.data_loops), call)
 
 
 def _inner_loops(s: Schedule, name: str, call: Call, outer: Sequence[str], by_rows: bool | None = None) -> Schedule:
     """Schedules what lies inside the `outer` loops."""
-    reading = Reading(s, name, call)
-    data = [loop for loop in reading.data if loop not in outer]
-    if _sums_along_rows(reading, data) if by_rows is None else by_rows:
-        return _by_partial_sums(s, reading, data, outer, call)
+    facts = StageFacts(s, name, call)
+    data = [loop for loop in facts.data_loops if loop not in outer]
+    if _sums_along_rows(facts, data) if by_rows is None else by_rows:
+        return _by_partial_sums(s, facts, data, outer, call)
     if not data:
         return s
-    run = reading.run(data, [reading.store, *reading.reads, *reading.after])
+    run = facts.fusable_loops(data, [facts.store, *facts.reads, *facts.reads_after_sum])
     s, along = fused(s, name, run)
-    rest, length = data[: -len(run)], reading.length(*run)
-    if reading.placed.stage.reducer:
-        s, rest, along = _summed_in_tiles(s, reading, run, rest, along, outer, call)
-    elif turned := _turned_loop(reading, rest, run[-1]):
-        side = reading.lanes * call.choose(name, "tile side", [2, 1, 4, 8])
+    rest, length = data[: -len(run)], facts.length(*run)
+    if facts.placed.stage.reducer:
+        s, rest, along = _summed_in_tiles(s, facts, run, rest, along, outer, call)
+    elif turned := _turned_loop(facts, rest, run[-1]):
+        side = facts.lanes * call.choose(name, "tile side", [2, 1, 4, 8])
         s, rows, row = split(s, name, turned, side)
         s, columns, along = split(s, name, along, side)
         rest = [*(loop for loop in rest if loop != turned), rows, columns]
         s = ordered(s, name, [*rest, row, along])
-    elif call.target.threads > 1 and not outer and length > 2 * _CHUNK and not reading.placed.path:
+    elif call.target.threads > 1 and not outer and length > 2 * _CHUNK and not facts.placed.path:
         s, chunks, along = split(s, name, along, _CHUNK)
         rest.append(chunks)
     elif (
-        length > _MOST_REGISTERS * reading.lanes
-        and (count := call.choose(name, "vectors", [4, 1, 2, 8] if _is_slow(reading.placed.value) else [1, 2, 4])) > 1
+        length > _MOST_REGISTERS * facts.lanes
+        and (count := call.choose(name, "vectors", [4, 1, 2, 8] if _is_slow(facts.placed.value) else [1, 2, 4])) > 1
     ):
-        s, _, along = split(s, name, along, count * reading.lanes)
+        s, _, along = split(s, name, along, count * facts.lanes)
     s = s.vectorize(name, along)
-    return s if outer else spread(s, name, rest, reading.length(*reading.data, *reading.sums), call)
+    return s if outer else parallelized(s, name, rest, facts.length(*facts.data_loops, *facts.reduce_loops), call)
 
 
-def _turned_loop(reading: Reading, rest: list[str], last: str) -> str | None:
+def _turned_loop(facts: StageFacts, rest: list[str], last: str) -> str | None:
     """A loop along which a read is contiguous, while the last loop jumps through it."""
-    jumping = [each for each in reading.reads if reading.stride(each, last) * each.bytes >= 64]
-    long = [loop for loop in rest if reading.length(loop) >= 16 and reading.length(last) > 4 * reading.lanes]
-    return next((loop for loop in long for each in jumping if reading.stride(each, loop) == 1), None)
+    jumping = [each for each in facts.reads if facts.stride(each, last) * each.bytes >= 64]
+    long = [loop for loop in rest if facts.length(loop) >= 16 and facts.length(last) > 4 * facts.lanes]
+    return next((loop for loop in long for each in jumping if facts.stride(each, loop) == 1), None)
 
 
 def _summed_in_tiles(
-    s: Schedule, reading: Reading, run: list[str], rest: list[str], along: str, outer: Sequence[str], call: Call
+    s: Schedule, facts: StageFacts, run: list[str], rest: list[str], along: str, outer: Sequence[str], call: Call
 ) -> tuple[Schedule, list[str], str]:
-    name, terms = reading.name, reading.length(*reading.sums)
+    name, terms = facts.name, facts.length(*facts.reduce_loops)
     # A long sum down columns takes wide pieces of each row, since a narrow one would touch a page for each line.
-    down = terms > 64 and all(reading.stride(each, reading.sums[-1]) != 1 for each in reading.reads)
-    width = reading.lanes * call.choose(name, "vectors", [128, 4, 8, 32] if down else [4, 1, 2, 8])
-    if not reading.is_fixed(*run) or reading.length(*run) > max(width, _MOST_REGISTERS * reading.lanes):
+    down = terms > 64 and all(facts.stride(each, facts.reduce_loops[-1]) != 1 for each in facts.reads)
+    width = facts.lanes * call.choose(name, "vectors", [128, 4, 8, 32] if down else [4, 1, 2, 8])
+    if not facts.is_fixed(*run) or facts.length(*run) > max(width, _MOST_REGISTERS * facts.lanes):
         s, tiles, along = split(s, name, along, width)
         rest = [*rest, tiles]
-    s = ordered(s, name, [*rest, *reading.sums, along]).cache_write(name, at=([None, *outer, *rest])[-1])
+    s = ordered(s, name, [*rest, *facts.reduce_loops, along]).cache_write(name, at=([None, *outer, *rest])[-1])
     most = call.choose(name, "unrolled terms", [_MOST_UNROLLED_TERMS, 8, 1])
-    for place, loop in enumerate(reading.sums):
-        inner = reading.sums[place:]
-        s = s.unroll(name, loop) if reading.is_fixed(*inner) and 0 < reading.length(*inner) <= most else s
+    for place, loop in enumerate(facts.reduce_loops):
+        inner = facts.reduce_loops[place:]
+        s = s.unroll(name, loop) if facts.is_fixed(*inner) and 0 < facts.length(*inner) <= most else s
     return s, rest, along
 
 
-def _sums_along_rows(reading: Reading, data: Sequence[str]) -> bool:
-    if not reading.sums:
+def _sums_along_rows(facts: StageFacts, data: Sequence[str]) -> bool:
+    if not facts.reduce_loops:
         return False
-    run = reading.run(reading.sums, reading.reads)
-    along = [reading.stride(each, run[-1]) for each in reading.reads]
-    across = bool(data) and reading.length(data[-1]) >= reading.lanes
-    if across and all(reading.stride(each, data[-1]) <= 2 for each in reading.reads):
+    run = facts.fusable_loops(facts.reduce_loops, facts.reads)
+    along = [facts.stride(each, run[-1]) for each in facts.reads]
+    across = bool(data) and facts.length(data[-1]) >= facts.lanes
+    if across and all(facts.stride(each, data[-1]) <= 2 for each in facts.reads):
         return False
-    return reading.length(*run) >= 2 * reading.lanes and (1 in along or not across)
+    return facts.length(*run) >= 2 * facts.lanes and (1 in along or not across)
 
 
-def _by_partial_sums(s: Schedule, reading: Reading, data: list[str], outer: Sequence[str], call: Call) -> Schedule:
-    name, run = reading.name, reading.run(reading.sums, reading.reads)
-    length = reading.length(*run)
-    s, along = fused(ordered(s, name, reading.sums), name, run)
-    if not reading.data and length > 4 * _CHUNK and not reading.placed.path:
+def _by_partial_sums(s: Schedule, facts: StageFacts, data: list[str], outer: Sequence[str], call: Call) -> Schedule:
+    name, run = facts.name, facts.fusable_loops(facts.reduce_loops, facts.reads)
+    length = facts.length(*run)
+    s, along = fused(ordered(s, name, facts.reduce_loops), name, run)
+    if not facts.data_loops and length > 4 * _CHUNK and not facts.placed.path:
         s, chunks, _ = split(s, name, along, _CHUNK)
         s, partial = _factored(s, name, chunks, None)
-        return _inner_loops(ordered(s, partial, Reading(s, partial, call).sums), partial, call, [])
-    count = min(call.choose(name, "partial vectors", [4, 1, 2, 8]), max(length // (4 * reading.lanes), 1))
-    s, _, lane = split(s, name, along, count * reading.lanes)
+        return _inner_loops(ordered(s, partial, StageFacts(s, partial, call).reduce_loops), partial, call, [])
+    count = min(call.choose(name, "partial vectors", [4, 1, 2, 8]), max(length // (4 * facts.lanes), 1))
+    s, _, lane = split(s, name, along, count * facts.lanes)
     at = ([None, *outer, *data])[-1]
     s, partial = _factored(s, name, lane, at)
     s = s.vectorize(partial, s.loops(partial)[-1])
     if count > 1:  # the vectors are combined first, and single lanes only then
-        s, _, lane = split(s, name, lane, reading.lanes)
+        s, _, lane = split(s, name, lane, facts.lanes)
         s, partial = _factored(s, name, lane, at)
         *_, vector, lane = s.loops(partial)
         s = s.unroll(partial, vector).vectorize(partial, lane)
-    return s if outer else spread(s, name, data, reading.length(*reading.data, *reading.sums), call)
+    return s if outer else parallelized(s, name, data, facts.length(*facts.data_loops, *facts.reduce_loops), call)
 
 
 def _factored(s: Schedule, name: str, loop: str, at: str | None) -> tuple[Schedule, str]:

@@ -9,7 +9,7 @@ from ...ir.index import ONE, Var
 from ...ir.nodes import loads
 from . import products
 from .call import Call
-from .stage_facts import Reading, fused, ordered, split
+from .stage_facts import StageFacts, fused, ordered, split
 
 _SHORTEST_ROW = 32
 _MOST_UNROLLED_TERMS = 32
@@ -36,22 +36,22 @@ def _with_cheap_stages_inlined(s: Schedule, call: Call) -> Schedule:
 def threads(s: Schedule, call: Call) -> Schedule:
     """A thread for each element, or for 16 bytes of them. Neighbouring threads take neighbouring ones."""
     s, name = _with_cheap_stages_inlined(s, call), call.stage
-    reading = Reading(s, name, call)
-    if not reading.data:
-        return s.cache_write(name) if reading.sums else s
-    accesses, length = [reading.store, *reading.reads], reading.length(*reading.data)
-    s, element = fused(s, name, reading.data, "element")
-    flat = reading.run(reading.data, accesses) == reading.data and reading.is_fixed(*reading.data)
-    wide = not reading.placed.stage.reducer and flat and length % reading.lanes == 0 and length >= 1 << 14
+    facts = StageFacts(s, name, call)
+    if not facts.data_loops:
+        return s.cache_write(name) if facts.reduce_loops else s
+    accesses, length = [facts.store, *facts.reads], facts.length(*facts.data_loops)
+    s, element = fused(s, name, facts.data_loops, "element")
+    flat = facts.fusable_loops(facts.data_loops, accesses) == facts.data_loops and facts.is_fixed(*facts.data_loops)
+    wide = not facts.placed.stage.reducer and flat and length % facts.lanes == 0 and length >= 1 << 14
     if wide and call.choose(name, "wide loads", [True, False]):
-        s, element, lane = split(s, name, element, reading.lanes)
-        s, length = s.vectorize(name, lane), length // reading.lanes
+        s, element, lane = split(s, name, element, facts.lanes)
+        s, length = s.vectorize(name, lane), length // facts.lanes
     count = call.choose(name, "threads", [256, 64, 128, 512])
-    s, thread = _bound(s, name, element, min(count, length) if reading.is_fixed(*reading.data) else count)
-    if reading.placed.stage.reducer:
+    s, thread = _bound(s, name, element, min(count, length) if facts.is_fixed(*facts.data_loops) else count)
+    if facts.placed.stage.reducer:
         s = s.cache_write(name, at=thread)
-    if reading.is_fixed(*reading.sums) and reading.length(*reading.sums) <= _MOST_UNROLLED_TERMS:
-        for loop in reading.sums:
+    if facts.is_fixed(*facts.reduce_loops) and facts.length(*facts.reduce_loops) <= _MOST_UNROLLED_TERMS:
+        for loop in facts.reduce_loops:
             s = s.unroll(name, loop)
     return s
 
@@ -61,18 +61,18 @@ def _bound(s: Schedule, name: str, loop: str, count: int) -> tuple[Schedule, str
     return s.bind(name, block, "blockIdx.x").bind(name, thread, "threadIdx.x"), thread
 
 
-def _is_long_row(reading: Reading) -> bool:
-    along = bool(reading.sums) and any(reading.stride(each, reading.sums[-1]) == 1 for each in reading.reads)
-    return along and reading.length(*reading.run(reading.sums, reading.reads)) >= _SHORTEST_ROW
+def _is_long_row(facts: StageFacts) -> bool:
+    along = bool(facts.reduce_loops) and any(facts.stride(each, facts.reduce_loops[-1]) == 1 for each in facts.reads)
+    return along and facts.length(*facts.fusable_loops(facts.reduce_loops, facts.reads)) >= _SHORTEST_ROW
 
 
 def has_long_rows(call: Call) -> bool | str:
     s, name, placement = call.settled, call.stage, call.placement
-    sums = [Reading(s, each, call) for each in (name, *placement.attached_to(name)) if s.plan.stages[each].reducer]
+    sums = [StageFacts(s, each, call) for each in (name, *placement.attached_to(name)) if s.plan.stages[each].reducer]
     if not sums or not all(map(_is_long_row, sums)):
         return f"it has no reduction along rows of {_SHORTEST_ROW} elements or more, or it has another kind too"
     shared, shape = placement.shared[name], s.plan.stages[name].shape
-    if any(shared.values()) or any(e.name != name and len(e.data) > len(shared) for e in sums):
+    if any(shared.values()) or any(e.name != name and len(e.data_loops) > len(shared) for e in sums):
         return "its stages do not all work on the same row"
     in_blocks = {axis for axis, extent in enumerate(shape) if extent != ONE} <= set(shared)
     return in_blocks or not s.plan.stages[name].reducer or "its stages do not all work on the same row"
@@ -81,20 +81,22 @@ def has_long_rows(call: Call) -> bool | str:
 def row_blocks(s: Schedule, call: Call) -> Schedule:
     """A block for each row, whose threads reduce it together."""
     s, name = _with_cheap_stages_inlined(s, call), call.stage
-    reading = Reading(s, name, call)
+    facts = StageFacts(s, name, call)
     attached = [each for each in call.placement.attached_to(name) if s.plan.stages[each].reducer]
-    axes = [axis.name for axis in reading.placed.stage.axes]
+    axes = [axis.name for axis in facts.placed.stage.axes]
     rows = [axes[axis] for axis in sorted(call.placement.shared[name])]
-    within = [loop for loop in reading.data if loop not in rows]
-    longest = max(each.length(*each.sums) for each in (Reading(s, stage, call) for stage in (name, *attached)))
+    within = [loop for loop in facts.data_loops if loop not in rows]
+    longest = max(
+        each.length(*each.reduce_loops) for each in (StageFacts(s, stage, call) for stage in (name, *attached))
+    )
     count = call.choose(name, "threads", [256 if longest >= 2048 else 128 if longest >= 512 else 32, 32, 64, 128, 256])
-    s = ordered(s, name, [*rows, *within, *reading.sums])
+    s = ordered(s, name, [*rows, *within, *facts.reduce_loops])
     if rows:
         s, row = fused(s, name, rows, "row")
         s = s.bind(name, row, "blockIdx.x")
         for each in attached:
-            s = _across_threads(s.compute_at(each, name, row), each, Reading(s, each, call).sums, count)
-    return _across_threads(s, name, reading.sums or within, count)
+            s = _across_threads(s.compute_at(each, name, row), each, StageFacts(s, each, call).reduce_loops, count)
+    return _across_threads(s, name, facts.reduce_loops or within, count)
 
 
 def _across_threads(s: Schedule, name: str, loops: Sequence[str], count: int) -> Schedule:
@@ -108,32 +110,30 @@ def _across_threads(s: Schedule, name: str, loops: Sequence[str], count: int) ->
 def has_shared_tiles(call: Call) -> bool | str:
     if (refusal := products.applies(call)) is not True:
         return refusal
-    reading = Reading(products.with_groups_apart(call.settled, call), call.stage, call)
-    found = products.sides(reading)
+    facts = StageFacts(products.with_groups_apart(call.settled, call), call.stage, call)
+    found = products.sides(facts)
     big = (
         len(found) == 2
-        and all(reading.length(*side.loops) >= 16 for side in found)
-        and reading.length(*reading.sums) >= 8
+        and all(facts.length(*side.loops) >= 16 for side in found)
+        and facts.length(*facts.reduce_loops) >= 8
     )
-    return (
-        big and len(reading.reads) == 2
-    ) or "it is not a product of two operands with 16 rows and 16 columns or more"
+    return (big and len(facts.reads) == 2) or "it is not a product of two operands with 16 rows and 16 columns or more"
 
 
 def shared_tiles(s: Schedule, call: Call) -> Schedule:
     """A block copies panels of both operands into shared memory, and each thread sums a small tile from them."""
     name, s = call.stage, products.with_groups_apart(call.placement.settled(s), call)
-    reading = Reading(s, name, call)
-    rows, columns = products.sides(reading)
-    batch = [loop for loop in reading.data if loop not in rows.loops + columns.loops]
-    s = ordered(s, name, [*batch, *rows.loops, *columns.loops, *reading.sums])
-    plain = all(len(side.loops) == 1 for side in (rows, columns)) and len(reading.sums) == 1
-    s, depth = fused(s, name, reading.sums, "k")
+    facts = StageFacts(s, name, call)
+    rows, columns = products.sides(facts)
+    batch = [loop for loop in facts.data_loops if loop not in rows.loops + columns.loops]
+    s = ordered(s, name, [*batch, *rows.loops, *columns.loops, *facts.reduce_loops])
+    plain = all(len(side.loops) == 1 for side in (rows, columns)) and len(facts.reduce_loops) == 1
+    s, depth = fused(s, name, facts.reduce_loops, "k")
     # A pack keeps each thread's elements together. An odd depth then spreads the threads over the banks.
     s, panels, step = split(s, name, depth, call.choose(name, "depth", [16, 8, 32] if plain else [9, 3, 7, 15]))
     levels = []
     for side, axis in ((rows, "y"), (columns, "x")):
-        length = reading.length(*side.loops)
+        length = facts.length(*side.loops)
         each = call.choose(
             name, f"tile {axis}", [8 if length >= 1024 and axis == "y" else 4 if length >= 64 else 2, 1, 2, 4, 8]
         )
@@ -151,18 +151,18 @@ def shared_tiles(s: Schedule, call: Call) -> Schedule:
         s = s.bind(name, loop, axis)
     s = s.cache_write(name, at=tx)
     for side in (rows, columns):
-        s = _in_shared_memory(s, reading, side, panels, plain)
+        s = _in_shared_memory(s, facts, side, panels, plain)
     for stage, kind in call.placement.kinds.items():
         s = s.inline(stage) if kind == "ahead" and call.placement.roots[stage] == name else s
     return s.unroll(name, step).unroll(name, ey).unroll(name, ex)
 
 
-def _in_shared_memory(s: Schedule, reading: Reading, side: products.Side, at: str, plain: bool) -> Schedule:
+def _in_shared_memory(s: Schedule, facts: StageFacts, side: products.Side, at: str, plain: bool) -> Schedule:
     """A matrix is copied as a box, turned if need be so that a thread's elements lie next to each other."""
-    name, source = reading.name, side.reads[0].source
-    if products.is_read_elsewhere(reading, side, source):
+    name, source = facts.name, side.reads[0].source
+    if products.is_read_elsewhere(facts, side, source):
         return s
-    reads = reading.placed.reads(source)
+    reads = facts.placed.reads(source)
     indices = reads[0].indices
     if (
         not plain
@@ -170,7 +170,7 @@ def _in_shared_memory(s: Schedule, reading: Reading, side: products.Side, at: st
         or any(len(index.atoms) > 1 or not all(isinstance(a, Var) for a in index.atoms) for index in indices)
     ):
         return s.pack(name, source, at=at, scope="shared")
-    moving = [axis for axis, index in enumerate(indices) if reading.vars[side.loops[0]] in index.loops]
+    moving = [axis for axis, index in enumerate(indices) if facts.vars[side.loops[0]] in index.loops]
     order = (*(axis for axis in range(len(indices)) if axis not in moving), *moving)
     if order == tuple(range(len(indices))):
         return s.cache_read(name, source, at=at, scope="shared")

@@ -1,4 +1,4 @@
-"""How a stage's loops walk through memory, and the small moves that all rules make."""
+"""How a stage's loops walk through memory, and the small sequences of steps that all the rules use."""
 
 import math
 from collections.abc import Sequence
@@ -16,23 +16,30 @@ _WORTH_THREADS = 1 << 16  # elementary steps; fewer take less time than waking t
 
 
 class Access(NamedTuple):
+    """A read or a write of a tensor: its place in memory, counted in elements, and the bytes of one element."""
+
     source: str
     offset: Index
     bytes: int
 
 
-class Reading:
-    """`data` and `sums` are the stage's loops of more than one iteration, outermost first."""
+class StageFacts:
+    """What the rules look at in a stage: its loops, and how each of them moves each read and the write.
+
+    `data_loops` pick an element of the result, and `reduce_loops` run over the terms of its reduction. Both leave out
+    loops of one iteration, and start with the outermost. `reads` are made for each term, and `reads_after_sum` once for
+    each element, by the work that follows the reduction.
+    """
 
     def __init__(self, s: Schedule, name: str, call: Call) -> None:
         self.name, self._plan, self._call = name, s.plan, call
         placed = self.placed = s.plan.placed[name]
         running = [loop for loop in placed.loops if loop.var.extent != ONE]
         self.vars = {loop.var.name: loop.var for loop in placed.loops}
-        self.data = [loop.var.name for loop in running if not loop.reduces]
-        self.sums = [loop.var.name for loop in running if loop.reduces]
+        self.data_loops = [loop.var.name for loop in running if not loop.reduces]
+        self.reduce_loops = [loop.var.name for loop in running if loop.reduces]
         value, finish = (node and placed.in_loops.node(node) for node in (placed.value, placed.finish))
-        self.reads, self.after = self._accesses(value), self._accesses(finish)
+        self.reads, self.reads_after_sum = self._accesses(value), self._accesses(finish)
         point = placed.in_loops.indices(tuple(axis.index for axis in placed.stage.axes))
         self.store = self._access(Load(name, point, placed.stage.dtype))
         nodes = list(walk(*filter(None, (value, finish))))
@@ -61,12 +68,12 @@ class Reading:
         return all(self.vars[loop].extent.constant is not None for loop in loops)
 
     def stride(self, access: Access, loop: str) -> float:
-        """In elements. One that is not constant counts as endless."""
+        """How many elements the access moves with each iteration of the loop. It is infinite if that varies."""
         slope = access.offset.slope(self.vars[loop])
         return math.inf if slope is None or slope.constant is None else abs(slope.constant)
 
-    def run(self, loops: Sequence[str], accesses: Sequence[Access]) -> list[str]:
-        """The last of these loops, and those before it that fuse with it and leave no division in an index."""
+    def fusable_loops(self, loops: Sequence[str], accesses: Sequence[Access]) -> list[str]:
+        """The last of these loops, and those before it that walk on through memory, so fusing needs no division."""
         run = list(loops[-1:])
         for loop in reversed(loops[:-1]):
             outer, inner = self.vars[loop], self.vars[run[0]]
@@ -87,7 +94,7 @@ def split(s: Schedule, stage: str, loop: str, factor: int, ends: str = "oi") -> 
 
 
 def fused(s: Schedule, stage: str, loops: Sequence[str], name: str | None = None) -> tuple[Schedule, str]:
-    """Loops of one iteration that stand between them are taken along."""
+    """Fuses the loops, with any loops of one iteration that stand between them."""
     if len(loops) == 1:
         return s, loops[0]
     own = s.loops(stage)
@@ -96,7 +103,7 @@ def fused(s: Schedule, stage: str, loops: Sequence[str], name: str | None = None
 
 
 def ordered(s: Schedule, stage: str, loops: Sequence[str]) -> Schedule:
-    """These loops innermost, in this order. Those that are left are of one iteration, or already outside."""
+    """Makes these loops the innermost ones, in this order. The others run only once, or are already outside."""
     own = s.loops(stage)
     wanted = [*(loop for loop in own if loop not in loops), *loops]
     reduces = {loop.name for loop in s.plan.stages[stage].loops if loop.reduces}
@@ -108,7 +115,7 @@ def ordered(s: Schedule, stage: str, loops: Sequence[str]) -> Schedule:
     return s.reorder(stage, *moved) if moved else s
 
 
-def spread(s: Schedule, stage: str, outer: Sequence[str], work: float, call: Call) -> Schedule:
+def parallelized(s: Schedule, stage: str, outer: Sequence[str], work: float, call: Call) -> Schedule:
     """Makes the first of these loops parallel, fused with as many more as it takes to keep the threads busy."""
     if call.target.threads == 1 or work < _WORTH_THREADS or not outer or s.plan.stages[stage].at:
         return s
