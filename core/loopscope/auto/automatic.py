@@ -63,7 +63,7 @@ def _with_inputs(old: Definition, inputs: Sequence[Tensor]) -> Definition:
 
 
 class Graph:
-    """A computation cut into groups, with a strategy for each."""
+    """A computation cut into groups of stages, each of which is scheduled by itself."""
 
     def __init__(
         self,
@@ -101,7 +101,7 @@ class Graph:
         return self._strategies[group]
 
     def distinct(self) -> list[list[Group]]:
-        """The groups that take the same steps, together."""
+        """Sorts the groups into lists of groups that look alike, and so can take the same steps."""
         alike: dict[tuple[Any, ...], list[Group]] = {}
         for group in self.groups:
             forced = self.force and self.strategy(group).forced(self.force)
@@ -114,7 +114,7 @@ class Graph:
         return strategy.schedule(strategy.choice(self.force))
 
     def assembled(self, schedules: Mapping[Group, Schedule]) -> Schedule:
-        """The whole, from a schedule for the first of each set of like groups. The rules supply what is missing."""
+        """Makes the whole schedule from one for each list of like groups. The rules supply any that are missing."""
         recipes: dict[Group, Recipe] = {}
         for alike in self.distinct():
             recipes |= dict.fromkeys(alike, Recipe(schedules.get(alike[0]) or self.by_rules(alike[0])))

@@ -1,4 +1,7 @@
-"""Fusion groups: the operators that are scheduled together, as one piece of work. A region is in none."""
+"""Cuts a computation into groups: operators that are scheduled together, such as a convolution and its relu.
+
+The operators of an accelerator's region are in no group.
+"""
 
 from __future__ import annotations
 
@@ -36,7 +39,7 @@ class Group:
 
     @cached_property
     def key(self) -> str:
-        """The same for groups that take the same steps."""
+        """A value that is equal for groups that can take the same steps."""
         return structure_of(self.definition)
 
     @cached_property
@@ -76,7 +79,7 @@ def placement_of(plan: Plan, sizes: Sizes, worth: int = CHEAPER_THAN_MEMORY) -> 
 
 
 def find_groups(plan: Plan, sizes: Sizes, fuse: bool = True) -> list[Group]:
-    """In the order in which they run. Without `fuse`, each call is a group of its own."""
+    """The groups, in the order in which they run. Without `fuse`, each call is a group of its own."""
     definition, placement = plan.definition, placement_of(plan, sizes)
     names, tensors = definition.names, {name: tensor for tensor, name in definition.names.items()}
     calls = (

@@ -1,4 +1,4 @@
-"""Where an operator meets its implementation: the candidates for a group, the choice among them, and its steps."""
+"""Chooses an implementation for a group. An implementation is a function that gives the steps for an operator."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ GENERAL_RULES = (
 
 
 class Candidate(NamedTuple):
-    """The implementation's priority is a number here."""
+    """An implementation with its priority worked out, and the reason why it does not apply, if it does not."""
 
     implementation: Implementation
     refusal: str | None
@@ -98,7 +98,7 @@ class Strategy:
         return force.get(self.definition.names[self.leader], force.get(operator))
 
     def schedule(self, implementation: Implementation, knobs: Knobs | None = None) -> Schedule:
-        """What the implementation leaves of the group goes by the general rules."""
+        """Applies the implementation. The stages that it leaves untouched are scheduled by the general rules."""
         call = replace(self._call, knobs=knobs or Knobs())
         s = _applied(implementation, call.start, call)
         theirs = () if implementation.is_built_in else (call.stage, *call.parts.values())
@@ -120,6 +120,7 @@ def _is_untouched(plan: Plan, name: str) -> bool:
 
 
 def _candidates(implementations: tuple[Implementation, ...], call: Call) -> list[Candidate]:
+    """The implementations for this target, highest priority first. Among equals, the newest is first."""
     suited = [each for each in reversed(implementations) if each.target in call.target.families]
     found = []
     for each in suited:

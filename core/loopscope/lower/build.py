@@ -1,4 +1,8 @@
-"""The loop nest of a plan, as users see it: tails are guards, and no loop is yet peeled or unrolled."""
+"""Builds the loop nest of a plan, as a textbook would write it. The passes start from this nest.
+
+Where a split does not divide a loop, the extra iterations are skipped by a guard, which is an `if`. No loop is yet
+peeled or unrolled.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -45,12 +49,17 @@ def _root(context: "_Context", placed: Placed) -> Root:
 
 
 def _known_to(producer: Placed, facts: Facts) -> Facts:
-    """All threads compute a shared stage, whatever the guards of their own work say."""
+    """The facts that still hold where a producer is computed.
+
+    All threads compute a shared stage, even those that have no work of their own, so facts about threads do not.
+    """
     threads = {loop.var for loop in producer.path} - fixed_loops(producer.stage, producer.path)
     return tuple(fact for fact in facts if threads.isdisjoint(fact.loops))
 
 
 class _Context(NamedTuple):
+    """What the nests of all the stages share while they are built."""
+
     plan: Plan
     given: dict[str, Buffer]
     attached: dict[Site | None, list[Placed]]
@@ -71,6 +80,8 @@ class _Element(NamedTuple):
 
 
 class _StageNest:
+    """Builds the loops of one stage, with the stages that are attached to it inside them."""
+
     def __init__(self, context: _Context, placed: Placed, facts: Facts) -> None:
         self.context, self.placed, self.stage, self.loops = context, placed, placed.stage, placed.loops
         self.facts = facts
@@ -94,7 +105,10 @@ class _StageNest:
         return _Element(buffer, tuple(var.index for var in inside), depth)
 
     def _place_guards(self) -> dict[int, list[Guard]]:
-        """Each guard at the outermost depth where it is known, and weaker forms that skip wholly idle tiles."""
+        """Puts each guard at the outermost depth where it can be tested.
+
+        Weaker forms of it go further out, to skip tiles in which no iteration has any work.
+        """
         placed = self.placed
         guards: dict[int, list[Guard]] = {}
         for guard in placed.guards:

@@ -15,7 +15,7 @@ from ..ir.nest import (
 
 
 class Shape(NamedTuple):
-    """The longest loop that is bound to each axis."""
+    """The blocks and threads of a launch. It holds the longest loop that is bound to each axis."""
 
     loops: dict[str, For]
 

@@ -18,6 +18,8 @@ _STACK_FOR_ONE_ROOT = 128 << 10
 
 @dataclass
 class MemoryPlan:
+    """Where each scratch buffer starts in the workspace, and how large the workspace is."""
+
     offsets: dict[Buffer, Index] = field(default_factory=dict)  # in the workspace, in bytes
     per_thread: set[Buffer] = field(default_factory=set)  # one copy after another, each of `aligned_bytes`
     total: Index = ZERO
@@ -25,6 +27,8 @@ class MemoryPlan:
 
 @dataclass
 class _Slot:
+    """A part of the workspace, which a later buffer takes over once an earlier one is no longer read."""
+
     bytes: Index
     busy_until: int
     buffers: list[Buffer]

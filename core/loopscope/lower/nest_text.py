@@ -56,8 +56,8 @@ def print_program(program: Program) -> LoopNest:
             )
         printer.block(scratch, 1)
         if root.launch.loops:
-            blocks, threads = (" × ".join(_counts(each)) for each in (root.launch.grid, root.launch.block))
-            printer.lines.append(Line(1, f"# launch {blocks} blocks of {threads} threads", "allocate", root.stage))
+            blocks, threads = _counted(root.launch.grid, "block"), _counted(root.launch.block, "thread")
+            printer.lines.append(Line(1, f"# launch {blocks} of {threads}", "allocate", root.stage))
         printer.block(root.body, 1)
         if twin := root.twin:
             reads = ", ".join(each.name for each in twin.buffers.values() if each is not root.buffer)
@@ -71,12 +71,12 @@ def print_program(program: Program) -> LoopNest:
     return LoopNest(tuple(printer.lines))
 
 
-def _counts(extents: Sequence[Index | int]) -> list[str]:
+def _counted(extents: Sequence[Index | int], noun: str) -> str:
     """Along x, y and z, without the ones at the end."""
     texts = [show(as_index(extent)) for extent in extents]
     while texts[1:] and texts[-1] == "1":
         texts.pop()
-    return texts
+    return f"1 {noun}" if texts == ["1"] else f"{' × '.join(texts)} {noun}s"
 
 
 def _declaration(buffer: Buffer) -> str:
@@ -95,6 +95,8 @@ def _is_written_out(loop: For) -> bool:
 
 
 class _NestPrinter(ValuePrinter):
+    """Collects the lines of a nest, and gives a loop a longer name where it would hide another."""
+
     def __init__(self, program: Program) -> None:
         super().__init__()
         self.lines: list[Line] = []

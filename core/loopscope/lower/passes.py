@@ -11,6 +11,7 @@ from .gpu.guard_threads import guard_threads
 from .gpu.place_barriers import place_barriers
 from .gpu.share_out_copies import share_out_copies
 from .gpu.size_launches import size_launches
+from .lowering_pass import Pass
 from .pad_edge_tiles import pad_edge_tiles
 from .peel_edges import peel_edges
 from .precompute_constants import precompute_constants
@@ -21,7 +22,7 @@ from .trim_loops import trim_loops
 from .unbind_loops import unbind_loops
 from .unroll_loops import unroll_loops
 
-CPU_PASSES = (
+CPU_PASSES: tuple[Pass, ...] = (
     precompute_constants,
     share_repeated_nests,
     unbind_loops,
@@ -36,7 +37,7 @@ CPU_PASSES = (
     fit_to_registers,
 )
 
-GPU_PASSES = (
+GPU_PASSES: tuple[Pass, ...] = (
     precompute_constants,
     share_repeated_nests,
     bind_copies,

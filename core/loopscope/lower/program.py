@@ -13,7 +13,7 @@ from .launch_shape import NO_LAUNCH, Shape
 
 @dataclass(frozen=True)
 class Twin:
-    """A root runs the code of an earlier `stage`, with its own `buffers` in place of that one's."""
+    """Marks a nest that calls the code of an earlier `stage`, with its own `buffers` in place of that one's."""
 
     stage: str
     buffers: Mapping[Buffer, Buffer]
@@ -21,7 +21,7 @@ class Twin:
 
 @dataclass(frozen=True)
 class Handover:
-    """A root calls the code of a region. Its `scratch` is known once the generator has run."""
+    """Marks a stage that calls an accelerator's code. Its `scratch` is known once the code generator has run."""
 
     region: Region
     inputs: tuple[Buffer, ...]
@@ -35,7 +35,7 @@ class Handover:
 
 @dataclass(frozen=True)
 class Root:
-    """A stage that is computed whole, with everything that is attached inside it."""
+    """A top-level nest: a stage that is computed whole, with everything that is attached inside it."""
 
     stage: str
     buffer: Buffer

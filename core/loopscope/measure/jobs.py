@@ -30,6 +30,8 @@ BLAS_SPIN_SECONDS = 0.15  # its idle threads spin before they sleep, and would t
 
 
 class Jobs:
+    """The requests that the worker process answers, one method for each."""
+
     def __init__(self) -> None:
         self._checkers: dict[str, Checker] = {}
         self._track: tuple[str, Track] | None = None

@@ -1,4 +1,7 @@
-"""Kernels timed in turns, in the worker. A busy moment slows them all, so their ratios hold on a noisy machine."""
+"""A race times several kernels in turns, inside the worker process. The tuner ranks its candidates this way.
+
+A busy moment slows all of them alike, so their ratios hold even on a noisy machine.
+"""
 
 import statistics
 import time
@@ -26,7 +29,7 @@ class Prepared(NamedTuple):
 
 
 class Lap(NamedTuple):
-    """The seconds of a call in each round. There are none if the output is wrong."""
+    """One kernel's result in a race: the seconds of a call in each round. There are none if its output is wrong."""
 
     samples: list[float]
     verdict: Verdict
@@ -62,13 +65,18 @@ class Loaded(ExitStack):
 
 
 class _Entrant(NamedTuple):
+    """A loaded kernel, with the time and the verdict of its first run."""
+
     kernel: Loaded
     first_run: float
     verdict: Verdict
 
 
 class Track:
-    """The kernels of one problem. They write to the same arrays, whose place in memory would otherwise count."""
+    """Runs the races of one problem.
+
+    All the kernels write to the same arrays, since an array's place in memory affects the time.
+    """
 
     def __init__(self, checker: Checker) -> None:
         self._checker, self._outputs = checker, unwritten_outputs(checker)
@@ -103,7 +111,11 @@ class Track:
         return known
 
     def race(self, entries: Sequence[Prepared], seconds: float, may_give_up: bool) -> list[Lap]:
-        """With `may_give_up`, it stops once the last entry is clearly slower than the first, its pacemaker."""
+        """Times the kernels in turns for about `seconds`.
+
+        With `may_give_up`, the first entry is a known kernel, and the race stops once the last is clearly slower than
+        that.
+        """
         for old in [each for each in self._entrants if each not in entries][: -max(_MOST_LOADED - len(entries), 1)]:
             self._entrants.pop(old).kernel.close()
             self._paces.pop(old, None)

@@ -24,6 +24,8 @@ def timed(run: Runner, times: int = 1) -> float:
 
 
 class Timing(NamedTuple):
+    """The seconds of each sample, and whether other programs got in the way."""
+
     samples: list[float]  # seconds for each call
     disturbed: bool
     transfer_seconds: float = 0.0

@@ -30,6 +30,8 @@ class Ratio(NamedTuple):
 
 
 class Round(NamedTuple):
+    """One measurement of each of the two things that are compared."""
+
     ours: Measurement
     theirs: Measurement
 

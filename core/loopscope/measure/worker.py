@@ -23,6 +23,8 @@ class Crashed(Exception):
 
 
 class Worker:
+    """A Python process that runs kernels for us, so that a crash or an endless kernel cannot harm the user's."""
+
     def __init__(self) -> None:
         self.problems: set[str] = set()  # the keys of those that it holds
         self._process = subprocess.Popen(

@@ -1,1 +1,1 @@
-"""Targets, compilers, the build cache, kernels and checked measurement."""
+"""Compiling source code, keeping the builds, and loading and calling them on a CPU or a GPU."""

@@ -74,7 +74,10 @@ def _find_or_build(root: Path, key: str, build: Callable[[Path], None]) -> Path:
 
 
 def _evict(shelf: Path) -> None:
-    """Keys are spread evenly over 256 shelves, so each keeps to its share, dropping the least recently used."""
+    """Drops the least recently used builds.
+
+    Keys are spread evenly over 256 folders, so each folder keeps to its share of the limit.
+    """
     with suppress(OSError):
         entries = sorted(((path.stat(), path) for path in shelf.iterdir()), key=lambda entry: -entry[0].st_mtime)
         kept = 0

@@ -64,11 +64,15 @@ def bundled_source(name: str) -> str:
 
 
 class CompilerFailed(BuildError):
+    """The C compiler refused some source code."""
+
     messages = ""
 
 
 @dataclass(frozen=True)
 class Compiler:
+    """The command that runs a C compiler, and the flags that it is given."""
+
     command: tuple[str, ...]
     version: str
     machine_flags: tuple[str, ...]
@@ -152,7 +156,7 @@ def _kill_tree(pid: int) -> None:
 
 @dataclass(frozen=True)
 class Toolchain:
-    """A compiler that has passed a trial build, and what that build found."""
+    """A compiler that has passed a test build, and what that build found out about the processor."""
 
     compiler: Compiler
     host_library: Path

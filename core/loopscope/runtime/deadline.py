@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 
 
 class Stopped(Exception):
-    """`status` is "timeout" or "cancelled"."""
+    """The work was given up. Its `status` is "timeout" or "cancelled"."""
 
     def __init__(self, status: str) -> None:
         super().__init__(status)
@@ -32,6 +32,8 @@ class Following(threading.Event):
 
 
 class Deadline:
+    """A time limit that can also be cancelled. `check` raises `Stopped` once either has happened."""
+
     def __init__(self, seconds: float = math.inf, cancel: threading.Event | None = None) -> None:
         self.seconds, self.cancel = seconds, cancel
         self.restart()

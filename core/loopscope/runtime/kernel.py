@@ -31,6 +31,8 @@ class BuiltFor(Protocol):
 
 
 class Built(NamedTuple):
+    """A compiled kernel's library files, and the bytes of scratch memory that it needs, in terms of the sizes."""
+
     library: Path
     host_library: Path
     workspace: Index
@@ -167,6 +169,8 @@ class Kernel:
 
 
 class CpuKernel(Kernel):
+    """A kernel that is loaded into this process, and runs in its threads."""
+
     def __init__(self, writer: KernelWriter, target: BuiltFor, constants: Constants) -> None:
         super().__init__(writer.program.definition, target, constants)
         built = build(writer)

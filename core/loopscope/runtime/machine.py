@@ -56,6 +56,8 @@ def usable_cores() -> int:
 
 
 class CacheLevel(NamedTuple):
+    """One level of a CPU's data cache."""
+
     name: str
     bytes: int
     ways: int

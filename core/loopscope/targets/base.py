@@ -36,7 +36,7 @@ class Target(TargetInterface):
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         if kind:
-            TARGET_TYPES[kind] = cls
+            TARGET_TYPES[kind], cls.own_kind = cls, kind
 
     def __new__(cls, kind: str = "cpu", *_: Any, **__: Any) -> Self:
         """`Target("cpu", 1)` gives an object of the class for that kind."""

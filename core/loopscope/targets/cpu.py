@@ -40,7 +40,7 @@ class CpuTarget(Target, kind="cpu"):
             threads = _BOARD_CORES if is_board else min(machine.usable_cores(), limits.THREADS)
         if isinstance(threads, bool) or not isinstance(threads, int | np.integer) or not 1 <= threads <= limits.THREADS:
             raise BuildError(f"threads= must be a whole number from 1 to {limits.THREADS}, not {threads!r}")
-        return cls("cpu", int(threads), arch=arch)
+        return cls(cls.own_kind, int(threads), arch=arch)
 
     @classmethod
     def device_count(cls) -> int:
@@ -51,7 +51,7 @@ class CpuTarget(Target, kind="cpu"):
         cores = machine.usable_cores()
         counts = sorted({cores, *(2**n for n in range(9) if 2**n < cores)})
         boards = [cls.chosen(None, None, name) for name in ARCHITECTURES if name != architectures.here()]
-        labels: dict[Target, str] = {cls("cpu", n): f"cpu, {n} thread{'s' * (n > 1)}" for n in counts}
+        labels: dict[Target, str] = {cls(cls.own_kind, n): f"{cls.own_kind}, {n} thread{'s' * (n > 1)}" for n in counts}
         return Offers(labels | {board: f"{board.device}, to export" for board in boards})
 
     @property

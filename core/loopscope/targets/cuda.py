@@ -13,7 +13,7 @@ from .launcher import Launcher
 
 
 class CudaTarget(GpuTarget, kind="cuda"):
-    driver, dialect, families = "cuda", Cuda, ("gpu", "cuda")
+    dialect, families = Cuda, ("gpu", "cuda")
     language, instruction_set = "CUDA", "PTX"
 
     def binary(self, writer: GpuWriter) -> bytes:

@@ -28,10 +28,11 @@ _WIDEST_LOAD = 16  # the bytes that one thread can read at once
 
 
 class GpuTarget(Target):
+    """Its driver is the module in `runtime/gpu` that is named after its kind."""
+
     runs_on_host, has_blocks = False, True
     passes, annotating_writer = GPU_PASSES, AnnotatingGpuWriter
     math_ulps, start_seconds = GPU_ULPS, 30
-    driver: ClassVar[str]  # its module in `runtime/gpu`, which is named after its kind
     dialect: ClassVar[type[Dialect]]
 
     def binary(self, writer: GpuWriter) -> bytes:
@@ -41,26 +42,26 @@ class GpuTarget(Target):
     @classmethod
     def chosen(cls, threads: int | None, device: int | str | None, arch: str | None) -> Target:
         if device is None:
-            return cls(cls.driver, 1)
-        found, advice = devices.find(cls.driver)
+            return cls(cls.own_kind, 1)
+        found, advice = devices.find(cls.own_kind)
         for number, each in enumerate(found):
             if device.lower() in each.name.lower() if isinstance(device, str) else device == number:
-                return cls(cls.driver, 1, number)
+                return cls(cls.own_kind, 1, number)
         known = listing(f"{number} ({each.name})" for number, each in enumerate(found))
-        raise BuildError(advice or f"there is no {cls.driver} device {brief(repr(device))}; the devices are {known}")
+        raise BuildError(advice or f"there is no {cls.own_kind} device {brief(repr(device))}; the devices are {known}")
 
     @classmethod
     def device_count(cls) -> int:
-        return len(devices.find(cls.driver)[0])
+        return len(devices.find(cls.own_kind)[0])
 
     @classmethod
     def offers(cls) -> Offers:
         """A missing device can be chosen too: its code can be read, and its timing says how to get one."""
-        found, advice = devices.find(cls.driver)
+        found, advice = devices.find(cls.own_kind)
         labels: dict[Target, str] = {
-            cls(cls.driver, 1, n): f"{cls.driver}: {each.name}" for n, each in enumerate(found)
+            cls(cls.own_kind, 1, n): f"{cls.own_kind}: {each.name}" for n, each in enumerate(found)
         }
-        return Offers(labels or {cls(cls.driver, 1): f"{cls.driver}, missing"}, advice)
+        return Offers(labels or {cls(cls.own_kind, 1): f"{cls.own_kind}, missing"}, advice)
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -69,7 +70,7 @@ class GpuTarget(Target):
     @property
     def _gpu(self) -> Device:
         """Where there is no such device, code is written for a typical one."""
-        found, _ = devices.find(self.driver)
+        found, _ = devices.find(self.kind)
         return found[self.number] if self.number < len(found) else Device(f"no {self.kind} device", False)
 
     @property
@@ -86,7 +87,7 @@ class GpuTarget(Target):
         return self._gpu.name
 
     def require_device(self) -> None:
-        if advice := devices.find(self.driver)[1]:
+        if advice := devices.find(self.kind)[1]:
             raise BuildError(advice)
 
     def writer(self, lowered: Program, writer_class: Callable[..., Any] | None, export_name: str | None) -> Any:
@@ -98,7 +99,7 @@ class GpuTarget(Target):
     def kernel(self, writer: GpuWriter, constants: Constants) -> Kernel:
         self.require_device()
         binary = self.binary(writer)
-        driver = load(self.driver, self.number, binary)
+        driver = load(self.kind, self.number, binary)
         return GpuKernel(writer.program.definition, self, constants, driver, partial(self._run_plan, writer, binary))
 
     def runnable(self, writer: GpuWriter, sizes: Sizes, deadline: Deadline | None) -> RunPlan:
@@ -119,4 +120,4 @@ class GpuTarget(Target):
             needed, there = format_bytes(sum(slot_bytes)), format_bytes(self.limits.memory_bytes)
             raise ArgumentError(f"this needs {needed} on the device, which has {there}; use smaller sizes")
         values = tuple(sizes[var] for var in writer.program.definition.sizes)
-        return RunPlan(self.driver, self.number, binary, slot_bytes, tuple(calls), values)
+        return RunPlan(self.kind, self.number, binary, slot_bytes, tuple(calls), values)

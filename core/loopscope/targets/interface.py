@@ -41,6 +41,7 @@ class Offers(NamedTuple):
 class TargetInterface:
     """A `writer` is the object that holds a kernel's source code. Its class belongs to the target."""
 
+    own_kind: ClassVar[str]  # as in `class CpuTarget(Target, kind="cpu")`
     runs_on_host: ClassVar[bool]  # whether kernels run in the CPU's threads, and not on a numbered device
     has_blocks: ClassVar[bool]  # whether loops are bound to blocks and threads, as on a GPU
     families: ClassVar[tuple[str, ...]]  # an operator's implementation for one of these suits it

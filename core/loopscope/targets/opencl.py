@@ -12,7 +12,7 @@ from .launcher import Launcher
 
 
 class OpenClTarget(GpuTarget, kind="opencl"):
-    driver, dialect, families = "opencl", OpenCl, ("gpu", "opencl")
+    dialect, families = OpenCl, ("gpu", "opencl")
     language = "OpenCL"
 
     def binary(self, writer: GpuWriter) -> bytes:

@@ -70,7 +70,7 @@ def blocks(s: Schedule, call: Call) -> Schedule:
 
 
 def _with_prefetches(s: Schedule, name: str, attached: list[str], call: Call) -> Schedule:
-    """Stages that take turns leave memory idle while one computes. So that one fetches for the others."""
+    """While a slow stage such as `exp` computes, memory is idle. So that stage fetches what the others will need."""
     plan = s.plan
     shape, slow = plan.stages[name].shape, [each for each in attached if _is_slow(plan.placed[each].value)]
     slow = [each for each in slow if plan.stages[each].shape == shape and not plan.stages[each].reducer]
@@ -100,7 +100,11 @@ def _is_parallel(s: Schedule, stage: str, place: int) -> bool:
 
 
 def _blocked(s: Schedule, facts: StageFacts, scratch: float, call: Call) -> tuple[Schedule, list[str], str | None]:
-    """The loops over blocks, and the loop over the rows of a strip, if neighbouring rows share their inputs."""
+    """Cuts the result into blocks whose scratch memory fits the cache.
+
+    It gives the loops over the blocks. If neighbouring rows share their inputs, it also gives the loop over a block's
+    rows.
+    """
     name, outer, strip = facts.name, list[str](), None
     axes = [axis.name for axis in facts.placed.stage.axes]
     budget = _BLOCK_BYTES * call.choose(name, "block size", [1, 0.25, 4])
@@ -131,7 +135,7 @@ def _blocked(s: Schedule, facts: StageFacts, scratch: float, call: Call) -> tupl
 def _in_registers(
     s: Schedule, facts: StageFacts, attached: list[str], outer: list[str], strip: str, call: Call
 ) -> Schedule:
-    """A strip is walked a vector at a time, with all its rows written out."""
+    """Walks along a strip of unrolled rows one vector at a time, so that shared values stay in registers."""
     name = facts.name
     s, across, lane = split(s, name, s.loops(name)[-1], facts.lanes * call.choose(name, "vectors", [1, 2]))
     rest = [loop for loop in _running(s, name) if loop not in (*outer, across, strip, lane)]
@@ -175,7 +179,7 @@ def _inner_loops(s: Schedule, name: str, call: Call, outer: Sequence[str], by_ro
 
 
 def _turned_loop(facts: StageFacts, rest: list[str], last: str) -> str | None:
-    """A loop along which a read is contiguous, while the last loop jumps through it."""
+    """Finds a transposed read: the last loop jumps through it, and the loop that is returned walks along it."""
     jumping = [each for each in facts.reads if facts.stride(each, last) * each.bytes >= 64]
     long = [loop for loop in rest if facts.length(loop) >= 16 and facts.length(last) > 4 * facts.lanes]
     return next((loop for loop in long for each in jumping if facts.stride(each, loop) == 1), None)

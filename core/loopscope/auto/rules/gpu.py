@@ -16,7 +16,7 @@ _MOST_UNROLLED_TERMS = 32
 
 
 def _with_cheap_stages_inlined(s: Schedule, call: Call) -> Schedule:
-    """Threads have no cache to share, so what a CPU would compute just before its use is computed again instead."""
+    """Inlines the small stages that a CPU would compute just before their use. A GPU's threads share no cache."""
     placement = call.placement
     s = placement.settled(s)
     for name, kind in placement.kinds.items():
@@ -86,9 +86,8 @@ def row_blocks(s: Schedule, call: Call) -> Schedule:
     axes = [axis.name for axis in facts.placed.stage.axes]
     rows = [axes[axis] for axis in sorted(call.placement.shared[name])]
     within = [loop for loop in facts.data_loops if loop not in rows]
-    longest = max(
-        each.length(*each.reduce_loops) for each in (StageFacts(s, stage, call) for stage in (name, *attached))
-    )
+    all_facts = [StageFacts(s, stage, call) for stage in (name, *attached)]
+    longest = max(each.length(*each.reduce_loops) for each in all_facts)
     count = call.choose(name, "threads", [256 if longest >= 2048 else 128 if longest >= 512 else 32, 32, 64, 128, 256])
     s = ordered(s, name, [*rows, *within, *facts.reduce_loops])
     if rows:

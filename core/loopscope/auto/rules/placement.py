@@ -25,13 +25,18 @@ _MOST_INLINED, _MOST_ATTACHED, _MOST_USES = 200, 12, 64
 
 
 class _Use(NamedTuple):
+    """One place where a stage is read, with the indices of the read and how often each element is read."""
+
     nest: str  # the stage in whose loops it happens
     indices: tuple[Index, ...]
     times: int
 
 
 class Shared(NamedTuple):
-    """An axis of the root that an attached stage follows. With a `halo`, neighbouring iterations share elements."""
+    """An axis of a root stage along which an attached stage moves in step with it.
+
+    It has a `halo` if neighbouring iterations need some of the same elements, as in a blur.
+    """
 
     axis: int
     halo: bool
@@ -45,14 +50,18 @@ def is_product(stage: Stage) -> bool:
 
 
 def _plain_axes(load: Load) -> set[Var]:
-    """An axis that only picks a group, as in `c // 32`, does not count."""
+    """The axes that a read moves with. One that only picks a group of channels, as in `c // 32`, does not count."""
     atoms = [atom for index in load.indices for atom in index.atoms]
     coarse = [a for a in atoms if isinstance(a, Quotient) and len(a.numerator.atoms) == 1 and a.divisor.range[0] >= 4]
     return {var for atom in atoms if atom not in coarse for var in atom.variables}
 
 
 class Placement:
-    """`pinned` stages have implementations, so they keep their loops. A load is `worth` this many operations."""
+    """Decides for each stage whether it is inlined, absorbed, computed inside a reader, or stored whole.
+
+    A stage is inlined if computing it again costs less than loading it, and a load is `worth` that many operations. The
+    `pinned` stages have implementations of their own, so they keep their loops.
+    """
 
     def __init__(self, plan: Plan, pinned: Set[str], sizes: Sizes, worth: int) -> None:
         self.plan, self._pinned, self._sizes, self._worth = plan, pinned, sizes, worth
@@ -183,11 +192,11 @@ class Placement:
                 yield axis, Shared(next(each.axis for each in found if each), halo)
 
     def attached_to(self, root: str) -> list[str]:
-        """Readers first."""
+        """The stages that are computed inside this one's loops, each before the stages that it reads."""
         return [name for name, kind in self.kinds.items() if kind == "attached" and self.roots[name] == root]
 
     def settled(self, s: Schedule, spared: Set[str] = frozenset()) -> Schedule:
-        """With every stage inlined or absorbed that should be. One that passes a limit stays as it is."""
+        """The schedule with every stage inlined or absorbed that should be, unless that would pass a limit."""
         steps: list[Step] = []
         for name, kind in reversed(self.kinds.items()):
             lead = self.leads.get(name, name)
@@ -208,7 +217,7 @@ class Placement:
 
 
 def is_padding(stage: Stage) -> bool:
-    """It only chooses among reads and constants, by its position."""
+    """Whether the value only chooses among reads and constants by its position, as padding and concatenation do."""
     value = stage.value
     arithmetic = any(isinstance(node, Op | Cast) and node.dtype != "bool" for node in walk(value))
     return isinstance(value, Select) and not loads(value.condition) and not arithmetic and not stage.reducer

@@ -12,6 +12,8 @@ from ...language.definition import Definition
 
 
 class Product(NamedTuple):
+    """A matrix product on the device: how to run it, and how to fetch its result."""
+
     run: Callable[[int], float]  # this many times; returns the seconds between the device's events
     result: Callable[[], np.ndarray]
 

@@ -80,6 +80,8 @@ def _release(context: Any, module: Any, events: Sequence[Any]) -> None:
 
 
 class Driver:
+    """A compiled CUDA program, loaded on one device."""
+
     def __init__(self, number: int, cubin: bytes) -> None:
         self._context = _context(number)
         self._module = self._call("cuModuleLoadData", cubin)

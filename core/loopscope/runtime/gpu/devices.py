@@ -15,7 +15,11 @@ class DeviceError(LoopscopeError):
 
 
 class Limits(NamedTuple):
-    """These are every NVIDIA GPU's. They hold for OpenCL too, so that what runs on a CPU would also run on a GPU."""
+    """The most that one launch may use.
+
+    The defaults are those of every NVIDIA GPU. OpenCL is held to them too, so that what runs on a CPU would also run on
+    a GPU.
+    """
 
     threads: int = 1024
     block: tuple[int, ...] = (1024, 1024, 64)
@@ -26,7 +30,7 @@ class Limits(NamedTuple):
 
 
 class Device(NamedTuple):
-    """`name` ends with the API, and for OpenCL with the kind of hardware."""
+    """One CUDA or OpenCL device. Its `name` ends with the API, and for OpenCL with the kind of hardware."""
 
     name: str
     is_gpu: bool

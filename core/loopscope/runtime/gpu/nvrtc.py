@@ -25,6 +25,8 @@ class Resources(NamedTuple):
 
 
 class Compiled(NamedTuple):
+    """What NVRTC makes of a program: its machine code, its PTX, and what each of its functions uses."""
+
     cubin: bytes
     ptx: str
     resources: dict[str, Resources]

@@ -100,6 +100,8 @@ def _event_seconds(counted: int, platform: str, host_seconds: float) -> float:
 
 
 class Driver:
+    """An OpenCL program, compiled and loaded on one device."""
+
     def __init__(self, number: int, source: bytes) -> None:
         with _opencl() as cl, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the compiler's chatter

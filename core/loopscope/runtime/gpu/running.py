@@ -24,7 +24,7 @@ class RunPlan(NamedTuple):
 
 
 class Resident:
-    """Intermediates stay on the device from one launch to the next."""
+    """A kernel's buffers while they are on the device. Intermediates stay there from one launch to the next."""
 
     def __init__(self, driver: Driver, plan: RunPlan, buffers: list[Any]) -> None:
         self.driver, self.plan, self.buffers = driver, plan, buffers
@@ -68,7 +68,7 @@ def resident(driver: Driver, plan: RunPlan) -> Iterator[Resident]:
 
 
 class GpuKernel(Kernel):
-    """Each call copies the inputs to the device and the outputs back."""
+    """A kernel on a GPU. Each call copies the inputs to the device, and the outputs back."""
 
     def __init__(
         self,

@@ -1,0 +1,100 @@
+"""Each pass can be seen, and the nest that is shown after it still computes the right values."""
+
+import re
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import loopscope as ls
+from helpers import assert_equal, matmul, signed
+from loopscope import lower, ops
+from loopscope.lower.passes import CPU_PASSES, GPU_PASSES
+
+SSE, AVX2 = ls.target("cpu", arch="aarch64"), ls.target("cpu", arch="x86-64")
+
+
+def interpreted(nest, *arrays):
+    """Runs a printed nest as the Python that it looks like."""
+    name, shape = re.search(r"-> \((\w+): float32\[(.*?)\]\):", nest).groups()
+    head = "def kernel({}):".format(", ".join(re.findall(r"(\w+): float32", nest.split("->")[0])))
+    body = [
+        re.sub(r"^(\s*)(vectorized|unrolled|parallel|\w+Idx\.x) for", r"\1for", line) for line in nest.splitlines()[1:]
+    ]
+    names = {"float32": "float32", "empty": lambda shape, dtype: np.full(shape, np.nan, dtype), "power": np.power}
+    exec("\n".join([head, f"    {name} = empty(({shape},), float32)", *body, f"    return {name}"]), names)
+    return names["kernel"](*arrays)
+
+
+def edge_tiles():
+    s = ls.Schedule(matmul(5, 11, 3)).tile("C", i=2, j=4).reorder("C", "k", "i_inner", "j_inner")
+    s = s.cache_write("C", at="j_outer").unroll("C", "i_inner").vectorize("C", "j_inner").parallel("C", "i_outer")
+    return s, [signed(5, 3), signed(3, 11)], np.matmul
+
+
+def long_vector():
+    return ls.Schedule(matmul(2, 103, 3)).vectorize("C", "j"), [signed(2, 3), signed(3, 103)], np.matmul
+
+
+def bound_cube():
+    A = ls.placeholder((10,), name="A")
+    s = ls.Schedule(ls.compute((10,), lambda i: A[i] ** 3, name="B")).split("B", "i", 4)
+    return s.bind("B", "i_outer", "blockIdx.x"), [signed(10)], lambda a: a**3
+
+
+@pytest.mark.parametrize("case", [edge_tiles, long_vector, bound_cube])
+@pytest.mark.parametrize("target", [SSE, AVX2], ids=["4 lanes", "8 lanes"])
+def test_the_nest_after_each_pass_gives_numpys_values(case, target):
+    s, arrays, reference = case()
+    nests = s.passes(target)
+    assert list(nests) == ["build_nest", *(each.name for each in CPU_PASSES)]
+    assert nests["build_nest"] == str(s.lower()) != nests["fit_to_registers"]
+    for nest in nests.values():
+        assert_equal(interpreted(nest, *arrays), reference(*arrays))
+
+
+def changing(s, target):
+    nests = s.passes(target)
+    return {name for (_, before), (name, after) in pairwise(nests.items()) if before != after}
+
+
+def layers():
+    x = ls.placeholder((8, 8), name="x")
+    weights = ops.transpose(ls.constant(signed(8, 8)))
+    y = ops.exp(ops.exp(ops.matmul(x, weights)))
+    return ls.Schedule(ls.compute((8, 8), lambda i, j: y[i, j] ** -0.75))
+
+
+def test_every_pass_for_a_cpu_shows_a_change_somewhere():
+    schedules = [layers(), *(case()[0] for case in (edge_tiles, long_vector, bound_cube))]
+    assert set().union(*(changing(s, SSE) for s in schedules)) == {each.name for each in CPU_PASSES}
+
+
+@pytest.mark.parametrize("target", ["cuda", "opencl"])
+def test_every_pass_for_a_gpu_shows_a_change_somewhere(target):
+    row_sums = ls.Schedule(ops.sum(ls.placeholder((4, 200)), axis=1))
+    packed = ls.Schedule(matmul(8, 8, 8)).pack("C", "B")
+    long = long_vector()[0].bind("C", "i", "blockIdx.x").prefetch("C", "A", 8)
+    schedules = [
+        ls.auto_schedule(matmul(64, 64, 32), target),
+        layers(),
+        row_sums,
+        packed,
+        long,
+        edge_tiles()[0],
+        bound_cube()[0],
+    ]
+    assert set().union(*(changing(s.map_to_gpu(), target) for s in schedules)) == {each.name for each in GPU_PASSES}
+
+
+def test_a_nest_that_a_gpu_cannot_run_is_refused_with_the_way_out():
+    with pytest.raises(ls.BuildError, match="map_to_gpu"):
+        ls.Schedule(matmul(4, 4, 4)).passes("cuda")
+
+
+def test_each_pass_is_a_file_that_opens_with_a_nest_before_and_after():
+    for each in (*CPU_PASSES, *GPU_PASSES):
+        (file,) = Path(lower.__file__).parent.rglob(f"{each.name}.py")
+        summary, sketch, *_ = each.about.split("\n\n")
+        assert summary in file.read_text(encoding="utf-8") and "  ->  " in sketch
