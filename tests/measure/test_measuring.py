@@ -133,7 +133,7 @@ def test_a_hang_ends_at_the_timeout_or_on_request(sabotage, monkeypatch):
 def test_a_killed_caller_leaves_no_worker():
     code = """
 import loopscope as ls
-from loopscope.runtime import worker
+from loopscope.measure import worker
 k = ls.reduce_axis(3000)
 assert ls.Schedule(ls.compute((2,), lambda i: i)).measure().correct
 print(worker._worker.pid, flush=True)

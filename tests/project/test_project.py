@@ -41,7 +41,8 @@ def test_a_wheel_holds_everything(tmp_path):
     }
     code = """
 import pathlib, loopscope_explorer as package
-from loopscope_explorer import command, lab, resources, workloads
+from loopscope_explorer import command, resources, workloads
+from loopscope_explorer.cli import lab
 assert all("site" in resources.folder(name).parts[-3:] for name in ("assets", "notebooks"))
 assert lab.copy_notebooks(pathlib.Path("mine")) and command.main(["doctor"]) == 0
 ex = package.explore(workloads.matmul(4, 5, 6))
