@@ -1,7 +1,21 @@
+"""What holds for every test: a build cache of its own, and no time spent where no check needs it."""
+
+import gc
 import os
+import sys
 import tempfile
+from contextlib import nullcontext
+from pathlib import Path
+from unittest import mock
 
 import pytest
+
+# The tests start hundreds of Python processes. Without saved bytecode, each would compile Loopscope again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+# OpenBLAS's idle threads would spin for a tenth of a second, in each of those processes and after each product.
+os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
+os.environ["PYTHONSTARTUP"] = str(Path(__file__).with_name("notebook_startup.py"))
 
 
 def pytest_addoption(parser):
@@ -14,6 +28,19 @@ def pytest_configure(config):
         folder = tempfile.TemporaryDirectory(prefix="loopscope-tests-", ignore_cleanup_errors=True)
         config.add_cleanup(folder.cleanup)
         os.environ["LOOPSCOPE_CACHE"] = folder.name
+
+
+def pytest_collection_finish():
+    """All that is imported by now stays to the end, so the garbage collector need not search it again and again."""
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def one_round_for_each_ratio(request):
+    """More rounds only make a ratio more exact, and no test asserts a time."""
+    every_round = request.node.get_closest_marker("every_round")
+    with nullcontext() if every_round else mock.patch("loopscope.measure.turns._MOST_SECONDS", 0):
+        yield
 
 
 @pytest.fixture(params=["gcc", "clang", "zig"])

@@ -59,8 +59,7 @@ class Driver:
 
 
 @pytest.fixture
-def drive(monkeypatch):
-    monkeypatch.setattr("loopscope.measure.turns._MOST_SECONDS", 0)  # one round for each ratio, to be quick
+def drive():
     drivers = []
     yield lambda *arguments, **options: drivers.append(Driver(*arguments, **options)) or drivers[-1]
     for driver in drivers:

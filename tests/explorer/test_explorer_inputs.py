@@ -19,7 +19,6 @@ def difference():
 
 def test_the_order_survives_scheduling_tuning_saving_and_exporting(tmp_path, monkeypatch):
     monkeypatch.setattr("loopscope_explorer.state.retakes.is_busy", lambda _: False)  # no time matters here
-    monkeypatch.setattr("loopscope.measure.turns._MOST_SECONDS", 0)
     gain, inputs = difference()
     assert [each.name for each in ls.Schedule(gain).inputs] == ["price", "cost"]
     ex = explore(gain, ls.target(threads=1), lambda cost, price: price - cost, inputs=inputs)

@@ -23,6 +23,7 @@ from loopscope_explorer.exercises.exercise import Exercise
 from loopscope_explorer.state import measurements, retakes
 from loopscope_explorer.state.actions import perform
 
+pytestmark = pytest.mark.every_round
 ONE = ls.target("cpu", threads=1)
 
 
