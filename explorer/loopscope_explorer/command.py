@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import loopscope as ls
-from loopscope.invocation import loopscope_command
+from loopscope.inspection.text import loopscope_command
 
 from . import benchmarks as bench
 from .benchmarks.figures import WrongResult

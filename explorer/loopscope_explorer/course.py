@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING
 import loopscope as ls
 from loopscope import Schedule, ops
 from loopscope.accelerators import dla
-from loopscope.errors import brief, listing
-from loopscope.measure.turns import Ratio, in_turns
-from loopscope.units import format_bytes, format_seconds
+from loopscope.inspection.counts import Counts
+from loopscope.inspection.text import brief, format_bytes, format_seconds, listing
+from loopscope.inspection.timing import Ratio, in_turns
 
 from . import goals, gpu_workloads, workloads
-from .exercises.counts import Counts
 from .exercises.exercise import Exercise
 
 if TYPE_CHECKING:

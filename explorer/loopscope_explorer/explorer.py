@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any
 import ipywidgets
 
 import loopscope as ls
-from loopscope.formats.documents import Arrays
-from loopscope.formats.files import PathLike, write_atomically
-from loopscope.measure.measuring import check_timeout
-from loopscope.runtime.deadline import DEFAULT_TIMEOUT
-from loopscope.tuning.cluster import Cluster
+from loopscope.inspection.computations import is_same_computation
+from loopscope.inspection.files import PathLike, write_atomically
+from loopscope.inspection.timing import DEFAULT_TIMEOUT, check_timeout
+from loopscope.inspection.tuning import Cluster
 
 from .exercises.exercise import Exercise
 from .opening import as_schedule, with_inputs
@@ -56,7 +55,8 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
             raise ls.ArgumentError(f"ex.schedule takes a Schedule, not {type(schedule).__name__}")
         bench = self._bench
         with bench.lock:
-            same = (each for each in filter(None, [bench.active, *bench.sessions]) if _same_computation(each, schedule))
+            known = filter(None, [bench.active, *bench.sessions])
+            same = (each for each in known if is_same_computation(each.start, schedule))
             session = next(same, None) or Session(schedule, bench.target, baseline=bench.with_baselines)
             session.go(session.history.follow(session.history.root, schedule.steps))
             bench.open(session)
@@ -114,16 +114,6 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         widget = getattr(super(), "_repr_mimebundle_", dict)  # ipywidgets 7 has none, and displays itself
         return {**widget(**options), "text/plain": repr(self)}
-
-
-def _same_computation(session: Session, schedule: ls.Schedule) -> bool:
-    ours = session.history.root.schedule
-    if ours.definition is schedule.definition:
-        return True
-    regions = zip(ours.definition.regions, schedule.definition.regions, strict=False)
-    if any(a.generator is not b.generator and b.generator for a, b in regions):  # a cell may have changed one
-        return False
-    return bool(ours.encoded(Arrays(inline=True))["definition"] == schedule.encoded(Arrays(inline=True))["definition"])
 
 
 def explore(

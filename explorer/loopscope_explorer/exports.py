@@ -6,8 +6,7 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-from loopscope.export.project import project_files
-from loopscope.language.swapped_inputs import OrderCheck
+from loopscope.inspection.files import c_project, input_order_warning
 
 from .report import report_html
 from .state.session import Session
@@ -33,25 +32,17 @@ def _saved(stem: str, save: Callable[[Path], None]) -> tuple[str, bytes]:
 
 def doubt_about(session: Session, kind: str) -> str | None:
     """What the user should know before using an export. A notebook shows no warning that a click causes."""
-    return OrderCheck(session.problem.definition).of_export("kernel") if kind == "c" else None
+    return input_order_warning(session.current.schedule, "kernel") if kind == "c" else None
 
 
 def exported(session: Session, kind: str) -> tuple[str, bytes]:
     """A file's name and its content."""
-    schedule, problem = session.current.schedule, session.problem
+    schedule = session.current.schedule
     match kind:
         case "python":
             return "schedule.py", schedule.to_python().encode()
         case "c":
-            files = project_files(
-                "kernel",
-                schedule.definition,
-                schedule.program,
-                schedule.steps,
-                session.target,
-                problem.named_sizes,
-                problem.given,
-            )
+            files = c_project(schedule, session.problem, session.target, "kernel")
             return "kernel.zip", _zipped({f"kernel/{name}": content for name, content in files.items()})
         case "schedule":
             return _saved("schedule", schedule.save)

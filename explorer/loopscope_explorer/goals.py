@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from loopscope import ArgumentError, BuildError
-from loopscope.errors import brief
-from loopscope.units import format_bytes
-
-from .exercises.counts import CACHE, REGISTER_BYTES, Counts
+from loopscope.inspection.counts import CACHE, REGISTER_BYTES, Counts
+from loopscope.inspection.text import brief, format_bytes
 
 __all__ = [
     "coalesced",

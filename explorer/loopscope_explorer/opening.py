@@ -4,18 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import loopscope as ls
-from loopscope.formats.files import PathLike, as_path
+from loopscope.inspection.files import PathLike, as_path, open_model
 
 
 def open_computation(path: PathLike, sizes: dict[str, int] | None = None) -> ls.Schedule:
     """A model's inputs keep the order that they have in the file. `sizes` fix its named dimensions."""
-    if as_path(path).suffix.lower() != ".onnx":
-        return ls.load(path)
-    from loopscope.onnx.importing import imported
-    from loopscope.onnx.model_file import read
-
-    model = imported(read(path), sizes)
-    return ls.Schedule(model.outputs, list(model.inputs.values()))
+    return open_model(path, sizes) if as_path(path).suffix.lower() == ".onnx" else ls.load(path)
 
 
 def as_schedule(source: ls.Tensor | Sequence[ls.Tensor] | ls.Schedule | ls.Partition) -> ls.Schedule:

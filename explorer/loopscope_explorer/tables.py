@@ -7,7 +7,6 @@ from typing import Any
 
 from loopscope import Measurement
 
-from .panels.memo import operations_and_bytes
 from .state.session import Session
 
 COLUMNS = (
@@ -19,7 +18,7 @@ COLUMNS = (
 
 def timing_rows(session: Session) -> list[dict[str, Any]]:
     """Schedules and baselines in the order in which they were measured, then the points of sweeps."""
-    operations = operations_and_bytes(session)[0]
+    operations = session.operations_and_bytes[0]
 
     def row(m: Measurement, *about: Any) -> dict[str, Any]:
         measured = (

@@ -9,7 +9,7 @@ from helpers import assert_equal, matmul, run, signed
 from loopscope import ops
 from loopscope.analysis.hints import find_hints
 from loopscope.analysis.work import stage_work
-from loopscope_explorer.exercises.counts import Counts
+from loopscope.inspection.counts import Counts
 from loopscope_explorer.gallery import EXAMPLES
 from loopscope_explorer.opening import as_schedule
 from machines import CPUS, target_of

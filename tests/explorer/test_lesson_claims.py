@@ -11,9 +11,9 @@ import loopscope as ls
 import loopscope.onnx
 from loopscope.analysis.cache_model import simulate
 from loopscope.auto.fusion import find_groups
+from loopscope.inspection.counts import Counts
 from loopscope.runtime.machine import CacheLevel
 from loopscope_explorer import course, workloads
-from loopscope_explorer.exercises.counts import Counts
 from loopscope_explorer.models import light_model
 from machines import CPUS
 

@@ -8,6 +8,7 @@ import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -53,6 +54,17 @@ class Row(NamedTuple):
     elapsed: float
 
 
+@dataclass
+class Findings:
+    """What a `Tuner` has found so far. The dicts are by group, where None stands for the whole computation."""
+
+    rows: list[Row] = field(default_factory=list)
+    searches: dict[Group | None, Search] = field(default_factory=dict)
+    recorded: dict[Group | None, Schedule] = field(default_factory=dict)  # the best known before a search begins
+    counts: dict[Group | None, int] = field(default_factory=lambda: {None: 1})  # how often each group occurs
+    loss: str = ""  # why the cluster could not go on
+
+
 class TuneResult:
     """What `ls.tune` found, in `seconds`.
 
@@ -60,19 +72,25 @@ class TuneResult:
     this search or from its records.
     """
 
-    def __init__(self, graph: Graph) -> None:
-        self._graph, self._rows = graph, list[Row]()
-        self._searches: dict[Group | None, Search] = {}
-        self._recorded: dict[Group | None, Schedule] = {}  # the best known, until a search has taken up its records
-        self._loss = ""  # why the cluster could not go on
-        self._counts: dict[Group | None, int] = {None: 1}
+    def __init__(self, graph: Graph, findings: Findings | None = None) -> None:
+        self._graph, self._findings = graph, findings or Findings()
+        self._rows = self._findings.rows
         self.interrupted, self.seconds = False, 0.0
+
+    @property
+    def rows(self) -> list[Row]:
+        """The trials so far. It is a copy, so it can be read while the search goes on.
+
+        :meta private:
+        """
+        return list(self._rows)
 
     @cached_property
     def best(self) -> Schedule:
         """The fastest schedule that was found right."""
-        leaders = {group: search.leader for group, search in self._searches.items() if search.has_resumed}
-        return self._whole(self._recorded | {group: leader.schedule for group, leader in leaders.items() if leader})
+        leaders = {group: search.leader for group, search in self._findings.searches.items() if search.has_resumed}
+        found = {group: leader.schedule for group, leader in leaders.items() if leader}
+        return self._whole(self._findings.recorded | found)
 
     def _whole(self, schedules: Mapping[Group | None, Schedule]) -> Schedule:
         return schedules.get(None) or self._graph.assembled({group: s for group, s in schedules.items() if group})
@@ -81,9 +99,9 @@ class TuneResult:
     def speedup(self) -> float:
         """Of `best` over the start, or for a graph, over its timed groups together."""
         before = after = 0.0
-        for group, search in self._searches.items():
+        for group, search in self._findings.searches.items():
             if search.start and (leader := search.leader):
-                seconds = search.start.seconds * self._counts[group]
+                seconds = search.start.seconds * self._findings.counts[group]
                 before, after = before + seconds, after + seconds / leader.speedup
         return before / after if after else math.nan
 
@@ -114,11 +132,11 @@ class TuneResult:
         import pandas
 
         rows = {}
-        for group, search in self._searches.items():
+        for group, search in self._findings.searches.items():
             leader = search.leader
             figures = (leader.seconds, leader.speedup) if leader else (math.nan, math.nan)
             rows[group.name if group else ", ".join(self._graph.start.plan.outputs)] = (
-                self._counts[group],
+                self._findings.counts[group],
                 len(search.trials),
                 *figures,
             )
@@ -138,7 +156,7 @@ class TuneResult:
         return (
             f"{len(self._rows)} trials{f', {failed} of them failed,' * bool(failed)} {ending} {self.seconds:.0f} s on "
             f"{self._graph.target.device}; the best is {self.speedup:.2f}× as fast as the start"
-            + (f" ({self._loss})" if self._loss else "")
+            + (f" ({self._findings.loss})" if self._findings.loss else "")
         )
 
 
@@ -196,7 +214,8 @@ class Tuner:
         self._start = given if given.steps else None
         self._template, self._seed, self._guided = template, int(seed), search == "guided"
         self._stop, self._on_trial = Following(cancel), on_trial
-        self.result = TuneResult(self._graph)
+        self._findings = Findings()
+        self.result = TuneResult(self._graph, self._findings)
 
     def _check_regions(self) -> None:
         """The host's groups are tuned by themselves, so no trial would run the accelerators' code."""
@@ -211,7 +230,7 @@ class Tuner:
     def run(self, seconds: float) -> TuneResult:
         graph, result = self._graph, self.result
         if self._start:
-            result._recorded[None] = self._start
+            self._findings.recorded[None] = self._start
         try:
             with self._closing, ticking("Tuning", seconds, self._began, self._status):
                 whole = self._best_recorded(graph.start)
@@ -219,7 +238,7 @@ class Tuner:
                 by_groups = not graph.is_one_group and self._template is None and self._starts_from_the_rules()
                 # A record of the whole hides those of its groups, so a search must go on from it to be of use.
                 if by_groups and whole is None:
-                    result._recorded = dict(recorded.items())
+                    self._findings.recorded = dict(recorded.items())
                     self._tune_groups(seconds)
                 else:
                     self._tune_whole(seconds, whole, graph.assembled(recorded) if recorded else None)
@@ -228,9 +247,9 @@ class Tuner:
             self._stop.set()
             result.interrupted = True
         except OutOfReach as error:
-            if not any(search.start for search in result._searches.values()):
+            if not any(search.start for search in self._findings.searches.values()):
                 raise
-            result.interrupted, result._loss = True, str(error)
+            result.interrupted, self._findings.loss = True, str(error)
             warnings.warn(f"The search ended early with the best so far, because {error}", RuntimeWarning, stacklevel=3)
         self.result.best  # noqa: B018  (putting a large graph together is part of the time)
         self.result.seconds = time.monotonic() - self._began
@@ -258,21 +277,21 @@ class Tuner:
         graph = self._graph
         # Until it is timed, a schedule that the user gave cannot be called slower than the records' best.
         if (known := recorded or from_groups) and self._starts_from_the_rules():
-            self.result._recorded[None] = known
+            self._findings.recorded[None] = known
         search = self._search(None, ", ".join(graph.start.plan.outputs), graph, self._problem, from_groups)
-        self.result._recorded.setdefault(None, search.first)
+        self._findings.recorded.setdefault(None, search.first)
         search.open(seconds)
         search.run(self._began, seconds)
 
     def _status(self) -> str:
         speedup = self.result.speedup
-        return f"{len(self.result._rows)} trials" + f", best {speedup:.2f}×" * (not math.isnan(speedup))
+        return f"{len(self._findings.rows)} trials" + f", best {speedup:.2f}×" * (not math.isnan(speedup))
 
     def _search(
         self, group: Group | None, name: str, graph: Graph, problem: Problem, rival: Schedule | None = None
     ) -> Search:
         def report(trial: Trial) -> None:
-            self.result._rows.append(Row(name, group, trial, time.monotonic() - self._began))
+            self._findings.rows.append(Row(name, group, trial, time.monotonic() - self._began))
             self._on_trial()
 
         target = graph.target
@@ -281,7 +300,8 @@ class Tuner:
         made = Search(
             graph, start, rival, self._template, stations, self._records, self._seed, self._guided, self._stop, report
         )
-        self.result._searches = self.result._searches | {group: made}  # a new dict, since other threads read it
+        # A new dict, since other threads may be reading the old one.
+        self._findings.searches = self._findings.searches | {group: made}
         return made
 
     def _tune_groups(self, seconds: float) -> None:
@@ -294,7 +314,7 @@ class Tuner:
                 break
             names = {group.whole.names[each] for each in group.inputs}
             given = {name: array for name, array in self._problem.given.items() if name in names}
-            self.result._counts[group] = task.count
+            self._findings.counts[group] = task.count
             own = Graph(task.schedule, graph.target, task.sizes)
             search = self._search(group, task.name, own, Problem.of(group.definition, task.sizes, given))
             try:

@@ -6,7 +6,7 @@ import numpy as np
 from threadpoolctl import threadpool_info
 
 import loopscope as ls
-from loopscope.runtime.compiler import toolchain
+from loopscope.inspection.devices import chosen_compiler
 
 from . import analyses, automatic, compiler, exporting, gpu, growth, kernels, page, soak, tuning
 from .figures import Figure
@@ -26,10 +26,10 @@ SUITES = {
 
 
 def _setting() -> Iterator[str]:
-    tools = toolchain()
+    tools = chosen_compiler()
     blas = [each for each in threadpool_info() if each["user_api"] == "blas"]
     libraries = ", ".join(f"{each['internal_api']} {each['version']} ({each.get('architecture')})" for each in blas)
-    yield f"{ls.target().device}, {tools.vector_bytes}-byte vectors; {tools.compiler.version}"
+    yield f"{ls.target().device}, {tools.vector_bytes}-byte vectors; {tools.version}"
     yield f"NumPy {np.__version__} with {libraries or 'a BLAS whose threads cannot be set'}"
 
 

@@ -11,8 +11,8 @@ from unittest import mock
 import psutil
 
 import loopscope as ls
-from loopscope.analysis.cache_model import simulate
-from loopscope.units import format_bytes, format_seconds
+from loopscope.inspection.analyses import simulate
+from loopscope.inspection.text import format_bytes, format_seconds
 
 from .. import workloads
 from ..panels import draw_all
@@ -88,7 +88,7 @@ def _ranking() -> Figure:
     timings = {name: schedule.measure(target, repeats=5) for name, schedule in orders.items()}
     if wrong := [m.message for m in timings.values() if not m.correct]:
         raise WrongResult(wrong[0])
-    misses = {name: simulate(schedule.program, {}, target.vector_bytes).misses(0) for name, schedule in orders.items()}
+    misses = {name: simulate(schedule, {}, target).misses(0) for name, schedule in orders.items()}
 
     def pairs(ranked: list[str]) -> str:
         return " < ".join("/".join(sorted(ranked[start : start + 2])) for start in (0, 2, 4))

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import loopscope as ls
-from loopscope.units import format_bytes
+from loopscope.inspection.text import format_bytes
 
 from .contests import CONTESTS, Contest, in_turns, speed_figure
 from .figures import Figure, WrongResult, latency, seconds_of

@@ -10,10 +10,8 @@ import numpy as np
 
 import loopscope as ls
 from loopscope import ops
-from loopscope.checking.checker import Checker
-from loopscope.runtime import blas
-from loopscope.runtime.native import aligned_copy, unwritten
-from loopscope.units import format_seconds
+from loopscope.inspection.benchmarking import aligned_copy, blas, checker_of, unwritten
+from loopscope.inspection.text import format_seconds
 
 from ..workloads import attention_of
 from .figures import Figure, WrongResult, seconds_of
@@ -169,8 +167,7 @@ class Contest:
         self.output = entry.define(*self._placeholders)
         self.inputs = [aligned_copy(generator.standard_normal(s, np.float32) * entry.scale) for s in entry.shapes]
         given = {f"x{n}": array for n, array in enumerate(self.inputs)}
-        with blas.limited(1):
-            self._checker = Checker(ls.Schedule(self.output).definition, {}, given)
+        self._checker = checker_of(ls.Schedule(self.output), given)
 
     def runner(self, schedule: ls.Schedule) -> Run:
         out, names = unwritten(self.output.shape, "float32"), [each.name for each in schedule.inputs]

@@ -9,8 +9,8 @@ import tempfile
 from collections.abc import Callable, Iterator
 
 import loopscope as ls
-from loopscope.runtime.compiler import toolchain
-from loopscope.units import format_seconds
+from loopscope.inspection.devices import chosen_compiler
+from loopscope.inspection.text import format_seconds
 
 from .. import workloads
 from .figures import Figure, WrongResult
@@ -23,7 +23,7 @@ def _contest(title: str, s: ls.Schedule, target: ls.Target) -> Figure:
     turns = []
     with tempfile.TemporaryDirectory(prefix="loopscope-") as folder:
         s.export(folder, target, "contestant")
-        command = ["make", "-s", "check", f"CC={subprocess.list2cmdline(toolchain().compiler.command)}"]
+        command = ["make", "-s", "check", f"CC={subprocess.list2cmdline(chosen_compiler().command)}"]
         for _ in range(_TURNS):
             output = subprocess.run(command, cwd=folder, capture_output=True, text=True)
             here, there = s.measure(target, repeats=_REPEATS), re.search(r"correct .*?, (\S+) ms", output.stdout)

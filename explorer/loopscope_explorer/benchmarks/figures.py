@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import psutil
 
-from loopscope.units import format_seconds
+from loopscope.inspection.text import format_seconds
 
 
 class Figure(NamedTuple):

@@ -1,14 +1,12 @@
 """CUDA kernels against cuBLAS, and against the driver's own copy."""
 
-import statistics
 from collections.abc import Callable, Iterator
 
 import loopscope as ls
-from loopscope import pipeline
-from loopscope.measure.measuring import Problem, measure_baseline
-from loopscope.runtime.gpu import cuda, devices
-from loopscope.targets.cuda import CudaTarget
-from loopscope.units import format_bytes, format_seconds
+from loopscope.inspection.benchmarking import cuda_copy_seconds
+from loopscope.inspection.devices import TARGET_TYPES
+from loopscope.inspection.text import format_bytes, format_seconds
+from loopscope.inspection.timing import measure_baseline, problem_of
 
 from .. import gpu_workloads, workloads
 from .figures import Figure, WrongResult
@@ -29,7 +27,7 @@ def _ratio(work: str, ours: float, name: str, theirs: float, goal: float | None)
 
 def _matmuls(target: ls.Target, side: int) -> Iterator[Figure]:
     start = ls.Schedule(workloads.matmul(side, side, side))
-    baseline = measure_baseline(Problem.of(start.definition, None, None), target, None, _REPEATS, _TIMEOUT)
+    baseline = measure_baseline(problem_of(start), target, None, _REPEATS, _TIMEOUT)
     schedules: list[tuple[str, Callable[[ls.Schedule], ls.Schedule], float | None]] = [
         ("8 × 8 a thread", gpu_workloads.tiled_matmul, None),
         ("8 × (4 + 4) a thread", gpu_workloads.strided_matmul, 0.7),
@@ -48,22 +46,14 @@ def _matmuls(target: ls.Target, side: int) -> Iterator[Figure]:
 def _chain(target: ls.Target, length: int) -> Figure:
     schedule, size = gpu_workloads.fused_chain(ls.Schedule(workloads.elementwise_chain(length))), 4 * length
     ours = _seconds(schedule.measure(target, repeats=_REPEATS, timeout=_TIMEOUT))
-    driver = cuda.Driver(
-        target.number, CudaTarget("cuda", 1, target.number).binary(pipeline.writer(schedule.program, target))
-    )
-    source, destination = driver.allocate(size), driver.allocate(size)
-    try:
-        driver.fill(source, 1, size)
-        theirs = statistics.median(driver.copy_seconds(destination, source, size, 10) / 10 for _ in range(_REPEATS))
-    finally:
-        driver.free(source)
-        driver.free(destination)
+    theirs = cuda_copy_seconds(schedule, target, size, _REPEATS)
     return _ratio(f"fused elementwise chain of {format_bytes(size)}", ours, "a copy", theirs, 0.9)
 
 
 def figures(side: int = 4096, length: int = 1 << 26) -> Iterator[Figure]:
-    found, advice = devices.find("cuda")
-    yield Figure("device", found[0].name if found else f"not run: {advice}", "", None)
+    cuda = TARGET_TYPES["cuda"]
+    found = cuda.device_count() > 0
+    yield Figure("device", ls.target("cuda").hardware.name if found else f"not run: {cuda.offers().advice}", "", None)
     if found:
         yield from _matmuls(ls.target("cuda"), side)
         yield _chain(ls.target("cuda"), length)

@@ -9,12 +9,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import loopscope as ls
-from loopscope.analysis.hints import find_hints
-from loopscope.analysis.work import stage_work
-from loopscope.checking.checker import Checker
-from loopscope.measure.jobs import BLAS_SPIN_SECONDS
-from loopscope.runtime.native import aligned_copy, unwritten
-from loopscope.units import format_seconds
+from loopscope.inspection.benchmarking import BLAS_SPIN_SECONDS, aligned_copy, checker_of, unwritten
+from loopscope.inspection.steps import hints
+from loopscope.inspection.text import format_seconds
 
 from .. import workloads
 from .figures import Figure, WrongResult, seconds_of
@@ -22,9 +19,8 @@ from .figures import Figure, WrongResult, seconds_of
 _ROUNDS, _RUNS = 9, 5
 
 
-def _race(work: str, schedule: ls.Schedule, baseline: Callable[..., Any], goal: float, threads: int = 1) -> Figure:
-    with threadpool_limits(1):
-        checker = Checker(schedule.definition, {}, {})
+def _versus(work: str, schedule: ls.Schedule, baseline: Callable[..., Any], goal: float, threads: int = 1) -> Figure:
+    checker = checker_of(schedule, {})
     inputs, kernel = [aligned_copy(array) for array in checker.inputs], schedule.build(ls.target("cpu", threads))
     our_output, their_output = (unwritten(checker.shapes[0], "float32") for _ in range(2))
     ours: list[float] = []
@@ -44,32 +40,32 @@ def _race(work: str, schedule: ls.Schedule, baseline: Callable[..., Any], goal: 
 def _by_hints(shape: tuple[int, int, int], threads: int) -> ls.Schedule:
     """The product's schedule after a click on the first hint, again and again until there is none."""
     s, target = ls.Schedule(workloads.matmul(*shape)), ls.target("cpu", threads)
-    while hints := find_hints(s.plan, s.program, stage_work(s.plan, s.program, {}), {}, target):
-        s = s.replay(hints[0].steps)
+    while found := hints(s, {}, target):
+        s = s.replay(found[0].steps)
     return s
 
 
 def _hinted_products() -> Iterator[Figure]:
-    yield _race("matmul 512³ by the hints, two threads", _by_hints((512, 512, 512), 2), np.matmul, 0.8, threads=2)
+    yield _versus("matmul 512³ by the hints, two threads", _by_hints((512, 512, 512), 2), np.matmul, 0.8, threads=2)
     for shape in ((512, 512, 512), (384, 384, 384), (1000, 1000, 1000), (200, 1100, 700)):
         size = f"{shape[0]}³" if len(set(shape)) == 1 else "×".join(map(str, shape))
-        yield _race(f"matmul {size} by the hints", _by_hints(shape, 1), np.matmul, 0.8)
+        yield _versus(f"matmul {size} by the hints", _by_hints(shape, 1), np.matmul, 0.8)
 
 
 def figures() -> Iterator[Figure]:
     def matmul(*shape: int) -> ls.Schedule:
         return workloads.tuned_matmul(ls.Schedule(workloads.matmul(*shape)))
 
-    yield _race("matmul 1024³", matmul(1024, 1024, 1024), np.matmul, 0.9)
-    yield _race("matmul 1024³, two threads", matmul(1024, 1024, 1024), np.matmul, 0.85, threads=2)
-    yield _race("matmul 1000³", matmul(1000, 1000, 1000), np.matmul, 0.85)
-    yield _race("matmul 1023×1021×1027", matmul(1023, 1021, 1027), np.matmul, 0.85)
+    yield _versus("matmul 1024³", matmul(1024, 1024, 1024), np.matmul, 0.9)
+    yield _versus("matmul 1024³, two threads", matmul(1024, 1024, 1024), np.matmul, 0.85, threads=2)
+    yield _versus("matmul 1000³", matmul(1000, 1000, 1000), np.matmul, 0.85)
+    yield _versus("matmul 1023×1021×1027", matmul(1023, 1021, 1027), np.matmul, 0.85)
     yield from _hinted_products()
     dense = workloads.tuned_dense_layer(ls.Schedule(workloads.dense_layer(1024, 1024, 1024)))
-    yield _race("relu(matmul + bias) 1024³, against matmul", dense, lambda a, b, _, out: np.matmul(a, b, out), 0.85)
+    yield _versus("relu(matmul + bias) 1024³, against matmul", dense, lambda a, b, _, out: np.matmul(a, b, out), 0.85)
     scratch = dense.stats()["scratch_bytes"].drop("B_pack").sum()
     yield Figure("  its scratch, beside the packed B", f"{scratch:,} bytes", "a tile", scratch <= 4096)
     reshapes = workloads.tuned_reshapes(ls.Schedule(workloads.chained_reshapes(16, 64, 128, 128)))
-    yield _race("chained reshapes of 64 MB, against np.copyto", reshapes, lambda x, out: np.copyto(out, x), 0.9)
+    yield _versus("chained reshapes of 64 MB, against np.copyto", reshapes, lambda x, out: np.copyto(out, x), 0.9)
     scratch = reshapes.stats()["scratch_bytes"].sum()
     yield Figure("  its scratch", f"{scratch:,} bytes", "0", scratch == 0)

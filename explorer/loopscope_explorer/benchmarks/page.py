@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from loopscope.units import format_seconds
+from loopscope.inspection.text import format_seconds
 
 from .browser import Lab, Notebook, chromium, find_chromium
 from .figures import Figure, latency

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import loopscope as ls
-from loopscope.analysis import peaks, work
-from loopscope.auto.records import Key, Record, Records, described
-from loopscope.runtime.machine import data_caches
-from loopscope.units import format_bytes
+from loopscope.inspection.analyses import arithmetic_peaks, operations_and_bytes, supply
+from loopscope.inspection.benchmarking import write_records
+from loopscope.inspection.devices import data_caches
+from loopscope.inspection.text import format_bytes
 
 from .contests import CONTESTS, UNCOVERED, Contest, Entry, in_turns, speed_figure, speedup
 from .figures import Figure, WrongResult
@@ -50,11 +50,8 @@ def _tuned(output: ls.Tensor, seconds: float, search: str = "guided") -> tuple[l
 
 def _roof_seconds(s: ls.Schedule, target: ls.Target) -> float:
     """The least that its arithmetic or its compulsory traffic could take, at this machine's measured peaks."""
-    definition, bandwidth = s.definition, peaks.supply(target, len(data_caches()) - 1)[1]
-    return max(
-        work.operations(definition, {}) / peaks.arithmetic_peaks(target)[0],
-        work.compulsory_bytes(definition, {}) / bandwidth,
-    )
+    operations, moved = operations_and_bytes(s, {})
+    return max(operations / arithmetic_peaks(target).vector, moved / supply(target, len(data_caches()) - 1).bandwidth)
 
 
 def figures() -> Iterator[Figure]:
@@ -89,19 +86,6 @@ def _against_random(contest: Contest) -> Iterator[Figure]:
     yield Figure(
         "  the median trial, against the start", f"{guided['typical']:.2f}× and {blind['typical']:.2f}×", "", None
     )
-
-
-def write_records(path: Path, count: int) -> ls.Schedule:
-    """Made-up trials of the schedule that is returned. The wider the split, the faster, but one in ten is wrong."""
-    start = ls.Schedule(ls.ops.matmul(ls.placeholder((64, 64)), ls.placeholder((64, 64)), name="C"))
-    definition, records = start.definition, Records(path, must_exist=False)
-    key, (operators, shapes) = Key.of(definition, {}, ls.target()), described(definition)
-    names = tuple(definition.names[tensor] for tensor in definition.tensors)
-    for factor in range(1, count + 1):
-        steps = ({"step": "split", "stage": "C", "loop": "j", "factor": factor},)
-        status, seconds, speedup = ("ok", 1 / factor, factor) if factor % 10 else ("wrong", None, None)
-        records.append(Record(key, operators, shapes, names, steps, status, "", seconds, speedup, "start", None, False))
-    return start
 
 
 def reading_records(count: int) -> dict[str, float]:

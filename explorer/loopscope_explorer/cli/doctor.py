@@ -5,9 +5,8 @@ import shlex
 from importlib import metadata
 
 import loopscope as ls
-from loopscope.runtime import cache, compiler, machine
-from loopscope.targets import TARGET_TYPES
-from loopscope.units import format_bytes
+from loopscope.inspection.devices import TARGET_TYPES, CompilerReport, compilers, data_caches, host
+from loopscope.inspection.text import format_bytes
 
 from .. import workloads
 
@@ -22,25 +21,25 @@ def _version(package: str, absent: str = "is MISSING") -> str:
         return f"{package} {absent}"
 
 
+def _about(compiler: CompilerReport) -> str:
+    if compiler.failure:
+        return f"DOES NOT WORK: {compiler.failure.splitlines()[0]}"
+    found = f"{compiler.version}; {compiler.vector_bytes}-byte vectors, {'with' if compiler.has_fma else 'no'} FMA"
+    return f"{found}; A LAST RESORT, since {compiler.handicap}" if compiler.handicap else found
+
+
 def run() -> int:
-    caches = ", ".join(f"{level.name} {format_bytes(level.bytes)}" for level in machine.data_caches())
+    machine = host()
+    caches = ", ".join(f"{level.name} {format_bytes(level.bytes)}" for level in data_caches())
     print(f"Loopscope {ls.__version__}, Python {platform.python_version()}, {platform.system()} {platform.machine()}")
     print(f"Packages   {', '.join(map(_version, _PACKAGES))}")
     print(f"Optional   {', '.join(_version(each, 'is not installed') for each in _OPTIONAL)}")
-    print(f"CPU        {machine.cpu_name()}, {machine.usable_cores()} usable cores")
-    print(f"Caches     {caches}{' (assumed)' * machine.data_caches()[0].assumed}")
-    print(f"Builds     {cache.directory()} (set LOOPSCOPE_CACHE to move them)")
-    print("Compilers  the first that works is used; set CC to choose. A first trial may take some seconds.", flush=True)
-    for command in compiler.candidate_commands():
-        try:
-            tools = compiler.try_toolchain(command)
-            found = (
-                f"{tools.compiler.version}; {tools.vector_bytes}-byte vectors, {'with' if tools.has_fma else 'no'} FMA"
-            )
-            found += f"; A LAST RESORT, since {tools.handicap}" * bool(tools.handicap)
-        except ls.BuildError as error:
-            found = f"DOES NOT WORK: {str(error).splitlines()[0]}"
-        print(f"           {shlex.join(command)}: {found}", flush=True)
+    print(f"CPU        {machine.cpu}, {machine.usable_cores} usable cores")
+    print(f"Caches     {caches}{' (assumed)' if data_caches()[0].assumed else ''}")
+    print(f"Builds     {machine.builds} (set LOOPSCOPE_CACHE to move them)")
+    print("Compilers  the first that works is used; set CC to choose. Each may take some seconds to try.", flush=True)
+    for compiler in compilers():
+        print(f"           {shlex.join(compiler.command)}: {_about(compiler)}", flush=True)
     result = workloads.tuned_matmul(ls.Schedule(workloads.matmul(256, 256, 256))).measure()
     print(f"Trial      matmul 256³: {result}", flush=True)
     works = [result.correct]

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from loopscope import FileError, LoopscopeError
-from loopscope.formats.files import PathLike, as_path, write_atomically
-from loopscope.progress import tracked
+from loopscope.inspection.files import PathLike, as_path, write_atomically
+from loopscope.inspection.text import tracked
 
 from .. import course
 from ..exercises.exercise import Exercise, OtherComputation

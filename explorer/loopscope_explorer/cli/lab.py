@@ -5,8 +5,8 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from loopscope.formats.files import write_atomically
-from loopscope.runtime.compiler import warm_up
+from loopscope.inspection.devices import warm_up
+from loopscope.inspection.files import write_atomically
 
 from .. import resources
 

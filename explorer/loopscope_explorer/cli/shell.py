@@ -11,13 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import loopscope as ls
-from loopscope.auto.fusion import with_batch_of_one
-from loopscope.export.project import default_name
-from loopscope.formats.files import read_bytes
-from loopscope.invocation import loopscope_command
-from loopscope.targets import TARGET_TYPES
-from loopscope.tuning.cluster import connect
-from loopscope.units import format_seconds
+from loopscope.inspection.devices import TARGET_TYPES
+from loopscope.inspection.files import default_name, read_bytes, with_batch_of_one
+from loopscope.inspection.text import format_seconds, loopscope_command
+from loopscope.inspection.tuning import connect
 
 from ..opening import open_computation
 from .grading import grade_folder

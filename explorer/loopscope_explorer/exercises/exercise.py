@@ -10,19 +10,15 @@ from typing import Any, NamedTuple
 
 import loopscope as ls
 from loopscope import ArgumentError, Schedule
-from loopscope.auto.automatic import without_steps
-from loopscope.auto.records import described
-from loopscope.auto.transfer import Recipe
-from loopscope.errors import brief
-from loopscope.formats.documents import Arrays, blamed_on_file, read_document, write_document
-from loopscope.formats.files import PathLike
-from loopscope.language.encoding import structure_of
-from loopscope.steps.step import step_from_dict
+from loopscope.inspection.computations import bound_sizes, description, fingerprint, with_steps_of
+from loopscope.inspection.counts import Counts
+from loopscope.inspection.files import Arrays, PathLike, blamed_on_file, read_document, write_document
+from loopscope.inspection.steps import step_from_dict
+from loopscope.inspection.text import brief
 
 from .. import goals as known_goals
 from ..goals import Goal
 from ..opening import as_schedule
-from .counts import Counts
 
 FORMAT_VERSION = 1
 
@@ -83,24 +79,23 @@ class Exercise:
         self.title, self.task, self.hints = title, task, tuple(hints)
         self.goals: tuple[Goal, ...] = tuple(given)
         self.start, self.target = as_schedule(start), ls.target(target).kind
-        self._sizes = self.start.definition.bind_sizes(sizes, {})
+        self._sizes = bound_sizes(self.start, sizes)
         self.sizes = {var.name: value for var, value in self._sizes.items()}
         self.solution = solution(self.start) if callable(solution) else solution
         if solution is not None and not (grade := self.check(self.solution)):
             raise ArgumentError(f"the solution of {brief(title)} misses a goal:\n{grade}")
-        self.solution = self.solution and _on(self.start, self.solution)
+        self.solution = self.solution and with_steps_of(self.start, self.solution)
 
     @cached_property
-    def _structure(self) -> str:
-        return structure_of(self.start.definition, with_data=True)
+    def _fingerprint(self) -> str:
+        return fingerprint(self.start)
 
     def check(self, schedule: Schedule | None) -> Grade:
         """Judges a schedule of this computation, whatever its tensors are called. It takes no timing."""
         if not isinstance(schedule, Schedule):
             raise ArgumentError(f"an exercise checks a Schedule, such as ex.schedule, not {brief(repr(schedule))}")
-        ours, theirs = self.start.definition, schedule.definition
-        if theirs is not ours and structure_of(theirs, with_data=True) != self._structure:
-            wanted, found = (brief(" of ".join(described(each)), 100) for each in (ours, theirs))
+        if schedule.definition is not self.start.definition and fingerprint(schedule) != self._fingerprint:
+            wanted, found = (brief(description(each), 100) for each in (self.start, schedule))
             other = "other formulas or constants" if wanted == found else f"{found}, and not {wanted}"
             raise OtherComputation(f"it schedules another computation than the exercise's: {other}")
         counts = Counts(schedule, self._sizes)
@@ -146,11 +141,3 @@ class Exercise:
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>{self.start.outputs[-1]._repr_html_()}"
-
-
-def _on(start: Schedule, solved: Schedule) -> Schedule:
-    """The same steps on the start's own tensors, which may have other names."""
-    plain = without_steps(start)
-    if solved.definition is plain.definition:
-        return solved
-    return Recipe(solved).applied_to(plain, plain.definition)

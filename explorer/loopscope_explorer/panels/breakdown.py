@@ -4,8 +4,8 @@ from functools import partial
 from typing import Any
 
 from loopscope import BuildError
-from loopscope.analysis.breakdown import stage_breakdown
-from loopscope.units import format_seconds
+from loopscope.inspection.analyses import stage_breakdown
+from loopscope.inspection.text import format_seconds
 
 from ..state.workbench import Workbench
 from .wording import busy_note
@@ -13,7 +13,7 @@ from .wording import busy_note
 
 def view(workbench: Workbench) -> dict[str, Any]:
     session, state = workbench.session, workbench.session.current
-    work = partial(stage_breakdown, session.problem, state.schedule.program, session.target, workbench.timeout)
+    work = partial(stage_breakdown, session.problem, state.schedule, session.target, workbench.timeout)
     result = workbench.analysis(("breakdown", state), work, timed="the stages")
     if result.failure:
         raise BuildError(f"There is no breakdown: {result.failure}")

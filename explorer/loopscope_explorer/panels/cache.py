@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from loopscope.analysis.cache_model import CacheReport, simulate
-from loopscope.units import format_bytes, format_count
+from loopscope.inspection.analyses import CacheReport, simulate
+from loopscope.inspection.text import format_bytes, format_count
 
 from ..state.history import State
 from ..state.workbench import Pending, Workbench
@@ -11,7 +11,7 @@ from ..state.workbench import Pending, Workbench
 
 def report_of(workbench: Workbench, state: State) -> CacheReport:
     sizes, target = workbench.session.problem.sizes, workbench.session.target
-    return workbench.analysis(("cache", state), lambda _: simulate(state.schedule.program, sizes, target.vector_bytes))
+    return workbench.analysis(("cache", state), lambda _: simulate(state.schedule, sizes, target))
 
 
 def view(workbench: Workbench) -> dict[str, Any]:

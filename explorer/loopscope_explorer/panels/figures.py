@@ -4,7 +4,7 @@ import math
 from html import escape
 from typing import Any
 
-from loopscope.errors import brief
+from loopscope.inspection.text import brief
 
 SERIES = [("#2f7ed8", "circle"), ("#e08a1e", "square"), ("#1fa187", "diamond"), ("#a45fc9", "triangle-up")]
 WRONG, NEUTRAL, GRID = "#e5484d", "#8a8f98", "rgba(128, 128, 128, 0.22)"

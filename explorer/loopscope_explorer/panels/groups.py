@@ -8,15 +8,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from loopscope import LoopscopeError, Measurement, Schedule, auto_schedule
-from loopscope.auto.automatic import Graph, Reason
-from loopscope.auto.fusion import Group
-from loopscope.ir.printing import show
-from loopscope.language.operators import revision
-from loopscope.measure.measuring import Problem
-from loopscope.measure.turns import Comparison, Ratio, in_turns
-from loopscope.units import format_seconds
+from loopscope.inspection.groups import (
+    Graph,
+    Group,
+    Reason,
+    group_problem,
+    named_sizes,
+    revision,
+    tensor_names,
+    usable_implementations,
+)
+from loopscope.inspection.text import format_seconds
+from loopscope.inspection.timing import Comparison, Ratio, in_turns
 
-from ..state.groups import graph_of, named_sizes
+from ..state.groups import graph_of
 from ..state.session import Session
 from ..state.workbench import Pending, Workbench
 from .toolbar import summary
@@ -37,8 +42,7 @@ def _survey(session: Session, target: Any, cancel: object) -> tuple[Graph, list[
 def view(workbench: Workbench) -> dict[str, Any]:
     session, target = workbench.session, workbench.session.target
     graph, entries = workbench.analysis(("groups", session, target, revision()), partial(_survey, session, target))
-    names = session.problem.definition.names
-    picked = [e for e in entries if any(names[t] == session.selection.stage for g in e.alike for t in g.tensors)]
+    picked = [e for e in entries if any(session.selection.stage in tensor_names(group) for group in e.alike)]
     chosen = next(iter(picked or entries[: len(entries) == 1]), None)
     # Asked for first, since it is what the user is looking at.
     detail = _detail(workbench, graph, chosen) if chosen else None
@@ -49,7 +53,7 @@ def view(workbench: Workbench) -> dict[str, Any]:
         {
             "name": entry.alike[0].name,
             "operators": " → ".join(entry.alike[0].operators),
-            "shape": "×".join(map(show, entry.alike[0].output.extents)) or "scalar",
+            "shape": "×".join(map(str, entry.alike[0].output.shape)) or "scalar",
             "count": len(entry.alike),
             "implementation": "your steps"
             if _current(session, entry).steps != entry.schedule.steps
@@ -85,9 +89,7 @@ def _measured(
 
     def work(cancel: threading.Event) -> Measurement:
         try:
-            data = session.problem.given if graph.is_one_group else {}
-            given = {name: data[name] for name in map(group.whole.names.get, group.inputs) if name in data}
-            problem = Problem.of(s.definition, named_sizes(graph, group), given)
+            problem = group_problem(session.problem, graph, group, s)
             return workbench.clock.time(problem, graph.target, s, cancel)
         except LoopscopeError as error:
             return Measurement("unbuildable", str(error), graph.target.device)
@@ -111,7 +113,7 @@ def _fusion(workbench: Workbench, graph: Graph, entry: _Entry) -> dict[str, Any]
     def work(cancel: threading.Event) -> Comparison:
         fused = partial(measured(entry.schedule), cancel)
         try:
-            s = auto_schedule(graph.strategy(group).start, graph.target, sizes=named_sizes(graph, group), fuse=False)
+            s = auto_schedule(entry.schedule, graph.target, sizes=named_sizes(graph, group), fuse=False)
         except LoopscopeError as error:
             return Comparison(Ratio(), fused(), Measurement("unbuildable", str(error), graph.target.device))
         return in_turns(fused, partial(measured(s), cancel))
@@ -129,8 +131,7 @@ def _fusion(workbench: Workbench, graph: Graph, entry: _Entry) -> dict[str, Any]
 def _detail(workbench: Workbench, graph: Graph, entry: _Entry) -> dict[str, Any]:
     group = entry.alike[0]
     verdict = _fusion(workbench, graph, entry) if len(group.calls) > 1 else None
-    candidates = graph.strategy(group).candidates
-    usable = {each.name for each, refusal in candidates if refusal is None}
+    usable = usable_implementations(graph, group)
     reasons = [
         {
             "operator": each.operator,

@@ -3,38 +3,27 @@
 import math
 from typing import Any
 
-from loopscope import BuildError, Target, pipeline
-from loopscope.analysis.launches import WarpAccess, launch_rows, warp_accesses
-from loopscope.language.definition import Sizes
-from loopscope.lower.program import Program
-from loopscope.units import format_bytes
+from loopscope import Schedule, Target
+from loopscope.inspection.analyses import WarpAccess, launch_reports
+from loopscope.inspection.text import format_bytes
+from loopscope.inspection.timing import Sizes
 
 from ..state.workbench import Workbench
 
 
 def view(workbench: Workbench) -> dict[str, Any]:
     state, target, sizes = workbench.session.current, workbench.session.target, workbench.session.problem.sizes
-    return workbench.analysis(("launch", state, target), lambda _: _launches(state.schedule.program, target, sizes))
+    return workbench.analysis(("launch", state, target), lambda _: _launches(state.schedule, target, sizes))
 
 
-def _launches(program: Program, target: Target, sizes: Sizes) -> dict[str, Any]:
-    writer, about = (
-        pipeline.writer(program, target),
-        "Memory is a model of an NVIDIA GPU, fed with the first warp's addresses.",
-    )
-    try:
-        rows = launch_rows(writer, target, sizes)
-    except BuildError as error:
-        rows, about = launch_rows(writer, None, sizes), f"{about} Registers are not known: {error}."
+def _launches(schedule: Schedule, target: Target, sizes: Sizes) -> dict[str, Any]:
+    launches, failure = launch_reports(schedule, sizes, target)
+    about = "Memory is a model of an NVIDIA GPU, fed with the first warp's addresses."
     return {
-        "about": about,
+        "about": f"{about} Registers are not known: {failure}." if failure else about,
         "launches": [
-            {
-                "stage": each.stage,
-                "facts": _facts(rows[each.stage]),
-                "accesses": list(map(_access, warp_accesses(each, sizes))),
-            }
-            for each in writer.launches
+            {"stage": each.stage, "facts": _facts(each.facts), "accesses": list(map(_access, each.accesses))}
+            for each in launches
         ],
     }
 

@@ -5,8 +5,8 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
-from loopscope.analysis import work
-from loopscope.lower.nest_text import LoopNest
+from loopscope.inspection.analyses import StageWork, stage_work
+from loopscope.inspection.code import LoopNest
 
 from ..state.history import State
 from ..state.session import Session
@@ -36,11 +36,5 @@ def nest_of(session: Session, state: State) -> LoopNest:
 
 
 @per_session
-def work_of(session: Session, state: State) -> dict[str, work.StageWork]:
-    return work.stage_work(state.schedule.plan, state.schedule.program, session.problem.sizes)
-
-
-@per_session
-def operations_and_bytes(session: Session) -> tuple[int, int]:
-    definition, sizes = session.problem.definition, session.problem.sizes
-    return work.operations(definition, sizes), work.compulsory_bytes(definition, sizes)
+def work_of(session: Session, state: State) -> dict[str, StageWork]:
+    return stage_work(state.schedule, session.problem.sizes)

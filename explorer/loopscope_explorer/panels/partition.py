@@ -4,8 +4,8 @@ import threading
 from typing import Any
 
 from loopscope import LoopscopeError, Measurement, Region, Schedule
-from loopscope.accelerators.partitioning import region_problem, report_rows, summary
-from loopscope.language.definition import Definition
+from loopscope.inspection.graph import partition_report, regions
+from loopscope.inspection.timing import region_alone
 
 from ..state.workbench import Pending, Workbench
 from . import toolbar
@@ -13,15 +13,15 @@ from . import toolbar
 _MOST_ROWS, _MOST_TIMED = 1000, 100
 
 
-def colours(definition: Definition) -> dict[str, int]:
-    """By accelerator, from 1. The stylesheet has four."""
-    owners = dict.fromkeys(region.accelerator for region in definition.regions)
+def colours(schedule: Schedule) -> dict[str, int]:
+    """A colour's number for each accelerator. The stylesheet has the colours 1 to 4."""
+    owners = dict.fromkeys(region.accelerator for region in regions(schedule))
     return {owner: number % 4 + 1 for number, owner in enumerate(owners)}
 
 
-def stages_of(definition: Definition) -> dict[str, str]:
+def _stages_of(schedule: Schedule) -> dict[str, str]:
     """The stage that a click on an offloaded tensor selects."""
-    return {node.name: region.stage for region in definition.regions for node in region.nodes}
+    return {node.name: region.stage for region in regions(schedule) for node in region.nodes}
 
 
 def _timing(workbench: Workbench, region: Region) -> Measurement | None:
@@ -29,8 +29,8 @@ def _timing(workbench: Workbench, region: Region) -> Measurement | None:
 
     def work(cancel: threading.Event) -> Measurement:
         try:
-            problem = region_problem(whole, region)
-            return workbench.clock.time(problem, target, Schedule.of(problem.definition), cancel)
+            problem, schedule = region_alone(whole, region)
+            return workbench.clock.time(problem, target, schedule, cancel)
         except LoopscopeError as error:
             return Measurement("unbuildable", str(error), target.device)
 
@@ -41,9 +41,9 @@ def _timing(workbench: Workbench, region: Region) -> Measurement | None:
 
 
 def view(workbench: Workbench) -> dict[str, Any]:
-    definition = workbench.session.problem.definition
-    rows, colour, stages = report_rows(definition), colours(definition), stages_of(definition)
-    timings = {region.name: toolbar.summary(_timing(workbench, region)) for region in definition.regions[:_MOST_TIMED]}
+    schedule = workbench.session.start
+    (summary, rows), colour, stages = partition_report(schedule), colours(schedule), _stages_of(schedule)
+    timings = {region.name: toolbar.summary(_timing(workbench, region)) for region in regions(schedule)[:_MOST_TIMED]}
     shown = [
         row._asdict()
         | {
@@ -53,5 +53,9 @@ def view(workbench: Workbench) -> dict[str, Any]:
         }
         for row in rows[:_MOST_ROWS]
     ]
-    about = summary(definition).partition("\n")[0] + " Each region is timed and checked by itself." * bool(colour)
-    return {"rows": shown, "about": about + f" The first {_MOST_ROWS:,} are listed." * (len(rows) > _MOST_ROWS)}
+    about = summary.partition("\n")[0]
+    if colour:
+        about += " Each region is timed and checked by itself."
+    if len(rows) > _MOST_ROWS:
+        about += f" The first {_MOST_ROWS:,} are listed."
+    return {"rows": shown, "about": about}

@@ -5,15 +5,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from loopscope.analysis.peaks import arithmetic_peaks, supply
-from loopscope.ir.nest import PARALLEL, For, statements
-from loopscope.runtime.machine import data_caches
+from loopscope.inspection.analyses import arithmetic_peaks, has_parallel_loop, supply
+from loopscope.inspection.devices import data_caches
 
 from ..state.history import State
 from ..state.workbench import Pending, Workbench
 from . import figures
 from .cache import report_of
-from .memo import operations_and_bytes
 from .wording import busy_mark, busy_note
 
 _MOST_POINTS = 16
@@ -21,7 +19,7 @@ _MOST_POINTS = 16
 
 def view(workbench: Workbench) -> dict[str, Any]:
     session, caches = workbench.session, data_caches()
-    operations, device = operations_and_bytes(session)[0], session.target.device
+    operations, device = session.operations_and_bytes[0], session.target.device
     if not operations:
         return {"about": "This computation does no arithmetic, so only bandwidth limits it. Choose GB/s under Timings."}
     target, level, label = (
@@ -37,7 +35,7 @@ def view(workbench: Workbench) -> dict[str, Any]:
     for state in reversed(states):
         with suppress(Pending):
             traffic[state] = report_of(workbench, state).warm_traffic(
-                level, target.threads if _is_parallel(state) else 1
+                level, target.threads if has_parallel_loop(state.schedule) else 1
             )
     drawn = [state for state in states if state in traffic]
     timings = [state.timings[device] for state in drawn]
@@ -96,11 +94,6 @@ def view(workbench: Workbench) -> dict[str, Any]:
         + f" ▶ has no traffic, since its data stay in {caches[level].name}." * (not all(traffic.values()))
         + busy_note("the roofs or the points may be too low", peaks, supplied, *timings),
     }
-
-
-def _is_parallel(state: State) -> bool:
-    nest = (each for root in state.schedule.program.roots for each in statements(root.body))
-    return any(isinstance(each, For) and each.kind == PARALLEL for each in nest)
 
 
 def _labels(states: list[State], xs: list[float], ys: list[float]) -> list[str]:

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from loopscope import Measurement
-from loopscope.units import format_seconds
+from loopscope.inspection.text import format_seconds
 
 from ..state.history import State, within_noise
 from ..state.retakes import is_busy
 from ..state.session import Session
 from ..state.workbench import Workbench
 from . import figures
-from .memo import operations_and_bytes
 from .wording import busy_mark
 
 Scale = Callable[[float], float]
@@ -20,7 +19,7 @@ Scale = Callable[[float], float]
 def view(workbench: Workbench) -> dict[str, Any]:
     session, unit, log = workbench.session, workbench.options["unit"], workbench.options["log"]
     units = {"seconds": "time", "operations": "GFLOP/s", "bytes": "GB/s"}
-    if not operations_and_bytes(session)[0]:
+    if not session.operations_and_bytes[0]:
         del units["operations"]
     unit = unit if unit in units else "seconds"
     return {"figure": timings_figure(session, unit, log), "units": list(units.items()), "unit": unit, "log": log}
@@ -31,7 +30,7 @@ def timings_figure(session: Session, unit: str = "seconds", log: bool = True) ->
     # In the order of their first timings, so that a series keeps its colour.
     devices = list(dict.fromkeys(m.device for _, m in session.records if m.samples)) or [session.target.device]
     title, second = figures.time_unit([m.seconds for state in states for m in state.timings.values() if m.samples])
-    operations, moved = operations_and_bytes(session)
+    operations, moved = session.operations_and_bytes
     title, amount = {"seconds": (title, 0), "operations": ("GFLOP/s", operations), "bytes": ("GB/s", moved)}[unit]
 
     def scale(seconds: float) -> float:

@@ -5,10 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from loopscope import LoopscopeError, Measurement, Target
-from loopscope.measure.turns import Ratio
-from loopscope.targets import TARGET_TYPES
-from loopscope.targets.interface import Offers
-from loopscope.units import format_seconds
+from loopscope.inspection.devices import TARGET_TYPES, Offers
+from loopscope.inspection.text import format_seconds
+from loopscope.inspection.timing import Ratio
 
 from ..state.retakes import is_busy
 from ..state.workbench import Pending, Workbench

@@ -3,9 +3,7 @@
 import math
 from typing import Any
 
-from loopscope.analysis.traversal import Access, Event, Traversal, traverse
-from loopscope.ir.nest import Buffer
-from loopscope.language.definition import Sizes, concrete
+from loopscope.inspection.analyses import AccessOrder, Assignment, Touch, access_order
 
 from ..state.workbench import Workbench
 
@@ -19,25 +17,26 @@ def view(workbench: Workbench) -> dict[str, Any]:
     sizes, target = session.problem.sizes, session.target
 
     def work(cancel: Any) -> dict[str, Any]:
-        traversal = traverse(state.schedule.plan, sizes, target.vector_bytes, target.threads)
-        return {"key": f"{id(session)} {state.number} {target.threads}", **_drawn(traversal, sizes)}
+        order = access_order(state.schedule, sizes, target)
+        return {"key": f"{id(session)} {state.number} {target.threads}", **_drawn(order)}
 
     return workbench.analysis(("traversal", state, target), work, large=True)
 
 
 class _Grid:
-    """The rows and columns of a buffer that are touched, side by side."""
+    """The picture of one array. Rows and columns that the kernel never touches are left out."""
 
-    def __init__(self, buffer: Buffer, offsets: set[int], sizes: Sizes) -> None:
-        self.name, self.shape = buffer.name, concrete(buffer.shape, sizes)
+    def __init__(self, name: str, shape: tuple[int, ...], offsets: set[int]) -> None:
+        self.name, self.shape = name, shape
         self.width = max(self.shape[-1], 1) if len(self.shape) > 1 else _WRAP
         rows, columns = ({divmod(offset, self.width)[axis] for offset in offsets} for axis in (0, 1))
         self.rows, self.columns = (
             {n: place for place, n in enumerate(sorted(each)[:_MOST_SIDE])} for each in (rows, columns)
         )
 
-    def cells(self, access: Access) -> list[int]:
-        places = (divmod(offset, self.width) for offset in access.offsets)
+    def cells(self, touch: Touch) -> list[int]:
+        """The number of the cell that each lane touches, or -1 for one that is not drawn."""
+        places = (divmod(offset, self.width) for offset in touch.offsets)
         return [
             self.rows[r] * len(self.columns) + self.columns[c] if r in self.rows and c in self.columns else -1
             for r, c in places
@@ -54,36 +53,38 @@ class _Grid:
         }
 
 
-def _drawn(traversal: Traversal, sizes: Sizes) -> dict[str, Any]:
-    touched: dict[Buffer, set[int]] = {}
-    for event in traversal.events:
-        for access in (*event.reads, event.write):
-            touched.setdefault(access.buffer, set()).update(offset for offset in access.offsets if offset >= 0)
-    shown = [buffer for buffer, offsets in touched.items() if offsets][:_MOST_GRIDS]
-    grids = {buffer: (number, _Grid(buffer, touched[buffer], sizes)) for number, buffer in enumerate(shown)}
-    places: dict[Access, int] = {}
+def _drawn(order: AccessOrder) -> dict[str, Any]:
+    touched: list[set[int]] = [set() for _ in order.arrays]
+    for assignment in order.assignments:
+        for touch in (*assignment.reads, assignment.write):
+            touched[touch.array].update(offset for offset in touch.offsets if offset >= 0)
+    shown = [array for array, offsets in enumerate(touched) if offsets][:_MOST_GRIDS]
+    grids = {array: (number, _Grid(*order.arrays[array], touched[array])) for number, array in enumerate(shown)}
+    # Many events share these, so each is sent to the page once, and an event holds only its number.
+    places: dict[Touch, int] = {}
     kinds: dict[tuple[str, ...], int] = {}
 
-    def encoded(event: Event) -> list[Any]:
-        """The kind, the thread, the loops' values, and the places: first the one written, then those read."""
-        loops = {var.name: value for var, value in event.loops.items() if var.owner == event.store.stage}
-        kind = kinds.setdefault((event.store.stage, *loops), len(kinds))
-        accesses = [places.setdefault(access, len(places)) for access in (event.write, *event.reads)]
-        return [kind, event.thread, list(loops.values()), accesses]
+    def encoded(assignment: Assignment) -> list[Any]:
+        """Its stage with the names of its loops, its thread, the loops' values, and what it writes and then reads."""
+        kind = kinds.setdefault((assignment.stage, *assignment.loops), len(kinds))
+        touches = [places.setdefault(touch, len(places)) for touch in (assignment.write, *assignment.reads)]
+        return [kind, assignment.thread, list(assignment.loops.values()), touches]
 
-    events = [encoded(event) for event in traversal.events]
+    events = [encoded(assignment) for assignment in order.assignments]
     notes = []
-    if traversal.side:
+    if order.side:
         notes.append(
-            f"A window: the first {traversal.side} iterations along each axis, and a like corner for each other thread."
+            f"A window: the first {order.side} iterations along each axis, and a similar corner for each other thread."
         )
-    notes += [f"Only the first {len(events):,} stores are shown."] * traversal.cut_short
-    notes += [f"Only the first {_MOST_GRIDS} tensors are drawn."] * (len(touched) > _MOST_GRIDS)
+    if order.cut_short:
+        notes.append(f"Only the first {len(events):,} stores are shown.")
+    if len(touched) > _MOST_GRIDS:
+        notes.append(f"Only the first {_MOST_GRIDS} tensors are drawn.")
     return {
         "grids": [grid.drawn() for _, grid in grids.values()],
-        "places": [[grids[a.buffer][0], *grids[a.buffer][1].cells(a)] if a.buffer in grids else [-1] for a in places],
+        "places": [[grids[t.array][0], *grids[t.array][1].cells(t)] if t.array in grids else [-1] for t in places],
         "kinds": list(kinds),
         "events": events,
-        "threads": 1 + max((event.thread for event in traversal.events), default=0),
+        "threads": 1 + max((assignment.thread for assignment in order.assignments), default=0),
         "about": " ".join(notes) or "Every store of the kernel, in order.",
     }

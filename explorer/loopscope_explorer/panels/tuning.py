@@ -4,8 +4,8 @@ import time
 from itertools import accumulate
 from typing import Any
 
-from loopscope.tuning.tuner import Row
-from loopscope.units import format_seconds
+from loopscope.inspection.text import format_seconds
+from loopscope.inspection.tuning import Row
 
 from ..state.workbench import Workbench
 from . import figures
@@ -19,7 +19,7 @@ def view(workbench: Workbench) -> dict[str, Any]:
     if tuning is None:
         return drawn
     result = tuning.result
-    rows = list(result._rows) if result else []
+    rows = result.rows if result else []
     status = f"{len(rows)} trial{'s' * (len(rows) != 1)}" if rows else "timing the start"
     if result and result.speedup > 0:
         status = (

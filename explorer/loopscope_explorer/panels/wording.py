@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from loopscope.measure.turns import Ratio
+from loopscope.inspection.timing import Ratio
 
 from ..state.retakes import is_busy
 

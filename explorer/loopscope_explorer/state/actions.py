@@ -6,9 +6,9 @@ from typing import Any
 
 import loopscope as ls
 from loopscope import ArgumentError, ScheduleError
-from loopscope.errors import brief
-from loopscope.steps.step import Step, step_from_dict
-from loopscope.targets import Hardware
+from loopscope.inspection.devices import remote_target
+from loopscope.inspection.steps import Step, step_from_dict
+from loopscope.inspection.text import brief
 
 from ..gallery import EXAMPLES
 from ..opening import as_schedule
@@ -121,11 +121,7 @@ def use_target(
     remote: Any = None,
     arch: str | None = None,
 ) -> None:
-    chosen = (
-        ls.Target(kind, threads or 1, _remote=Hardware(**remote))
-        if remote
-        else ls.target(kind, threads, device=device, arch=arch)
-    )
+    chosen = remote_target(kind, threads or 1, remote) if remote else ls.target(kind, threads, device=device, arch=arch)
     workbench.session.target = workbench.target = chosen
     workbench.session.paused = False
 

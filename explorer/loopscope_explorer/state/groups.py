@@ -5,9 +5,7 @@ from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 from loopscope import ArgumentError, Schedule, Target
-from loopscope.auto.automatic import Graph
-from loopscope.auto.fusion import Group
-from loopscope.language.operators import revision
+from loopscope.inspection.groups import Graph, named_sizes, revision, schedule_group
 
 from .background import Job
 from .session import Notice, Session, describe
@@ -60,10 +58,7 @@ def opened(session: Session, name: str, implementation: str | None) -> Session:
     group = next((each for each in graph.groups if each.name == name), None)
     if group is None:
         raise ArgumentError(f"there is no group {name!r:.60}")
-    strategy = graph.strategy(group)
-    schedule = strategy.schedule(
-        strategy.choice({group.whole.names[strategy.leader]: implementation} if implementation else {})
-    )
+    schedule = schedule_group(graph, group, implementation)
     if graph.is_one_group:
         session.go(session.history.follow(session.history.root, graph.assembled({group: schedule}).steps))
         return session
@@ -76,7 +71,3 @@ def opened(session: Session, name: str, implementation: str | None) -> Session:
         part.go(part.history.follow(part.history.root, schedule.steps))
     part.target = session.target
     return part
-
-
-def named_sizes(graph: Graph, group: Group) -> dict[str, int]:
-    return {var.name: value for var, value in group.sizes(graph.sizes).items()}

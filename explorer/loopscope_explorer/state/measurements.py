@@ -6,9 +6,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from loopscope import BuildError, Measurement, Schedule, ScheduleError, Target
-from loopscope.measure.measuring import Problem, measure, measure_baseline
-from loopscope.measure.turns import Comparison, Ratio, in_turns
-from loopscope.tuning.cluster import Cluster
+from loopscope.inspection.timing import Comparison, Problem, Ratio, in_turns, measure, measure_baseline
+from loopscope.inspection.tuning import Cluster
 
 from .background import Job
 from .history import State

@@ -5,15 +5,16 @@ from __future__ import annotations
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from loopscope import ArgumentError, LoopscopeError, Measurement, Schedule, Target
-from loopscope.measure.measuring import Problem
-from loopscope.measure.turns import Comparison, Ratio
-from loopscope.plan.plan import Plan
-from loopscope.runtime.deadline import Following
-from loopscope.steps.step import Step
-from loopscope.tuning.tuner import TuneResult
+from loopscope import ArgumentError, LoopscopeError, Measurement, Schedule, Target, TuneResult
+from loopscope.inspection.analyses import operations_and_bytes
+from loopscope.inspection.computations import without_steps
+from loopscope.inspection.graph import is_selectable, is_stage, output_shapes
+from loopscope.inspection.steps import Step
+from loopscope.inspection.timing import Comparison, Ratio, problem_of
+from loopscope.inspection.tuning import Following
 
 from ..exercises.exercise import Exercise
 from .background import Job
@@ -74,9 +75,8 @@ class Session:
     ) -> None:
         if not isinstance(baseline, bool) and not callable(baseline):
             raise ArgumentError(f"baseline= must be a function of the input arrays, or False, not {baseline!r:.60}")
-        definition = schedule.definition
-        self.problem = Problem.with_examples(definition, sizes, data)
-        self.history = History(Schedule.of(definition))
+        self.problem = problem_of(schedule, sizes, data)
+        self.history = History(without_steps(schedule))
         self.history.go(self.history.follow(self.history.root, schedule.steps))
         self.target, self.baseline = target, baseline
         self.baselines: dict[str, Measurement | None] = {}  # by device; None where NumPy has no way
@@ -112,15 +112,20 @@ class Session:
         return self.history.current
 
     @property
-    def plan(self) -> Plan:
-        return self.current.schedule.plan
+    def start(self) -> Schedule:
+        """The computation with no steps."""
+        return self.history.root.schedule
+
+    @cached_property
+    def operations_and_bytes(self) -> tuple[int, int]:
+        """The arithmetic that the computation asks for, and the bytes that it must move."""
+        return operations_and_bytes(self.start, self.problem.sizes)
 
     @property
     def title(self) -> str:
         sizes = [f"{name} = {value}" for name, value in self.problem.named_sizes.items()]
-        definition = self.problem.definition
-        shapes = [f"{definition.names[t]}[{', '.join(map(str, t.shape))}]" for t in definition.outputs[:3]]
-        return f"{self.name}: " * bool(self.name) + ", ".join(shapes + sizes)
+        shapes = ", ".join(output_shapes(self.start)[:3] + sizes)
+        return f"{self.name}: {shapes}" if self.name else shapes
 
     def baseline_on(self, device: str) -> str:
         return "cuBLAS" if device.endswith(", CUDA") else self.baseline_name
@@ -139,7 +144,7 @@ class Session:
         self.history.go(state)
         self.paused = False
         stage, loops = self.selection
-        if stage in self.plan.names:
+        if stage is not None and is_stage(state.schedule, stage):
             self.selection = Selection(stage, tuple(each for each in loops if each in state.schedule.loops(stage)))
         else:
             self.selection = Selection()
@@ -163,8 +168,9 @@ class Session:
         else:
             loops = (loop,) if loop else ()
         # A click may arrive after the step that removed what it was aimed at.
-        known = self.current.schedule.loops(stage) if stage in self.plan.names else []
-        exists = stage is not None and self.plan.has_name(stage) and stage not in self.plan.inside_regions
+        schedule = self.current.schedule
+        known = schedule.loops(stage) if stage is not None and is_stage(schedule, stage) else []
+        exists = stage is not None and is_selectable(schedule, stage)
         self.selection = Selection(stage, tuple(each for each in loops if each in known)) if exists else Selection()
 
     def revise(self, state: State, factors: Mapping[str, int] | None) -> None:

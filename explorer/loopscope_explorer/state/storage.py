@@ -7,13 +7,19 @@ from dataclasses import asdict
 from typing import Any
 
 from loopscope import Measurement, Schedule, Target
-from loopscope.api import FORMAT_VERSION as SCHEDULE_VERSION
-from loopscope.auto.fusion import with_batch_of_one
-from loopscope.formats.documents import Arrays, blamed_on_file, read_document, write_document
-from loopscope.formats.files import PathLike, as_path
-from loopscope.language.definition import concrete
-from loopscope.measure.turns import Ratio
-from loopscope.steps.step import step_from_dict
+from loopscope.inspection.files import (
+    SCHEDULE_VERSION,
+    Arrays,
+    PathLike,
+    as_path,
+    blamed_on_file,
+    decoded_inputs,
+    read_document,
+    with_batch_of_one,
+    write_document,
+)
+from loopscope.inspection.steps import step_from_dict
+from loopscope.inspection.timing import Ratio
 
 from ..exercises.exercise import FORMAT_VERSION as EXERCISE_VERSION
 from ..exercises.exercise import Exercise
@@ -101,13 +107,8 @@ def load_session(path: PathLike, target: Target, sizes: Any, data: Any, baseline
         if exercise and kind == "exercise":
             return Session.of_exercise(exercise, target, data, baseline)
         if as_saved:
-            definition = schedule.definition
-            sizes, inputs = content["sizes"], {definition.names[tensor]: tensor for tensor in definition.inputs}
-            bound = definition.bind_sizes(sizes, {})
-            data = {
-                name: arrays.decode(entry, concrete(inputs[name].extents, bound), inputs[name].dtype)
-                for name, entry in content["data"].items()
-            }
+            sizes = content["sizes"]
+            data = decoded_inputs(schedule, sizes, content["data"], arrays)
     with blamed_on_file(path) if as_saved else nullcontext():
         session = Session(schedule, target, sizes, data, baseline)
     session.exercise = exercise

@@ -4,8 +4,7 @@ import threading
 import time
 
 from loopscope import Schedule
-from loopscope.runtime.deadline import Following
-from loopscope.tuning.tuner import Tuner
+from loopscope.inspection.tuning import Following, Tuner
 
 from .groups import branch_off
 from .session import Tuning

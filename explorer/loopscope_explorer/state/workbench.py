@@ -7,9 +7,9 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 from loopscope import ArgumentError, Target
-from loopscope.formats.files import PathLike
-from loopscope.measure import worker
-from loopscope.measure.turns import Ratio
+from loopscope.inspection.files import PathLike
+from loopscope.inspection.graph import is_partitioned
+from loopscope.inspection.timing import Ratio, end_measuring_process
 
 from .background import Background, Job
 from .history import State
@@ -58,7 +58,7 @@ class Workbench:
     def open(self, session: Session) -> None:
         self.sessions += [session] * (session not in self.sessions)
         self.active = session
-        if session.problem.definition.reasons and len(session.history.states) == 1:
+        if is_partitioned(session.start) and len(session.history.states) == 1:
             self.options["tab"] = "partition"
         if session.exercise and session.target.has_blocks:
             self.options["tab"] = "launch"
@@ -172,6 +172,6 @@ class Workbench:
             self.closed, self.on_change = True, lambda: None
             self.stopwatch.cancel()
         self.stopwatch.idle.wait(_CLOSING_SECONDS)
-        worker.retire()
+        end_measuring_process()
         if self.clock.cluster:
             self.clock.cluster.close()

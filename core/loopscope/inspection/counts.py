@@ -4,18 +4,20 @@ import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
-from loopscope import Schedule, Target, pipeline
-from loopscope.analysis.cache_model import simulate
-from loopscope.analysis.counting import Occurrence, occurrences
-from loopscope.analysis.launches import WarpAccess, warp_accesses
-from loopscope.analysis.work import StageWork, stage_work
-from loopscope.ir.index import ONE, Var
-from loopscope.ir.nest import PARALLEL, VECTORIZED, WIDENED, For
-from loopscope.ir.nodes import Load, loads
-from loopscope.language.definition import Sizes, concrete
-from loopscope.lower.program import Program
-from loopscope.plan.plan import Plan
-from loopscope.runtime.machine import CacheLevel
+from .. import pipeline
+from ..analysis.cache_model import simulate
+from ..analysis.counting import Occurrence, occurrences
+from ..analysis.launches import WarpAccess, warp_accesses
+from ..analysis.work import StageWork, stage_work
+from ..api import Schedule
+from ..ir.index import ONE, Var
+from ..ir.nest import PARALLEL, VECTORIZED, WIDENED, For
+from ..ir.nodes import Load, loads
+from ..language.definition import Sizes, concrete
+from ..lower.program import Program
+from ..plan.plan import Plan
+from ..runtime.machine import CacheLevel
+from ..targets import Target
 
 CACHE = CacheLevel("L1", 32 << 10, 8, 64)
 REGISTER_BYTES = 1024

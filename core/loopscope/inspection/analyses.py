@@ -1,0 +1,116 @@
+"""What a schedule's kernel does: its work, its cache misses, its order of accesses and its launches on a GPU.
+
+`stage_breakdown`, `arithmetic_peaks` and `supply` take timings. The others count, or use a model.
+"""
+
+import threading
+from typing import Any, NamedTuple
+
+from .. import pipeline
+from ..analysis import breakdown, cache_model, traversal, work
+from ..analysis.cache_model import CacheReport as CacheReport
+from ..analysis.launches import WarpAccess as WarpAccess
+from ..analysis.launches import launch_rows, warp_accesses
+from ..analysis.peaks import arithmetic_peaks as arithmetic_peaks
+from ..analysis.peaks import supply as supply
+from ..analysis.work import StageWork as StageWork
+from ..api import Schedule
+from ..errors import BuildError
+from ..ir.nest import PARALLEL, Buffer, For, statements
+from ..language.definition import Sizes, concrete
+from ..measure.measuring import Problem
+from ..targets import Target
+
+
+def stage_work(schedule: Schedule, sizes: Sizes) -> dict[str, StageWork]:
+    """For each stage, by its name: where it is computed, how often, and in how much scratch memory."""
+    return work.stage_work(schedule.plan, schedule.program, sizes)
+
+
+def operations_and_bytes(schedule: Schedule, sizes: Sizes) -> tuple[int, int]:
+    """The arithmetic that the computation asks for, and the bytes that it must move. No step changes either."""
+    return work.operations(schedule.definition, sizes), work.compulsory_bytes(schedule.definition, sizes)
+
+
+def has_parallel_loop(schedule: Schedule) -> bool:
+    nest = (each for root in schedule.program.roots for each in statements(root.body))
+    return any(isinstance(each, For) and each.kind == PARALLEL for each in nest)
+
+
+def simulate(schedule: Schedule, sizes: Sizes, target: Target) -> CacheReport:
+    """Each tensor's misses in a model of this machine's caches."""
+    return cache_model.simulate(schedule.program, sizes, target.vector_bytes)
+
+
+def stage_breakdown(
+    problem: Problem, schedule: Schedule, target: Target, timeout: float, cancel: threading.Event | None = None
+) -> breakdown.Breakdown:
+    """Runs the kernel on one thread, and measures each stage's share of the time."""
+    return breakdown.stage_breakdown(problem, schedule.program, target, timeout, cancel)
+
+
+class Touch(NamedTuple):
+    """The elements that one read or write touches. `array` is a position in `AccessOrder.arrays`.
+
+    `offsets` has a row-major offset for each lane of a vector, or -1 for a lane that a guard skips.
+    """
+
+    array: int
+    offsets: tuple[int, ...]
+
+
+class Assignment(NamedTuple):
+    """One run of an assignment in the nest. `loops` has the value of each of the stage's own loops."""
+
+    stage: str
+    thread: int
+    loops: dict[str, int]
+    write: Touch
+    reads: tuple[Touch, ...]
+
+
+class AccessOrder(NamedTuple):
+    """A kernel's assignments, in the order in which they run. `arrays` has the name and shape of what they touch.
+
+    Of a large kernel, only a corner of each stage is followed, which is `side` elements long on each axis.
+    `cut_short` is true if even that had too many assignments.
+    """
+
+    arrays: list[tuple[str, tuple[int, ...]]]
+    assignments: list[Assignment]
+    side: int | None
+    cut_short: bool
+
+
+def access_order(schedule: Schedule, sizes: Sizes, target: Target) -> AccessOrder:
+    found = traversal.traverse(schedule.plan, sizes, target.vector_bytes, target.threads)
+    numbers: dict[Buffer, int] = {}
+
+    def touch(access: traversal.Access) -> Touch:
+        return Touch(numbers.setdefault(access.buffer, len(numbers)), access.offsets)
+
+    assignments = []
+    for event in found.events:
+        stage, reads = event.store.stage, tuple(map(touch, event.reads))
+        loops = {var.name: value for var, value in event.loops.items() if var.owner == stage}
+        assignments.append(Assignment(stage, event.thread, loops, touch(event.write), reads))
+    arrays = [(buffer.name, concrete(buffer.shape, sizes)) for buffer in numbers]
+    return AccessOrder(arrays, assignments, found.side, found.cut_short)
+
+
+class LaunchReport(NamedTuple):
+    """One launch on a GPU. `facts` is its row of `Schedule.launches`, and `accesses` are those of its first warp."""
+
+    stage: str
+    facts: dict[str, Any]
+    accesses: list[WarpAccess]
+
+
+def launch_reports(schedule: Schedule, sizes: Sizes, target: Target) -> tuple[list[LaunchReport], str]:
+    """Each launch, and an error message if the GPU's compiler could not be asked for the registers that they use."""
+    writer, failure = pipeline.writer(schedule.program, target), ""
+    try:
+        rows = launch_rows(writer, target, sizes)
+    except BuildError as error:
+        rows, failure = launch_rows(writer, None, sizes), str(error)
+    return [LaunchReport(each.stage, rows[each.stage], warp_accesses(each, sizes)) for each in writer.launches], failure
