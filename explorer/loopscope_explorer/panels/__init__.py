@@ -1,32 +1,17 @@
-"""Each panel is a function from the workbench to plain data, which the file of its name in `assets/widget` draws."""
+"""The parts of the page. Each is a function from the workbench to plain data, which a module in `assets/widget` draws.
 
-from collections.abc import Callable
+The panels that are always on the page are listed here. Tabs are found by themselves: see `tab.py`.
+"""
+
+import pkgutil
+from importlib import import_module
 from typing import Any
 
 from ..state.session import describe
 from ..state.workbench import Pending, Workbench
-from . import (
-    breakdown,
-    cache,
-    code,
-    dag,
-    exercise,
-    gallery,
-    groups,
-    history,
-    launch,
-    notices,
-    partition,
-    roofline,
-    steps,
-    sweep,
-    timings,
-    toolbar,
-    traversal,
-    tuning,
-)
+from . import code, dag, exercise, gallery, notices, steps, toolbar
+from .tab import Tab, View
 
-Panel = Callable[[Workbench], dict[str, Any]]
 _PANELS = {
     "code": code.view,
     "steps": steps.view,
@@ -35,46 +20,41 @@ _PANELS = {
     "toolbar": toolbar.view,
     "notices": notices.view,
 }
-_EVERYWHERE: dict[str, Panel] = {
-    "timings": timings.view,
-    "history": history.view,
-    "sweep": sweep.view,
-    "groups": groups.view,
-    "tuning": tuning.view,
-}
-_CPU_TABS = _EVERYWHERE | {
-    "breakdown": breakdown.view,
-    "traversal": traversal.view,
-    "cache": cache.view,
-    "roofline": roofline.view,
-}
-_GPU_TABS = _EVERYWHERE | {"launch": launch.view}
+
+
+def find_tabs() -> dict[str, Tab]:
+    """The `TAB` of each file in this package that has one, by the file's name, from left to right."""
+    modules = {each.name: import_module(f"{__name__}.{each.name}") for each in pkgutil.iter_modules(__path__)}
+    tabs = {name: module.TAB for name, module in modules.items() if hasattr(module, "TAB")}
+    return dict(sorted(tabs.items(), key=lambda item: item[1].order))
+
+
+TABS = find_tabs()
 
 
 def draw_all(workbench: Workbench) -> dict[str, dict[str, Any]]:
     """The data for each part of the page. Of the tabs, only the open one is drawn."""
-    if workbench.active is None:
+    session = workbench.active
+    if session is None:
         return {name: {} for name in (*_PANELS, "tab")} | {"toolbar": {"gallery": _drawn(gallery.view, workbench)}}
-    target, notice = workbench.active.target, workbench.active.notice
-    tabs = _EVERYWHERE if target.remote or target.is_foreign else _GPU_TABS if target.has_blocks else _CPU_TABS
-    definition = workbench.active.problem.definition
-    tabs = {"partition": partition.view} | tabs if definition.regions or definition.reasons else tabs
-    tab = workbench.options["tab"] if workbench.options["tab"] in tabs else "timings"
-    drawn = {name: _drawn(panel, workbench) for name, panel in (_PANELS | {"tab": tabs[tab]}).items()}
-    drawn["tab"] |= {"name": tab, "names": list(tabs)}
+    tabs = {name: each for name, each in TABS.items() if each.applies(session)}
+    opened = workbench.options["tab"] if workbench.options["tab"] in tabs else "timings"
+    drawn = {name: _drawn(view, workbench) for name, view in (_PANELS | {"tab": tabs[opened].view}).items()}
+    drawn["tab"] |= {"name": opened, "names": list(tabs), "titles": [each.title for each in tabs.values()]}
     drawn["code"] |= {
         "name": workbench.options["view"],
-        "languages": {"c": target.language, "assembly": target.instruction_set},
+        "languages": {"c": session.target.language, "assembly": session.target.instruction_set},
     }
-    if notice:
-        place = "tab" if notice.place == tab else notice.place if notice.place in drawn else "notices"
+    if notice := session.notice:
+        place = "tab" if notice.place == opened else notice.place if notice.place in drawn else "notices"
         drawn[place]["notice"] = {"text": notice.text, "error": notice.is_error}
     return drawn
 
 
-def _drawn(panel: Panel, workbench: Workbench) -> dict[str, Any]:
+def _drawn(view: View, workbench: Workbench) -> dict[str, Any]:
+    """A panel that is still waiting, or that fails, says so in its own place. The others are drawn as usual."""
     try:
-        return dict(panel(workbench))
+        return dict(view(workbench))
     except Pending:
         return {"pending": True}
     except Exception as error:

@@ -8,6 +8,7 @@ from loopscope.inspection.analyses import stage_breakdown
 from loopscope.inspection.text import format_seconds
 
 from ..state.workbench import Workbench
+from .tab import Tab, on_this_cpu
 from .wording import busy_note
 
 
@@ -26,3 +27,6 @@ def view(workbench: Workbench) -> dict[str, Any]:
         f"{format_seconds(result.seconds)}. An inlined stage counts towards its reader."
         + busy_note("the times are probably too long", result),
     }
+
+
+TAB = Tab("Breakdown", view, order=70, applies=on_this_cpu)

@@ -7,6 +7,7 @@ from loopscope.inspection.text import format_bytes, format_count
 
 from ..state.history import State
 from ..state.workbench import Pending, Workbench
+from .tab import Tab, on_this_cpu
 
 
 def report_of(workbench: Workbench, state: State) -> CacheReport:
@@ -43,3 +44,6 @@ def view(workbench: Workbench) -> dict[str, Any]:
         "before": before,
         "about": " ".join(notes),
     }
+
+
+TAB = Tab("Cache", view, order=90, applies=on_this_cpu)

@@ -24,6 +24,7 @@ from loopscope.inspection.timing import Comparison, Ratio, in_turns
 from ..state.groups import graph_of
 from ..state.session import Session
 from ..state.workbench import Pending, Workbench
+from .tab import Tab
 from .toolbar import summary
 from .wording import busy_note, change
 
@@ -146,3 +147,6 @@ def _detail(workbench: Workbench, graph: Graph, entry: _Entry) -> dict[str, Any]
         if each.file
     ]
     return {"fusion": verdict, "reasons": reasons}
+
+
+TAB = Tab("Groups", view, order=50)

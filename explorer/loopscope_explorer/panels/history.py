@@ -5,6 +5,7 @@ from typing import Any
 from ..state.history import factors_of
 from ..state.session import NEARBY
 from ..state.workbench import Workbench
+from .tab import Tab
 from .toolbar import summary
 from .wording import change
 
@@ -33,3 +34,6 @@ def view(workbench: Workbench) -> dict[str, Any]:
             }
         )
     return {"rows": rows, "current": session.current.number, "page": page, "pages": pages}
+
+
+TAB = Tab("History", view, order=30)

@@ -9,6 +9,7 @@ from loopscope.inspection.text import format_bytes
 from loopscope.inspection.timing import Sizes
 
 from ..state.workbench import Workbench
+from .tab import Tab, on_this_gpu
 
 
 def view(workbench: Workbench) -> dict[str, Any]:
@@ -58,3 +59,6 @@ def _access(access: WarpAccess) -> dict[str, Any]:
         "verdict": verdict,
         "good": access.cost < 1.25,
     }
+
+
+TAB = Tab("Launch", view, order=110, applies=on_this_gpu)

@@ -7,8 +7,10 @@ from loopscope import LoopscopeError, Measurement, Region, Schedule
 from loopscope.inspection.graph import partition_report, regions
 from loopscope.inspection.timing import region_alone
 
+from ..state.session import Session
 from ..state.workbench import Pending, Workbench
 from . import toolbar
+from .tab import Tab
 
 _MOST_ROWS, _MOST_TIMED = 1000, 100
 
@@ -59,3 +61,10 @@ def view(workbench: Workbench) -> dict[str, Any]:
     if len(rows) > _MOST_ROWS:
         about += f" The first {_MOST_ROWS:,} are listed."
     return {"rows": shown, "about": about}
+
+
+def _is_partitioned(session: Session) -> bool:
+    return bool(session.problem.definition.regions or session.problem.definition.reasons)
+
+
+TAB = Tab("Partition", view, order=10, applies=_is_partitioned)

@@ -12,6 +12,7 @@ from ..state.history import State
 from ..state.workbench import Pending, Workbench
 from . import figures
 from .cache import report_of
+from .tab import Tab, on_this_cpu
 from .wording import busy_mark, busy_note
 
 _MOST_POINTS = 16
@@ -104,3 +105,6 @@ def _labels(states: list[State], xs: list[float], ys: list[float]) -> list[str]:
         labels.append(" " if crowded else str(state.number))
         taken += [(x, y)] * (not crowded)
     return labels[::-1]
+
+
+TAB = Tab("Roofline", view, order=100, applies=on_this_cpu)

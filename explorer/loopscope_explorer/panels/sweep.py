@@ -13,6 +13,7 @@ from ..state.session import Session
 from ..state.sweeps import Point, Sweep
 from ..state.workbench import Workbench
 from . import figures
+from .tab import Tab
 from .wording import busy_mark, busy_note
 
 
@@ -131,3 +132,6 @@ def _heat_map(sweep: Sweep) -> dict[str, Any]:
         for factor, values in zip(sweep.factors, sweep.values, strict=True)
     )
     return figures.figure([trace], x, y, showlegend=False)
+
+
+TAB = Tab("Sweep", view, order=40)

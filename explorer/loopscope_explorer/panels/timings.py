@@ -11,6 +11,7 @@ from ..state.retakes import is_busy
 from ..state.session import Session
 from ..state.workbench import Workbench
 from . import figures
+from .tab import Tab
 from .wording import busy_mark
 
 Scale = Callable[[float], float]
@@ -139,3 +140,6 @@ def _series(
         },
         **_points(pairs, scale),
     }
+
+
+TAB = Tab("Timings", view, order=20)

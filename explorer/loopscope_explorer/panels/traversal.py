@@ -6,6 +6,7 @@ from typing import Any
 from loopscope.inspection.analyses import AccessOrder, Assignment, Touch, access_order
 
 from ..state.workbench import Workbench
+from .tab import Tab, on_this_cpu
 
 _MOST_SIDE = 72
 _MOST_GRIDS = 12
@@ -88,3 +89,6 @@ def _drawn(order: AccessOrder) -> dict[str, Any]:
         "threads": 1 + max((assignment.thread for assignment in order.assignments), default=0),
         "about": " ".join(notes) or "Every store of the kernel, in order.",
     }
+
+
+TAB = Tab("Traversal", view, order=80, applies=on_this_cpu)

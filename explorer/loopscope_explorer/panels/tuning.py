@@ -9,6 +9,7 @@ from loopscope.inspection.tuning import Row
 
 from ..state.workbench import Workbench
 from . import figures
+from .tab import Tab
 
 _MOST_SERIES = len(figures.SERIES)
 
@@ -83,3 +84,6 @@ def _figure(rows: list[Row]) -> dict[str, Any]:
         figures.axis("speed-up"),
         shapes=[start | {"line": {"color": figures.NEUTRAL, "dash": "dash", "width": 1}}],
     )
+
+
+TAB = Tab("Tuning", view, order=60)

@@ -1,0 +1,42 @@
+"""What a panel states about itself to become a tab."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ..state.session import Session
+from ..state.workbench import Workbench
+
+View = Callable[[Workbench], dict[str, Any]]
+
+
+def always(session: Session) -> bool:
+    return True
+
+
+def on_this_cpu(session: Session) -> bool:
+    """Whether kernels run on this machine's CPU, and not on a GPU, another machine or another architecture."""
+    return _is_local(session) and not session.target.has_blocks
+
+
+def on_this_gpu(session: Session) -> bool:
+    """Whether the target is a GPU, and not one on another machine."""
+    return _is_local(session) and session.target.has_blocks
+
+
+def _is_local(session: Session) -> bool:
+    return not (session.target.remote or session.target.is_foreign)
+
+
+@dataclass(frozen=True)
+class Tab:
+    """A tab under the loop nest. A file in this package becomes one by setting `TAB` to a `Tab`.
+
+    `view` makes the data, which the file of the same name in `assets/widget/tabs` draws. Tabs stand from left to right
+    by rising `order`. A tab is offered only while `applies` is true of what is being explored.
+    """
+
+    title: str
+    view: View
+    order: int
+    applies: Callable[[Session], bool] = always
