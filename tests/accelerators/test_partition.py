@@ -239,7 +239,8 @@ def check_partition(seed):
         s = s if option.refusal or not seed % 3 else s.apply(option.step)
     bound = host._plan.definition.bind_sizes(sizes, {})
     arrays = [
-        signed(*ls.ir.definition.concrete(t.extents, bound), dtype=t.dtype, seed=n) for n, t in enumerate(host.inputs)
+        signed(*ls.language.definition.concrete(t.extents, bound), dtype=t.dtype, seed=n)
+        for n, t in enumerate(host.inputs)
     ]
     expected = run(host, *arrays, sizes=sizes)
     for each in (s, *[ls.auto_schedule(s)] * (seed % 3 == 1)):
@@ -292,6 +293,6 @@ def test_a_users_operator_is_kept_by_its_formulas(tmp_path, monkeypatch):
     s.save(tmp_path / "s.json")
     script = {}
     exec(s.to_python(), script)
-    monkeypatch.delitem(ls.ir.operators._OPERATORS, "doubled")
+    monkeypatch.delitem(ls.language.operators._OPERATORS, "doubled")
     for each in (s, script["schedule"], ls.load(tmp_path / "s.json")):
         assert "a_0(" in str(each.lower()) and each.measure(repeats=1).correct

@@ -350,7 +350,7 @@ def test_a_reload_loses_nothing_and_a_restart_leaves_no_worker(user):
     user.sees_points(2)
     user.splits("C", "j", 5)
     user.sees_points(3)
-    worker = psutil.Process(user.notebook.evaluate("ls.runtime.worker._worker.pid"))
+    worker = psutil.Process(user.notebook.evaluate("ls.measure.worker._worker.pid"))
     user.page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     for _ in range(300):
         if not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE:

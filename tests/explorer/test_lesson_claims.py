@@ -26,7 +26,7 @@ def run_lesson(number, cpu=CPUS[2], until="course.compare"):
     """Runs the cells up to the table, with no explorer and no timing. Gives the table's counts, and the variables."""
     variables = {}
     with (
-        mock.patch.object(ls.Target, "_hardware", cpu),
+        mock.patch.object(ls.Target, "hardware", cpu),
         mock.patch.object(ls.Target, "vector_bytes", cpu.vector_bytes),
         mock.patch("loopscope_explorer.explore"),
         mock.patch("loopscope.check_operator"),

@@ -161,7 +161,7 @@ for write in (lambda: made(2).save("s.json"), lambda: records.append(kept[0])):
     count, *outcomes = python(code, tmp_path).communicate()[0].split()
     assert outcomes == ["refused"] * 2 and is_whole(tmp_path / "s.json") and not list(tmp_path.glob(".*"))
     with pytest.warns(ls.RecordsWarning, match="torn"):
-        assert [len(each) for each in ls.graph.records.Records(tmp_path / "r.jsonl").by_key.values()] == [int(count)]
+        assert [len(each) for each in ls.auto.records.Records(tmp_path / "r.jsonl").by_key.values()] == [int(count)]
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):

@@ -18,7 +18,7 @@ from loopscope import targets
 from loopscope.analysis import listings
 from loopscope.codegen.external import Externals
 from loopscope.measure import worker
-from loopscope.runtime import architectures, compiler, dlls, linking, machine
+from loopscope.runtime import architectures, assembly, compiler, dlls, linking, machine
 from loopscope.runtime.gpu import opencl
 from loopscope.runtime.gpu.devices import LaunchCall as Call
 
@@ -44,7 +44,7 @@ def test_a_macs_caches_are_those_of_its_performance_cores(mac, kilobytes, share,
     monkeypatch.setattr(machine, "linux_caches", lambda cpus: [])
     monkeypatch.setattr(machine, "data_caches", machine.data_caches.__wrapped__)
     assert [level.bytes >> 10 for level in machine.data_caches()] == kilobytes
-    assert targets.target()._hardware.cache_bytes == share
+    assert targets.target().hardware.cache_bytes == share
 
 
 def test_a_boards_caches_are_those_of_its_performance_cores(tmp_path):
@@ -158,7 +158,7 @@ def test_the_assembly_of_other_systems_has_its_stages_and_no_directives(command,
     tools = replace(
         compiler.toolchain(), compiler=compiler.Compiler(command, "gcc" if MINGW in command else "clang", ())
     )
-    monkeypatch.setattr(listings, "toolchain", lambda: tools)
+    monkeypatch.setattr(assembly, "toolchain", lambda: tools)
     if "aarch64-macos" not in command:
         monkeypatch.setattr(compiler, "sys", WINDOWS)
     lines = listings.assembly_listing(source)

@@ -21,7 +21,7 @@ from ..program import Program, Root
 @program_pass
 def size_launches(program: Program) -> Program:
     if regions := program.definition.regions:
-        raise BuildError(f'the region {regions[0].name} is C code, so it needs the target "cpu", and not a GPU')
+        raise BuildError(f'the region {regions[0].name} is C code, so its host must be the target "cpu", not a GPU')
     for root in program.roots:
         if not root.twin:
             _check_bound(root)
