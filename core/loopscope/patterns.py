@@ -30,7 +30,7 @@ class Shape:
         return alternative(self, other)
 
     def choices(self) -> Iterator[Shape]:
-        """What it may be, with the alternatives taken apart."""
+        """The shapes that this one may stand for: itself, or for an alternative, each of its choices."""
         if self.kind != "alternative":
             yield self
         for part in self.parts if self.kind == "alternative" else ():
@@ -47,7 +47,9 @@ class Shape:
 
     def __repr__(self) -> str:
         arguments = [*map(repr, self.parts), *(f"{key}={value!r}" for key, value in self.attributes.items())]
-        return f"{self.kind}({', '.join([repr(self.operator)] * bool(self.operator) + arguments)})"
+        if self.operator:
+            arguments.insert(0, repr(self.operator))
+        return f"{self.kind}({', '.join(arguments)})"
 
 
 def _shapes(given: tuple[Any, ...]) -> tuple[Shape, ...]:
@@ -60,19 +62,20 @@ def _shapes(given: tuple[Any, ...]) -> tuple[Shape, ...]:
 
 
 def wildcard() -> Shape:
-    """Any tensor. What makes it is not part of the match."""
+    """Matches any tensor. The operator that makes the tensor is not part of the match."""
     return Shape("wildcard")
 
 
 def constant() -> Shape:
-    """A tensor from `ls.constant`, or a model's weights."""
+    """Matches a tensor from `ls.constant`, or a model's weights."""
     return Shape("constant")
 
 
 def operator(name: str | Operator, /, *inputs: Shape, **attributes: Any) -> Shape:
-    """A call of this operator, with these attributes, whose first tensors match `inputs`. The rest may be anything.
+    """Matches a call of this operator that has these attributes, and whose first tensors match `inputs`.
 
-    The two inputs of add, multiply, maximum and minimum match in either order.
+    Its other tensors and attributes may be anything. The two inputs of add, multiply, maximum and minimum match in
+    either order.
     """
     label = operator_name(name)
     known = [each for each in op.__signature__.parameters if each != "name"] if (op := registered(label)) else []
@@ -82,14 +85,14 @@ def operator(name: str | Operator, /, *inputs: Shape, **attributes: Any) -> Shap
 
 
 def alternative(*choices: Shape) -> Shape:
-    """The first of these that matches. `a | b` is the same."""
+    """Matches the first of these choices that fits. `a | b` is the same as `alternative(a, b)`."""
     if not choices:
         raise DefinitionError("alternative() needs something to choose from")
     return Shape("alternative", _shapes(choices))
 
 
 def optional(name: str | Operator, inner: Shape, /, *inputs: Shape, **attributes: Any) -> Shape:
-    """`operator(name, inner, *inputs)` if that matches, and else `inner` alone."""
+    """Matches `operator(name, inner, *inputs)` if it can, and otherwise `inner` alone."""
     return alternative(operator(name, inner, *inputs, **attributes), inner)
 
 

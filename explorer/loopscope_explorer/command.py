@@ -8,7 +8,7 @@ from pathlib import Path
 import loopscope as ls
 from loopscope.inspection.text import loopscope_command
 
-from . import benchmarks as bench
+from . import benchmarks
 from .benchmarks.figures import WrongResult
 from .cli import doctor, lab, shell
 
@@ -33,7 +33,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands.add_parser("doctor", help="report compilers and devices, and run a kernel")
     timing = commands.add_parser("bench", help="measure speed against NumPy and against the goals")
-    timing.add_argument("suites", nargs="*", metavar="suite", help=f"any of {', '.join(bench.SUITES)} (default: all)")
+    timing.add_argument(
+        "suites", nargs="*", metavar="suite", help=f"any of {', '.join(benchmarks.SUITES)} (default: all)"
+    )
     shell.add_commands(commands)
     return parser
 
@@ -58,9 +60,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             case "grade":
                 return shell.grade(options)
             case "bench":
-                if unknown := [suite for suite in options.suites if suite not in bench.SUITES]:
-                    parser.error(f"there is no suite {unknown[0]}; choose from {', '.join(bench.SUITES)}")
-                bench.run(options.suites)
+                if unknown := [suite for suite in options.suites if suite not in benchmarks.SUITES]:
+                    parser.error(f"there is no suite {unknown[0]}; choose from {', '.join(benchmarks.SUITES)}")
+                benchmarks.run(options.suites)
             case _:
                 parser.print_help()
     except (ls.LoopscopeError, WrongResult) as error:

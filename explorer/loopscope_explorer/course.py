@@ -225,10 +225,15 @@ def exercise(name: str) -> Exercise:
     return EXERCISES[name]()
 
 
+def _busy(result: ls.Measurement | Ratio) -> str:
+    return " busy" if result.disturbed else ""
+
+
 def compare(target: str | ls.Target | None = None, /, **schedules: Schedule) -> pandas.DataFrame:
     """Measures and checks each schedule, by default on one thread, and lists its counts beside its time.
 
-    A schedule's speed is against the first one's. The two are timed in turns, so the machine's load cancels out.
+    Each schedule's speed is given as a multiple of the first one's. The two are timed alternately, so that load on the
+    machine cancels out.
     """
     import pandas
 
@@ -240,8 +245,8 @@ def compare(target: str | ls.Target | None = None, /, **schedules: Schedule) -> 
         ratio, m = in_turns(measure, first)[:2] if first else (Ratio((1.0,)), measure())
         first = first or (measure if m.correct else None)
         rows[name.replace("_", " ")] = {
-            "time": f"{format_seconds(m.seconds)} ✓{' busy' * m.disturbed}" if m.correct else m.status,
-            "speed": f"{ratio.speedup:.2f}×{' busy' * ratio.disturbed}" if ratio.rounds and m.correct else "",
+            "time": f"{format_seconds(m.seconds)} ✓{_busy(m)}" if m.correct else m.status,
+            "speed": f"{ratio.speedup:.2f}×{_busy(ratio)}" if ratio.rounds and m.correct else "",
             "scratch": format_bytes(counts.scratch_bytes),
             "computed": f"{counts.recomputation[0]:.3g}×",
             "misses (model)": f"{counts.miss_share:.2%}",

@@ -38,37 +38,47 @@ _FALLBACK = (
 class Explorer(ipywidgets.VBox):  # type: ignore[misc]
     """The schedule explorer. Make one with `explore`, and show it as a cell's result."""
 
-    def __init__(self, bench: Workbench) -> None:
-        self._bench, self._page = bench, Page(bench)
+    def __init__(self, workbench: Workbench) -> None:
+        self._bench, self._page = workbench, Page(workbench)
         # The page's own stylesheet hides this, so it shows only where the page cannot load.
         self._fallback = ipywidgets.HTML(f'<p class="ls-fallback">{escape(_FALLBACK)}</p>')
-        super().__init__([self._page, self._fallback])
+        super().__init__([self.page, self._fallback])
+
+    @property
+    def workbench(self) -> Workbench:
+        """:meta private:"""
+        return self._bench
+
+    @property
+    def page(self) -> Page:
+        """:meta private:"""
+        return self._page
 
     @property
     def schedule(self) -> ls.Schedule:
         """The current schedule. Assigning one adds it to the history; another computation gets a history of its own."""
-        return self._bench.session.current.schedule
+        return self.workbench.session.current.schedule
 
     @schedule.setter
     def schedule(self, schedule: ls.Schedule) -> None:
         if not isinstance(schedule, ls.Schedule):
             raise ls.ArgumentError(f"ex.schedule takes a Schedule, not {type(schedule).__name__}")
-        bench = self._bench
-        with bench.lock:
-            known = filter(None, [bench.active, *bench.sessions])
+        workbench = self.workbench
+        with workbench.lock:
+            known = filter(None, [workbench.active, *workbench.sessions])
             same = (each for each in known if is_same_computation(each.start, schedule))
-            session = next(same, None) or Session(schedule, bench.target, baseline=bench.with_baselines)
+            session = next(same, None) or Session(schedule, workbench.target, baseline=workbench.with_baselines)
             session.go(session.history.follow(session.history.root, schedule.steps))
-            bench.open(session)
-            bench.changed()
+            workbench.open(session)
+            workbench.changed()
 
     @property
     def timings(self) -> pandas.DataFrame:
         """Every measurement so far: schedules, baselines and the points of sweeps."""
         import pandas
 
-        with self._bench.lock:
-            rows = timing_rows(self._bench.active) if self._bench.active else []
+        with self.workbench.lock:
+            rows = timing_rows(self.workbench.active) if self.workbench.active else []
         return pandas.DataFrame(rows, columns=list(COLUMNS)).astype(
             {"state": "Int64", "steps": "Int64", "correct": bool}
         )
@@ -76,32 +86,32 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
     @property
     def tuning(self) -> ls.TuneResult | None:
         """The result of the last click on Tune, which fills while it runs."""
-        latest = self._bench.session.tuning
+        latest = self.workbench.session.tuning
         return latest.result if latest else None
 
     def wait(self, timeout: float = 600) -> bool:
         """Blocks until nothing is left to measure. Returns False if `timeout` seconds pass first."""
-        return self._bench.wait(timeout)
+        return self.workbench.wait(timeout)
 
     def save(self, path: PathLike) -> None:
         """Writes the whole history with its timings, for `explore(path)`."""
-        with self._bench.lock:
-            save_session(self._bench.session, path)
+        with self.workbench.lock:
+            save_session(self.workbench.session, path)
 
     def save_report(self, path: PathLike) -> None:
         """Writes one HTML file that opens offline."""
-        with self._bench.lock:
-            write_atomically(path, report_html(self._bench.session))
+        with self.workbench.lock:
+            write_atomically(path, report_html(self.workbench.session))
 
     def close(self) -> None:
         """Stops measuring, and removes the explorer from the page."""
         if hasattr(self, "_fallback"):
-            self._bench.close()
+            self.workbench.close()
             for widget in (
-                self._page,
+                self.page,
                 self._fallback,
                 self._fallback.style,
-                self._page.layout,
+                self.page.layout,
                 self._fallback.layout,
                 self.layout,
             ):
@@ -109,7 +119,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         super().close()
 
     def __repr__(self) -> str:
-        return _FALLBACK + (f"\n\n{self.schedule.lower()}" if self._bench.active else "")
+        return _FALLBACK + (f"\n\n{self.schedule.lower()}" if self.workbench.active else "")
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         widget = getattr(super(), "_repr_mimebundle_", dict)  # ipywidgets 7 has none, and displays itself
@@ -140,13 +150,13 @@ def explore(
         source = with_inputs(source, inputs)
     cluster = None if executor is None else Cluster(executor)
     chosen = cluster.target(target, None) if cluster else ls.target(target)
-    bench = Workbench(chosen, Clock(timeout, cluster), baseline is not False, records)
+    workbench = Workbench(chosen, Clock(timeout, cluster), baseline is not False, records)
     baseline = True if baseline is None else baseline
     if isinstance(source, str | os.PathLike):
-        bench.open(load_session(source, bench.target, sizes, data, baseline))
-        bench.options["tab"] = "groups" if bench.session.is_model else "timings"
+        workbench.open(load_session(source, workbench.target, sizes, data, baseline))
+        workbench.options["tab"] = "groups" if workbench.session.is_model else "timings"
     elif isinstance(source, Exercise):
-        bench.open(Session.of_exercise(source, bench.target, data, baseline))
+        workbench.open(Session.of_exercise(source, workbench.target, data, baseline))
     elif source is not None:
-        bench.open(Session(as_schedule(source), bench.target, sizes, data, baseline))
-    return Explorer(bench)
+        workbench.open(Session(as_schedule(source), workbench.target, sizes, data, baseline))
+    return Explorer(workbench)

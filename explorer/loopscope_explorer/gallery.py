@@ -11,6 +11,8 @@ from . import workloads
 
 
 class Example(NamedTuple):
+    """An entry of the gallery: what it teaches, and a function that defines its computation."""
+
     lesson: str
     define: Callable[[], Tensor | Partition]
 

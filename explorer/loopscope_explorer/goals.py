@@ -33,7 +33,10 @@ Judge = Callable[[Counts], tuple[bool, str]]
 
 @dataclass(frozen=True)
 class Goal:
-    """`kind` and `arguments` are the call that made it. `judge` says whether it is met, and what was found."""
+    """One goal of an exercise. `kind` and `arguments` are the function that made it and what that was given.
+
+    `judge` returns whether a schedule meets the goal, and a text that says what was found.
+    """
 
     kind: str
     arguments: tuple[Any, ...]
@@ -44,7 +47,8 @@ class Goal:
 def _number(value: Any, role: str, least: float = 0, most: float = 2**56, whole: bool = False) -> None:
     if isinstance(value, bool) or not isinstance(value, int if whole else int | float) or not least <= value <= most:
         bounds = f"from {least:g} " + (f"to {most:g}" if most < 2**56 else "up")
-        raise ArgumentError(f"{role} must be a {'whole ' * whole}number {bounds}, not {brief(repr(value))}")
+        kind = "whole number" if whole else "number"
+        raise ArgumentError(f"{role} must be a {kind} {bounds}, not {brief(repr(value))}")
 
 
 def _percent(share: float) -> str:
@@ -91,7 +95,7 @@ def misses_under(share: float) -> Goal:
 
 
 def nests_at_most(count: int) -> Goal:
-    """At most this many loop nests run one after another at each call. A region counts as one."""
+    """The kernel runs at most this many loop nests, one after another. An accelerator's region counts as one."""
     _number(count, "the number of nests", 1, whole=True)
     text = f"At most {count} loop nests" if count > 1 else "One loop nest"
     return Goal("nests_at_most", (count,), text, lambda c: (c.nests <= count, f"it has {c.nests}"))
@@ -124,7 +128,9 @@ def vectorized() -> Goal:
 
     def judge(counts: Counts) -> tuple[bool, str]:
         met, found = _is_nearly_all(counts.in_vectors)
-        return met, found + "; the rest is scalar, or its lanes are not neighbours" * (counts.has_vectors and not met)
+        if counts.has_vectors and not met:
+            found += "; the rest is scalar, or its lanes are not neighbours"
+        return met, found
 
     return Goal("vectorized", (), "Vectors along neighbouring elements", judge)
 
@@ -147,16 +153,18 @@ def parallel(tasks: int = 2) -> Goal:
 
 
 def reuse_at_least(terms: float) -> Goal:
-    """Sums take this many terms for each element that is loaded or stored.
+    """The sums add at least this many terms for each element that is loaded or stored.
 
-    Registers are taken to hold what the innermost unrolled and vectorized loops read, and a `cache_write` tile of up
-    to 1 KB that only those loops index.
+    Registers are taken to hold what the innermost unrolled and vectorized loops read. They also hold a `cache_write`
+    tile of up to 1 KB, if only those loops index it.
     """
     _number(terms, "the reuse")
 
     def judge(counts: Counts) -> tuple[bool, str]:
-        spills = f"; a tile of over {format_bytes(REGISTER_BYTES)} is not in registers"
-        return counts.reuse >= terms, f"{counts.reuse:.3g}" + spills * (counts.largest_tile > REGISTER_BYTES)
+        found = f"{counts.reuse:.3g}"
+        if counts.largest_tile > REGISTER_BYTES:
+            found += f"; a tile of over {format_bytes(REGISTER_BYTES)} is not in registers"
+        return counts.reuse >= terms, found
 
     return Goal("reuse_at_least", (terms,), f"{terms:g} or more multiply-adds for each load or store", judge)
 
@@ -176,16 +184,19 @@ def _warp_goal(kind: str, text: str, shared: bool, fault: str) -> Goal:
 
 
 def coalesced() -> Goal:
-    """It is bound to a GPU, in blocks of a warp or more, and a model finds all its global accesses coalesced."""
+    """The schedule is bound to a GPU in blocks of 32 or more threads, and its accesses to global memory are coalesced.
+
+    That means that neighbouring threads touch neighbouring addresses. A model judges it, so no GPU is needed.
+    """
     return _warp_goal("coalesced", "Coalesced on a GPU", False, "{0.tensor} takes {0.cost:.3g}× the sectors")
 
 
 def no_bank_conflicts() -> Goal:
-    """Like `coalesced`, for the accesses to shared memory."""
+    """As for `coalesced`, but the model must find that threads do not wait for each other in shared memory."""
     return _warp_goal("no_bank_conflicts", "No bank conflicts", True, "{0.tensor} takes {0.cost:.3g} turns")
 
 
 def speed_at_least(ratio: float) -> Goal:
-    """Advice: this multiple of the baseline's speed. The explorer shows it, and no grade depends on it."""
+    """Advice to reach this multiple of the baseline's speed. The explorer shows it, but no grade depends on it."""
     _number(ratio, "the ratio")
     return Goal("speed_at_least", (ratio,), f"{ratio:g}× the baseline's speed", None)

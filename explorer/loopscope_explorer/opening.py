@@ -8,7 +8,7 @@ from loopscope.inspection.files import PathLike, as_path, open_model
 
 
 def open_computation(path: PathLike, sizes: dict[str, int] | None = None) -> ls.Schedule:
-    """A model's inputs keep the order that they have in the file. `sizes` fix its named dimensions."""
+    """Reads an ONNX model or a saved schedule. `sizes` fix a model's named dimensions."""
     return open_model(path, sizes) if as_path(path).suffix.lower() == ".onnx" else ls.load(path)
 
 

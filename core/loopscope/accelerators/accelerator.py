@@ -17,9 +17,12 @@ Check = Callable[[Operation], bool | str]
 class Accelerator:
     """A device or a library that computes some operators by its own code. `ls.partition` finds its share of a graph.
 
-    `operators` is its table: names, or a dict from names to checks. A check sees the node, and returns True or the
-    reason why not. `patterns` are tried first, in their order. `codegen` is a generator, or the name of a registered
-    one. If the generator has a method `check(match)`, it may refuse matches too.
+    `operators` is the table of the operators that it supports: a list of names, or a dict from names to checks. A check
+    is a function that receives one call's `Operation`, and returns True to accept it or a text that says why not.
+    `patterns` describe several operators that it takes together. They are tried in their order, before the table.
+
+    `codegen` is the code generator that writes its C, or the name of a registered one. If the generator has a method
+    `check(match)`, it may refuse matches too.
     """
 
     def __init__(

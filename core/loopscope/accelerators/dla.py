@@ -44,7 +44,7 @@ def accelerator() -> Accelerator:
 
 
 class _Unsupported(BuildError):
-    pass
+    """The hardware cannot compute a match. The message says why."""
 
 
 def _need(holds: object, fault: str) -> None:
@@ -68,7 +68,7 @@ def _scales(match: Match, axis: int) -> np.ndarray:
 
 
 def _window(match: Match, conv: Operation, zero_point: int) -> list[Slide]:
-    """The hardware pads with the zero point, so a `pad` that does the same is only more padding."""
+    """How the convolution slides over its input. A `pad` before it is added to the convolution's own padding."""
     given, extra = conv.arguments, [0, 0]
     _need(given["groups"] == 1, "the hardware has no grouped convolution")
     if "pad" in match:
@@ -83,7 +83,10 @@ def _window(match: Match, conv: Operation, zero_point: int) -> list[Slide]:
 
 
 def _layer_of(match: Match) -> Operation:
-    """The product, if the match is the one chain that the hardware has a command for."""
+    """The match's convolution or dense layer.
+
+    It refuses any chain of operators that the hardware has no command for.
+    """
     operators = " + ".join(node.operator for node in match)
     known = re.fullmatch(r"((pad \+ )?quantized_conv2d|quantized_dense)( \+ bias_add)? \+ requantize", operators)
     linked = known and all(b.inputs[0] is a.tensor for a, b in pairwise(match))

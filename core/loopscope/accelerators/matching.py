@@ -14,13 +14,14 @@ from .accelerator import Accelerator
 from .operator_graph import OperatorGraph
 
 _COMMUTATIVE = ("add", "multiply", "maximum", "minimum")
-# Of several reasons for one operator, that of the attempt that came furthest is told. A failed match scores its size.
+# An operator may fail to match in several ways, and the attempt that came furthest gives the reason. An attempt's score
+# is the number of nodes that it matched, or one of these two if the whole pattern matched.
 _REFUSED, _SHARED = 2**31, 2**30
 Bindings = Mapping[Shape, Tensor]
 
 
 def _verdict(check: Callable[[Any], Any] | None, argument: Any, whose: str) -> str | None:
-    """The refusal, if there is one."""
+    """Runs a user's check. Returns None if it accepts, and otherwise the reason to show."""
     try:
         verdict = True if check is None else check(argument)
         if isinstance(verdict, Expr):
@@ -38,7 +39,7 @@ def _verdict(check: Callable[[Any], Any] | None, argument: Any, whose: str) -> s
 
 
 def _plain(node: Operation, key: str, value: Any) -> Any:
-    """An attribute in the one form of all that mean the same."""
+    """An attribute in a standard form, so that `stride=2` equals `stride=(2, 2)`, and `axis=-1` the last axis."""
     rank = node.inputs[0].ndim if node.inputs else 0
     if key in ("kernel", "stride", "dilation", "padding") and isinstance(value, int | tuple) and rank > 2:
         values = value if isinstance(value, tuple) else (value,) * (rank - 2)
@@ -51,7 +52,10 @@ def _plain(node: Operation, key: str, value: Any) -> Any:
 
 
 class Claims:
-    """One accelerator's turn. `taken` has the nodes that are claimed already, and gains its own."""
+    """The matches that one accelerator claims, and its reason for leaving each other operator.
+
+    `taken` holds the nodes that earlier accelerators have claimed, and this one's are added to it.
+    """
 
     def __init__(self, graph: OperatorGraph, accelerator: Accelerator, taken: dict[Operation, Match]) -> None:
         self.graph, self.accelerator, self.taken = graph, accelerator, taken
@@ -97,6 +101,7 @@ class Claims:
                     return
 
     def _escape(self, node: Operation, nodes: Sequence[Operation]) -> str | None:
+        """Why the node's result is needed outside the match, or None if it is not."""
         if node.tensor in self.graph.definition.outputs:
             return f"{node.name}: it is an output, so it cannot stay inside a match"
         outside = next((each for each in self.graph.readers[node] if each not in nodes), None)
@@ -119,7 +124,7 @@ class Claims:
                 self._stop(pattern, tensor, more, misfit)
             else:
                 swaps = node.operator in _COMMUTATIVE and bool(choice.parts)
-                for inputs in [node.inputs, *[node.inputs[::-1]] * swaps]:
+                for inputs in [node.inputs, node.inputs[::-1]] if swaps else [node.inputs]:
                     yield from self._all(pattern, list(zip(choice.parts, inputs, strict=False)), more)
 
     def _stop(self, pattern: Pattern, tensor: Tensor, bound: Bindings, fault: str) -> None:
@@ -139,6 +144,7 @@ class Claims:
         return choice.kind == "wildcard" or tensor in self.graph.constants
 
     def _misfit(self, choice: Shape, node: Operation) -> str | None:
+        """Why a call of the right operator still does not fit this part of the pattern, or None if it does."""
         if claim := self.taken.get(node):
             return f"{f'the pattern {claim.pattern}' if claim.pattern else 'another accelerator'} has claimed it"
         if len(choice.parts) > len(node.inputs):

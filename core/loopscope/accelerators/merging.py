@@ -1,4 +1,8 @@
-"""Neighbouring matches of one accelerator become one region, unless that would make a cycle."""
+"""Merges neighbouring matches of one accelerator into regions.
+
+A region runs as one piece. So two matches stay apart if a value goes from one to the other by way of a third part of
+the graph: their region would have to run both before and after that part.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,15 +13,15 @@ from .operator_graph import OperatorGraph
 
 
 @dataclass(eq=False)
-class Cluster:
-    """A region as it grows, or one operator of the host's, which has no `owner`."""
+class Piece:
+    """A region that is still growing, or else one operator that stays on the host, which has no `owner`."""
 
     owner: str | None
     matches: list[Match]
-    readers: dict["Cluster", None] = field(default_factory=dict)
-    sources: dict["Cluster", None] = field(default_factory=dict)
+    readers: dict["Piece", None] = field(default_factory=dict)
+    sources: dict["Piece", None] = field(default_factory=dict)
 
-    def absorb(self, other: "Cluster") -> None:
+    def absorb(self, other: "Piece") -> None:
         self.matches += other.matches
         for reader in other.readers:
             del reader.sources[other]
@@ -30,17 +34,19 @@ class Cluster:
 
 
 class Apart(NamedTuple):
-    """A match is not in the region of its `producer`, since that would both feed and need `through`."""
+    """Why a match did not join the region of its `producer`: the operator `through` lies between the two."""
 
     producer: Operation
     through: Operation
 
 
-def _detour(start: Cluster, end: Cluster) -> Cluster | None:
-    """The first cluster of a path from one to the other that passes through a third."""
+def _detour(start: Piece, end: Piece) -> Piece | None:
+    """If some path from `start` to `end` passes through other pieces, returns the first of those."""
     seen = {start, end}
     for first in start.readers if len(end.sources) > 1 else ():
-        waiting = [first] * (first not in seen)
+        if first in seen:
+            continue
+        waiting = [first]
         seen.add(first)
         while waiting:
             readers = waiting.pop().readers
@@ -53,17 +59,20 @@ def _detour(start: Cluster, end: Cluster) -> Cluster | None:
 
 def merged(
     graph: OperatorGraph, matches: Sequence[Match], owners: Mapping[Match, str]
-) -> tuple[list[Cluster], dict[Match, Apart]]:
-    """`matches` cover the graph, producers first. Paths are sought among whole clusters, since a region is one step."""
-    clusters: dict[Operation, Cluster] = {}
+) -> tuple[list[Piece], dict[Match, Apart]]:
+    """Returns the regions, and for each match that could not be merged, why not.
+
+    `matches` must cover the graph, producers first. Paths are followed between whole pieces, since each runs as one.
+    """
+    pieces: dict[Operation, Piece] = {}
     apart: dict[Match, Apart] = {}
     for match in matches:
-        own = clusters[match.root] = Cluster(owners.get(match), [match])
+        own = pieces[match.root] = Piece(owners.get(match), [match])
         producers = [each for node in match.nodes for each in graph.producers[node] if each not in match.nodes]
         for producer in producers:
-            own.sources[clusters[producer]] = clusters[producer].readers[own] = None
+            own.sources[pieces[producer]] = pieces[producer].readers[own] = None
         for producer in producers if own.owner else ():
-            other = clusters[producer]
+            other = pieces[producer]
             if other is own or other.owner != own.owner:
                 continue
             if through := _detour(other, own):
@@ -71,5 +80,5 @@ def merged(
                 continue
             own, smaller = sorted((own, other), key=lambda each: -len(each.matches))
             own.absorb(smaller)
-            clusters.update((each.root, own) for each in smaller.matches)
-    return [each for each in dict.fromkeys(clusters.values()) if each.owner], apart
+            pieces.update((each.root, own) for each in smaller.matches)
+    return [each for each in dict.fromkeys(pieces.values()) if each.owner], apart

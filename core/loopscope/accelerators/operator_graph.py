@@ -7,7 +7,11 @@ from ..language.tensor import Tensor
 
 
 class OperatorGraph:
-    """Its nodes are producers first. A call that cannot be handed over whole is taken apart, with a remark."""
+    """A node for each call of an operator, with producers before their readers.
+
+    A call that cannot be offloaded whole becomes one plain `compute` node for each of its stages, and `remarks` says
+    why.
+    """
 
     def __init__(self, definition: Definition) -> None:
         self.definition, self.constants = definition, set(definition.constants)
@@ -34,6 +38,7 @@ class OperatorGraph:
                 self.readers[producer].append(node)
 
     def _why_apart(self, tensor: Tensor) -> str | None:
+        """Why the call that made this tensor cannot be one node, or None if it can."""
         if tensor.tag is None:
             return None
         parts, ends = parts_of(tensor), (*self.definition.inputs, *self.definition.outputs)

@@ -34,6 +34,8 @@ class PartitionWarning(UserWarning):
 
 
 class Row(NamedTuple):
+    """A row of `Partition.report`. `region` is empty for an operator that stays on the host."""
+
     tensor: str
     owner: str
     reason: str
@@ -55,18 +57,20 @@ def report_rows(definition: Definition) -> list[Row]:
 
 
 def summary(definition: Definition) -> str:
+    """How many regions there are and who has how many operators, or else the commonest reasons why there is none."""
     rows, count = report_rows(definition), len(definition.regions)
     if not count:
         commonest = Counter(row.reason for row in rows).most_common(3)
-        reasons = "".join(f"\n  {reason}" + f" ({n} operators)" * (n > 1) for reason, n in commonest)
+        reasons = "".join(f"\n  {reason} ({n} operators)" if n > 1 else f"\n  {reason}" for reason, n in commonest)
         return f"Nothing was offloaded, so the whole graph stays on the host:{reasons}"
     shares = Counter(region.accelerator for region in definition.regions for _ in region.nodes)
     shares[HOST] = sum(row.owner == HOST for row in rows)
-    return f"{count} region{'s' * (count > 1)}. Operators: {listing(f'{n} on {owner}' for owner, n in shares.items())}."
+    regions = "1 region" if count == 1 else f"{count} regions"
+    return f"{regions}. Operators: {listing(f'{n} on {owner}' for owner, n in shares.items())}."
 
 
 def region_problem(whole: Problem, region: Region) -> Problem:
-    """Inputs that the host would compute are seeded."""
+    """What one region is timed on by itself. The inputs that the host would compute for it are seeded instead."""
     definition = alone(region)
     names = {definition.names[each] for each in definition.inputs}
     sizes = {var: whole.sizes[var] for var in definition.sizes}
@@ -130,9 +134,10 @@ class Partition:
 
 
 def partition(outputs: Source, accelerators: Accelerator | Sequence[Accelerator]) -> Partition:
-    """Gives each accelerator, in their order, the operators that it supports, and merges those into regions.
+    """Gives each accelerator the operators that it supports, and merges neighbouring ones into regions.
 
-    Of a schedule, only the computation and the order of its inputs are used. If nothing is offloaded, it warns.
+    If several accelerators support an operator, the first in the list gets it. If none takes any operator, there is a
+    warning. When `outputs` is a schedule, its steps are ignored, and the order of its inputs is kept.
     """
     devices = list(accelerators) if isinstance(accelerators, list | tuple) else [accelerators]
     by_name = {each.name: each for each in devices if isinstance(each, Accelerator)}
@@ -147,11 +152,11 @@ def partition(outputs: Source, accelerators: Accelerator | Sequence[Accelerator]
     turns = [Claims(graph, each, taken) for each in by_name.values()]
     owners = {match: turn.accelerator.name for turn in turns for match in turn.matches}
     matches = [match for node in graph.places if (match := taken.get(node) or Match(None, (node,))).root is node]
-    clusters, apart = merged(graph, matches, owners)
+    pieces, apart = merged(graph, matches, owners)
     regions, counts = [], Counter[str]()
-    for cluster in clusters:
-        owner = by_name[str(cluster.owner)]
-        inside = tuple(sorted(cluster.matches, key=lambda match: graph.places[match.root]))
+    for piece in pieces:
+        owner = by_name[str(piece.owner)]
+        inside = tuple(sorted(piece.matches, key=lambda match: graph.places[match.root]))
         name = f"{owner.name[:180]}_{counts[owner.name[:180]]}"
         regions.append(Region(name, owner.name, owner.generator_name, inside, generator=owner.generator))
         counts[owner.name[:180]] += 1
@@ -159,9 +164,8 @@ def partition(outputs: Source, accelerators: Accelerator | Sequence[Accelerator]
 
     def reason(node: Any) -> str:
         if (match := taken.get(node)) is None:
-            return "; ".join(
-                f"{turn.accelerator.name}: " * (len(turns) > 1) + turn.reason(node) for turn in turns
-            ) + graph.remarks.get(node, "")
+            refusals = [f"{e.accelerator.name}: {e.reason(node)}" if len(turns) > 1 else e.reason(node) for e in turns]
+            return "; ".join(refusals) + graph.remarks.get(node, "")
         text = f"it matches the pattern {match.pattern}" if match.pattern else f"{node.operator} is in the table"
         if cut := apart.get(match):
             text += f"; merging with {names[cut.producer]} would make a cycle through {cut.through.name}"

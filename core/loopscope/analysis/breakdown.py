@@ -1,4 +1,8 @@
-"""Where a kernel's time goes. The kernel notes which stage it is in, and another thread keeps looking."""
+"""Where a kernel's time goes, stage by stage.
+
+The kernel is built with a variable that holds the number of the stage that is running. Another thread reads that
+variable again and again, and a stage's share of the readings is its share of the time.
+"""
 
 import threading
 from dataclasses import replace
@@ -18,9 +22,9 @@ _VARIABLE = "#ifdef _WIN32\n__declspec(dllexport)\n#endif\nvolatile int ls_stage
 
 
 class Breakdown(NamedTuple):
-    """`shares` of the time on one thread, by stage. `failure` says why there are none.
+    """Each stage's share of the time on one thread. If that could not be measured, `failure` says why.
 
-    `disturbed` is true if other programs kept the kernel from its core.
+    `samples` counts the readings. `disturbed` is true if other programs kept the kernel from its core.
     """
 
     shares: dict[str, float]
@@ -31,6 +35,8 @@ class Breakdown(NamedTuple):
 
 
 class _Marking(KernelWriter):
+    """Writes the usual C, and also sets `ls_stage` whenever a stage begins or ends."""
+
     def __init__(self, program: Program, fuses_sums: bool, prefix: str) -> None:
         self.numbers: dict[str | None, int] = {None: -1}
         self.inside: str | None = None
@@ -58,6 +64,7 @@ class _Marking(KernelWriter):
 def stage_breakdown(
     problem: Problem, program: Program, target: Target, timeout: float, cancel: threading.Event | None = None
 ) -> Breakdown:
+    """Runs the kernel on one thread in the measuring process, and checks its output too."""
     target.require_here()
     on_one_thread = replace(target, threads=1)
     writer = pipeline.writer(program, target, _Marking, without=[share_repeated_nests])

@@ -31,7 +31,11 @@ _PAGE = 4096
 
 
 class CacheReport(NamedTuple):
-    """For each tensor, its accesses and then its misses at each level. `simulated` is the share not extrapolated."""
+    """What the model found. `counts` has, for each tensor, its accesses and then its misses at each level.
+
+    `simulated` is the share of the work that was followed; the rest was extrapolated. `skips_gathers` is true if some
+    reads were left out, because their indices are themselves read from an array.
+    """
 
     levels: tuple[CacheLevel, ...]
     counts: dict[str, tuple[int, ...]]
@@ -55,7 +59,11 @@ class CacheReport(NamedTuple):
 def simulate(
     program: Program, sizes: Sizes, vector_bytes: int, levels: Sequence[CacheLevel] = (), budget: int = BUDGET
 ) -> CacheReport:
-    """A stage that passes its share of the budget stops there. The rest goes at the rate of its sample's last half."""
+    """Follows about `budget` accesses, which are shared out among the top-level nests by their size.
+
+    A nest that uses up its share stops there. The rest of it is taken to miss at the same rate as the second half of
+    what was followed.
+    """
     levels, lowered = (
         tuple(levels or data_caches()),
         pipeline.lower_for_cpu(program, vector_bytes, [share_repeated_nests]),
@@ -79,7 +87,7 @@ def simulate(
 
 
 class _WalkWriter:
-    """The nest's loops and guards as C, with calls of the model in place of the arithmetic."""
+    """Writes C that has the nest's loops and guards, but tells the model of each address in place of computing."""
 
     def __init__(self, program: Program, sizes: Sizes) -> None:
         self.program, self.helpers, self.skips_gathers = program, Helpers(), False

@@ -15,6 +15,8 @@ _MOST_ENUMERATED = 1 << 21
 
 
 class Count(NamedTuple):
+    """A number of runs. It is not `exact` if there were too many cases to go through, so that a sample was taken."""
+
     value: int
     exact: bool = True
 
@@ -27,7 +29,7 @@ class Occurrence(NamedTuple):
     conditions: tuple[Index, ...]
 
     def runs(self, sizes: Sizes) -> Count:
-        """Loops that no guard ties together are counted apart, and the counts multiplied."""
+        """How often the store runs. Loops that share no guard are counted separately, and the counts multiplied."""
         groups: list[tuple[frozenset[Var], list[Index]]] = [(frozenset([loop.var]), []) for loop in self.loops]
         for condition in self.conditions:
             tied = [group for group in groups if group[0] & condition.loops]
@@ -39,7 +41,7 @@ class Occurrence(NamedTuple):
 
 
 def occurrences(block: Block, loops: tuple[For, ...] = (), conditions: tuple[Index, ...] = ()) -> Iterator[Occurrence]:
-    """For a nest as users see it, whose loops run over their whole extents."""
+    """Every store of a nest before the passes, in which each loop still runs over its whole extent."""
     for statement in block:
         if isinstance(statement, For):
             yield from occurrences(statement.body, (*loops, statement), conditions)
@@ -50,6 +52,7 @@ def occurrences(block: Block, loops: tuple[For, ...] = (), conditions: tuple[Ind
 
 
 def _count(variables: list[Var], conditions: list[Index], sizes: Sizes) -> Count:
+    """How many combinations of the loops' values make all the conditions true."""
     lengths = dict(zip(variables, concrete((var.extent for var in variables), sizes), strict=True))
     if not conditions or min(lengths.values(), default=1) <= 0:
         return Count(math.prod(max(length, 0) for length in lengths.values()))

@@ -1,4 +1,4 @@
-"""What each launch on a GPU takes, and how its first warp meets memory."""
+"""The shape and resources of each launch on a GPU, and a model of what its accesses to memory cost."""
 
 from __future__ import annotations
 
@@ -30,6 +30,7 @@ _MOST_REQUESTS = 4000
 
 
 def launch_rows(writer: GpuWriter, target: Target | None, sizes: Sizes) -> dict[str, dict[str, Any]]:
+    """The rows of `Schedule.launches`, by stage. With no `target`, what only its compiler knows is left out."""
     resources = target.launch_resources(writer) if target else {}
     rows = {}
     for launch, name in writer.kernel_names.items():
@@ -52,10 +53,11 @@ def launch_table(program: Program, target: Target, sizes: Sizes) -> pandas.DataF
 
 
 class WarpAccess(NamedTuple):
-    """A model of an NVIDIA GPU. `cost` is 1 at best.
+    """What one read or write costs a warp (32 threads that run in step), in a model of an NVIDIA GPU.
 
-    For global memory it is the 32-byte sectors that a request touches, over the fewest that could hold its data.
-    For shared memory it is the turns that the busiest bank takes.
+    `cost` is 1 at best. Global memory is fetched in sectors of 32 bytes, and the cost is the number of sectors touched,
+    divided by the fewest that could hold the data. Shared memory has 32 banks that each serve one word at a time, and
+    the cost is the number of turns that the busiest bank takes.
     """
 
     stage: str
@@ -67,7 +69,7 @@ class WarpAccess(NamedTuple):
 
 
 def warp_accesses(launch: Launch, sizes: Sizes) -> list[WarpAccess]:
-    """From the addresses of the first block's first warp, in the first iterations of each loop."""
+    """The cost of each access, from the addresses of the first block's first warp in each loop's first iterations."""
     block = launch.shape.block
     places = np.unravel_index(np.arange(min(_WARP, math.prod(block))), block[::-1])[::-1]
     walker = _Warp(launch, dict(zip(THREAD_AXES, places, strict=True)))
@@ -100,13 +102,18 @@ def _bank_turns(addresses: np.ndarray, width: int) -> float:
 
 
 class _Warp:
+    """Steps through a launch's nest for all the threads of one warp at once.
+
+    A value is an array with one per thread.
+    """
+
     def __init__(self, launch: Launch, places: dict[str, np.ndarray]) -> None:
         self.launch, self.places = launch, places
 
     def requests(
         self, block: Block, values: dict[Any, Any], active: Any
     ) -> Iterator[tuple[Store, Load, int, np.ndarray]]:
-        """Each access with its bytes a thread, and each thread's address, or -1 for one that is idle."""
+        """Yields each access, the bytes that one thread moves, and each thread's address, or -1 if it is idle."""
         for statement in block if active.any() else ():
             if isinstance(statement, Store):
                 yield from self._accesses(statement, [*loads(statement.value), statement.target], 1, values, active)

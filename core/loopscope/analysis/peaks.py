@@ -1,4 +1,7 @@
-"""The roofs of a roofline, measured with kernels that are built and checked like any other."""
+"""This machine's highest rates of arithmetic and of moving data, which are the roofs of a roofline plot.
+
+They are measured with kernels that are built and checked like any other.
+"""
 
 import threading
 from typing import NamedTuple
@@ -30,7 +33,7 @@ class Peaks(NamedTuple):
 
 
 class Supply(NamedTuple):
-    """What a cache level's misses are served by, and its bytes a second."""
+    """The next cache level or the memory, which serves a level's misses, and how many bytes a second it delivers."""
 
     name: str
     bandwidth: float
@@ -38,6 +41,8 @@ class Supply(NamedTuple):
 
 
 class _Rate(NamedTuple):
+    """Operations or bytes a second, in a kernel's fastest run."""
+
     per_second: float
     disturbed: bool
 
@@ -48,16 +53,17 @@ def arithmetic_peaks(target: Target, cancel: threading.Event | None = None) -> P
 
 
 def supply(target: Target, level: int, cancel: threading.Event | None = None) -> Supply:
+    """Measures how fast the misses of one cache level are served. L1 is level 0."""
     caches = data_caches()
     if level + 1 == len(caches):
         return Supply("memory", *_bandwidth(target, min(3 * caches[-1].bytes, _MOST_BYTES) // target.threads, cancel))
-    # Too much for this level, and at most half of the next. The threads share the last level.
+    # The data must overflow this level, but fill at most half of the next. The threads share the last level.
     size = min(8 * caches[level].bytes, caches[level + 1].bytes // 2, caches[-1].bytes // (2 * target.threads))
     return Supply(caches[level + 1].name, *_bandwidth(target, size, cancel))
 
 
 def _best_rate(amount: int, output: Tensor, steps: list[Step], target: Target, cancel: threading.Event | None) -> _Rate:
-    """`amount` is the operations or bytes of one run."""
+    """Times a kernel. `amount` is the number of operations or bytes in one run of it."""
     plan = Plan(Definition(output))
     steps = [*steps, CacheWrite("S", "t"), Parallel("S", "t")]
     for step in steps:
@@ -72,7 +78,7 @@ def _best_rate(amount: int, output: Tensor, steps: list[Step], target: Target, c
 
 
 def _arithmetic(target: Target, lanes: int, cancel: threading.Event | None) -> _Rate:
-    """Twelve independent chains of multiply-adds, on operands that stay in L1."""
+    """The rate of multiply-adds. Twelve sums grow at once so that none waits, and their operands stay in L1."""
     A, B = placeholder((64, 6), name="A"), placeholder((64, 2 * lanes), name="B")
     again, k = reduce_axis(400, "again"), reduce_axis(64, "k")
     S = compute((target.threads, 6, 2 * lanes), lambda t, i, j: expr.sum(A[k, i] * B[k, j], axis=[again, k]), "S")
@@ -82,7 +88,7 @@ def _arithmetic(target: Target, lanes: int, cancel: threading.Event | None) -> _
 
 
 def _bandwidth(target: Target, size: int, cancel: threading.Event | None) -> _Rate:
-    """Each thread sums this many bytes of its own, in eight vectors at a time."""
+    """The rate of reading. Each thread adds up `size` bytes of its own, eight vectors at a time."""
     width = 8 * target.lanes("int64")
     rows, passes = max(size // (8 * width), 1), max(_LEAST_TRAFFIC // size, 1)
     X = placeholder((target.threads, rows, width), "int64", "X")

@@ -1,4 +1,4 @@
-"""The order in which a kernel touches elements, found by walking the very nest that becomes its C."""
+"""The order in which a kernel touches elements, found by walking the same nest that becomes its C."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice, zip_longest
@@ -23,7 +23,7 @@ _MOST_SCANNED = 1 << 20  # iterations of one loop that are searched for the wind
 
 
 class Access(NamedTuple):
-    """One row-major offset for each lane. It is -1 for a lane whose read is guarded away."""
+    """The elements of one read or write: a row-major offset for each lane, or -1 for a lane that a guard skips."""
 
     buffer: Buffer
     offsets: tuple[int, ...]
@@ -40,7 +40,12 @@ class Event(NamedTuple):
 
 
 class Traversal(NamedTuple):
-    """With a `side`, only the corner of each stage that is this long on each axis, and one more for each thread."""
+    """A kernel's stores, in the order in which they run.
+
+    A large kernel has too many, so only a window is followed: the corner of each stage that is `side` elements long on
+    each axis, and one such corner for each further thread. `cut_short` is true if even the smallest window had too
+    many.
+    """
 
     events: list[Event]
     side: int | None
@@ -48,7 +53,7 @@ class Traversal(NamedTuple):
 
 
 def traverse(plan: Plan, sizes: Sizes, vector_bytes: int, threads: int, most: int = MOST_EVENTS) -> Traversal:
-    """All of the kernel if that takes at most `most` events, else the largest window that does."""
+    """Follows the whole kernel if it has at most `most` stores, and otherwise the largest window that has no more."""
     every_stage = [precompute_constants, share_repeated_nests]  # these two would take stages out of the picture
     program = pipeline.lower_for_cpu(pipeline.nest(plan, with_points=True), vector_bytes, without=every_stage)
     for side in (None, *_SIDES):
@@ -64,6 +69,8 @@ Visit = tuple[Store, For | None, dict[Var, int], int]  # a store, its vector loo
 
 
 class _Walker:
+    """Steps through a nest in Python, and skips the iterations whose stores all fall outside the window."""
+
     def __init__(self, plan: Plan, sizes: Sizes, threads: int, side: int | None, most: int) -> None:
         self.plan, self.sizes, self.threads, self.side, self.most = plan, sizes, threads, side, most
         self.origin: dict[Var, int] | None = None  # the values at which another thread's window starts
@@ -99,7 +106,10 @@ class _Walker:
             yield from self.block(loop.body, loops | {loop.var: value}, thread)
 
     def _side_by_side(self, loop: For, start: int, stop: int, loops: dict[Var, int]) -> Iterator[Visit]:
-        """The pool's chunks go to whichever thread is free. Here they are dealt in turn, and threads keep pace."""
+        """The stores of a parallel loop, as if its threads took chunks in turn and all ran at the same speed.
+
+        In a real run, each chunk goes to whichever thread is free.
+        """
         chunk = (stop - start - 1) // (8 * self.threads) + 1
         by_thread: list[list[Visit]] = [[] for _ in range(self.threads)]
         for number, first in enumerate(range(start, stop, max(chunk, 1))):
@@ -127,6 +137,7 @@ class _Walker:
         return result
 
     def _bounds(self, statement: For | Store) -> list[list[tuple[Index, Index, int]]]:
+        """For each store inside, and each of its axes: the lowest index, the highest, and the window's length."""
         if id(statement) not in self._reach:
             assert self.side
             inner = [each for each in statements((statement,)) if each is not statement or _is_vector(each)]
@@ -150,11 +161,13 @@ class _Walker:
     def event(self, store: Store, vector: For | None, loops: dict[Var, int], thread: int) -> Event:
         values = self.sizes | loops
         if id(store) not in self._addresses:
-            # Where an address comes from data, it is not known.
+            # An index that is itself read from an array is not known here, so such reads are left out.
             known = [store.target, *(load for load in loads(store.value) if not load.children)]
             self._addresses[id(store)] = [_Address(load, vector, self.sizes) for load in known]
         write, *reads = (address.access(values) for address in self._addresses[id(store)])
-        return Event(store, thread, write, (*reads, *[write] * bool(store.reducer)), loops)
+        if store.reducer:  # it reads the element that it updates
+            reads.append(write)
+        return Event(store, thread, write, tuple(reads), loops)
 
 
 def _is_vector(statement: object) -> bool:
@@ -162,11 +175,16 @@ def _is_vector(statement: object) -> bool:
 
 
 def _window_length(axis: int, rank: int, side: int) -> int:
-    """A grid has two dimensions, so leading axes get little room, and a lone axis gets several rows."""
+    """The window's length along one axis. It is drawn in two dimensions, so the axes before the last two are short.
+
+    A tensor with a single axis is drawn in several rows, so its window is longer.
+    """
     return 2 if axis < rank - 2 else side * 4 if rank == 1 and axis == 0 else side
 
 
 class _Address:
+    """Works out which elements one read or write touches, from the values of the loops."""
+
     def __init__(self, load: Load, vector: For | None, sizes: Sizes) -> None:
         self.load, self.shape = load, concrete(load.source.shape, sizes)
         self.lane: Any = vector.var if vector else None

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 
 class StageWork(NamedTuple):
-    """`evaluations` counts the points computed, `points` those in the tensor. `exact` is false for a sampled count."""
+    """One stage's work. `points` is the number of elements that it has, and `evaluations` how many it computes.
+
+    `placement` says where it is computed. `exact` is false if the count was estimated from a sample.
+    """
 
     placement: str
     points: int
@@ -106,6 +109,6 @@ def operations(definition: Definition, sizes: Sizes) -> int:
 
 
 def compulsory_bytes(definition: Definition, sizes: Sizes) -> int:
-    """Every input and constant read once, and every output written once."""
+    """The least traffic possible: every input and constant is read once, and every output written once."""
     tensors = (*definition.inputs, *definition.constants, *definition.outputs)
     return sum(math.prod(concrete(tensor.extents, sizes)) * dtypes.BYTES[tensor.dtype] for tensor in tensors)

@@ -1,4 +1,8 @@
-"""What goals are judged by. Each is a count, or a fixed model, so it is the same on every machine."""
+"""The counts that an exercise's goals are judged by. None is a timing, so every machine gives the same.
+
+`CACHE` is the model cache in which misses are counted, and `REGISTER_BYTES` is the most that is taken to fit in
+registers.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -26,6 +30,8 @@ _TYPICAL_GPU = Target("cuda", 1, number=1 << 20)  # no machine has this one, so 
 
 
 class Counts:
+    """Facts about one schedule's loop nest. A share of "the work" is a share of the stores that the nest runs."""
+
     def __init__(self, schedule: Schedule, sizes: Sizes) -> None:
         self.schedule, self.sizes = schedule, sizes
 
@@ -33,7 +39,7 @@ class Counts:
         return math.prod(concrete((loop.var.extent for loop in loops), self.sizes))
 
     def _stores(self, program: Program) -> Iterator[tuple[Occurrence, int]]:
-        """Each store that runs at every call, and how often."""
+        """Each store that runs whenever the kernel does, with the number of times that it runs."""
         found = (each for root in program.roots if not root.once for each in occurrences(root.body))
         return ((each, each.runs(self.sizes).value) for each in found)
 
@@ -47,34 +53,41 @@ class Counts:
 
     @property
     def recomputation(self) -> tuple[float, str]:
-        """The worst stage's, and its name. Copies compute nothing."""
+        """The largest recomputation of any stage, and that stage's name. Cached copies do not count."""
         plan = self.schedule.plan
         own = set(Plan(plan.definition).stages)
         return max((each.recomputation, name) for name, each in self.work.items() if name in own)
 
     @property
     def nests(self) -> int:
+        """How many top-level loop nests run whenever the kernel does."""
         return sum(not root.once for root in self.schedule.program.roots)
 
     @property
     def extents(self) -> tuple[int, ...]:
+        """The extents of the last output's loops, outermost first."""
         plan = self.schedule.plan
         return concrete((loop.var.extent for loop in plan.placed[plan.outputs[-1]].loops), self.sizes)
 
     @cached_property
     def miss_share(self) -> float:
-        """Of the accesses that the nest with no steps makes, so that a schedule gains nothing by adding some."""
+        """The misses in `CACHE`, as a share of the accesses that the nest with no steps makes.
+
+        Dividing by the schedule's own accesses would reward a schedule for adding some.
+        """
         plain = self._stores(Schedule.of(self.schedule.definition).program)
         accesses = sum(runs * (len(loads(each.store.value)) + 1) for each, runs in plain)
         return simulate(self.schedule.program, self.sizes, _VECTOR_BYTES, [CACHE]).misses(0) / max(accesses, 1)
 
     def _share(self, holds: Callable[[Occurrence], bool]) -> float:
-        """Of the stores that are run. Starting or finishing a sum does not count."""
+        """The share of the work for which a condition holds. The stores that start or finish a sum do not count."""
         found = [(holds(e), n) for e, n in self._stores(self.schedule.program) if e.store.role in ("value", "update")]
         return sum(runs for held, runs in found if held) / max(sum(runs for _, runs in found), 1)
 
     @property
     def in_order(self) -> float:
+        """The share of the work whose innermost loop moves each access to the next element, or not at all."""
+
         def holds(each: Occurrence) -> bool:
             running = [loop.var for loop in each.loops if loop.var.extent != ONE]
             return not running or _is_contiguous(each, running[-1])
@@ -83,6 +96,8 @@ class Counts:
 
     @property
     def in_vectors(self) -> float:
+        """The share of the work that is in a vectorized loop along neighbouring elements."""
+
         def holds(each: Occurrence) -> bool:
             wide = (loop for loop in each.loops if loop.kind == VECTORIZED and self._length(loop) >= _FEWEST_LANES)
             return any(_is_contiguous(each, loop.var) for loop in wide)
@@ -91,6 +106,8 @@ class Counts:
 
     @property
     def with_vectors_in_order(self) -> float:
+        """The share of the work in which each step of a sum loads the vectors right after those of the step before."""
+
         def holds(each: Occurrence) -> bool:
             lanes = {loop.var for loop in each.loops if loop.kind == VECTORIZED}
             vectors = [read for read in loads(each.store.value) if lanes & read.source.offset(read.indices).loops]
@@ -118,15 +135,20 @@ class Counts:
 
     @property
     def largest_tile(self) -> int:
+        """The bytes of the largest `cache_write` tile."""
         tiles = (each.write_cache.name for each in self.schedule.plan.stages.values() if each.write_cache)
         return max((self.work[name].scratch_bytes for name in tiles), default=0)
 
     def in_tasks(self, tasks: int) -> float:
+        """The share of the work that is in a parallel loop of at least `tasks` iterations."""
         return self._share(lambda each: any(e.kind == PARALLEL and self._length(e) >= tasks for e in each.loops))
 
     @property
     def reuse(self) -> float:
-        """Terms of sums for each element that is loaded or stored for them, if registers hold one unrolled step."""
+        """How many terms the sums take for each element that they load or store.
+
+        The innermost unrolled and vectorized loops count as one step, within which each element is loaded only once.
+        """
         terms = moved = 0.0
         for each, runs in self._stores(self.schedule.program):
             store, step = each.store, list(each.loops)
@@ -139,7 +161,7 @@ class Counts:
             if store.role == "update":
                 own = store.buffer.offset(store.indices).loops <= {loop.var for loop in step}
                 in_registers = own and store.buffer.bytes.range[1] <= REGISTER_BYTES
-                elements = sum(map(distinct, loads(store.value))) + 2 * distinct(store.target) * (not in_registers)
+                elements = sum(map(distinct, loads(store.value))) + (0 if in_registers else 2 * distinct(store.target))
                 terms, moved = terms + runs, moved + elements * runs / max(self._length(*step), 1)
             elif store.role == "merge":
                 moved += 2 * runs

@@ -1,4 +1,4 @@
-"""Other machines, through Dask. Every task is pinned to one worker, so losing that worker loses only that task."""
+"""Timing on other machines, through Dask. Each job is sent to one chosen worker, so losing it loses only that job."""
 
 import json
 import threading
@@ -50,7 +50,10 @@ class _Offer(NamedTuple):
 
 @contextmanager
 def connected(executor: Any) -> Iterator["Cluster"]:
-    """`executor` is a `distributed.Client`, a scheduler's address, or a `Cluster`."""
+    """A `Cluster` for a `distributed.Client` or a scheduler's address, which is closed afterwards.
+
+    If `executor` is a `Cluster` already, it is used and left open.
+    """
     if isinstance(executor, Cluster):
         yield executor
         return
@@ -105,7 +108,10 @@ class Cluster:
             self._asking(self._client.close if self._is_own else lambda: self._client.unsubscribe_topic(self._topic))
 
     def _asking(self, request: Callable[[], Result]) -> Result:
-        """A client whose scheduler has gone keeps trying for half a minute, so the wait is cut short here."""
+        """Makes a request of the scheduler, and gives up after a few seconds.
+
+        If its scheduler has gone, Dask's client by itself would keep trying for half a minute.
+        """
         try:
             if self._client.status != "running":
                 raise OSError(f"the client is {self._client.status}")
@@ -121,15 +127,21 @@ class Cluster:
             waiting.set_result(reply)
 
     def _listed(self) -> dict[str, Any]:
-        """`Client.scheduler_info` would leave out all but a few workers, and hide that the scheduler is gone."""
+        """The scheduler's description of each worker, by address.
+
+        `Client.scheduler_info` would leave out all but a few workers, and would hide that the scheduler is gone.
+        """
         return dict(self._asking(lambda: self._client.sync(self._client.scheduler.identity))["workers"])
 
     def workers(self) -> list[Member]:
-        """Those that are there, and not frozen."""
+        """The workers that are connected and still send heartbeats."""
         return self._roster.alive(self._listed())
 
-    def call(self, worker: Member, deadline: Deadline, job: str, *arguments: Any) -> dict[str, Any]:
-        """However the wait ends, the task is released, which cancels the job if it is still running."""
+    def run_job(self, worker: Member, deadline: Deadline, job: str, *arguments: Any) -> dict[str, Any]:
+        """Runs a job of `remote.py` on a worker, and waits for the reply.
+
+        If the wait ends early, the job is cancelled.
+        """
         deadline.check()
         token = uuid.uuid4().hex
         reply = self._waiting[token] = Future[Any]()
@@ -155,7 +167,10 @@ class Cluster:
         return answer
 
     def offers(self, kinds: Sequence[str], patient: bool = True) -> list[_Offer]:
-        """Of the workers that are alive now. A new one announces its devices, which only a `patient` caller awaits."""
+        """The devices of these kinds that the living workers have.
+
+        A new worker must first announce its devices. If `patient` is true, this waits for it to do so.
+        """
         workers = self.workers()
         for _ in range(2):  # a hearing that was under way may have been about other kinds
             hearings = [hearing for worker in workers if (hearing := self._hearing(worker, kinds))]
@@ -165,7 +180,7 @@ class Cluster:
             return [offer for worker in workers for kind in kinds for offer in self._offers.get((worker, kind), [])]
 
     def _hearing(self, worker: Member, kinds: Sequence[str]) -> threading.Thread | None:
-        """The thread that waits for the worker to announce itself, if it has yet to."""
+        """The thread that waits for the worker to announce its devices, or None if there is nothing to wait for."""
         with self._lock:
             if all((worker, kind) in self._offers for kind in kinds):
                 return None
@@ -178,7 +193,7 @@ class Cluster:
 
     def _hear(self, worker: Member, kinds: Sequence[str]) -> None:
         try:
-            said = self.call(worker, Deadline(_ANNOUNCING_SECONDS), "announce", list(kinds))["result"]
+            said = self.run_job(worker, Deadline(_ANNOUNCING_SECONDS), "announce", list(kinds))["result"]
             if said["version"] != __version__:
                 raise _Lost(f"the worker {worker.address} has Loopscope {said['version']}, and this is {__version__}")
             found = [
@@ -199,7 +214,7 @@ class Cluster:
         reason = f"the worker {worker.address} does not answer" if isinstance(error, Stopped) else str(error)
         with self._lock:
             self._offers = {key: offers for key, offers in self._offers.items() if key[0] != worker}
-            if not isinstance(error, _Absent):  # one that was frozen is welcome as soon as it stirs
+            if not isinstance(error, _Absent):  # a frozen worker may be used again as soon as it answers
                 self._faults[worker] = reason, time.monotonic()
         return reason
 
@@ -212,7 +227,10 @@ class Cluster:
         return [*faults, *(f"the worker {each} is frozen, or cut off" for each in listed if each not in alive)]
 
     def targets(self) -> list[Target]:
-        """Each distinct device. A CPU comes with one thread and with all."""
+        """A target for each distinct device.
+
+        A CPU gives two: one with all its threads, and one with a single thread.
+        """
         offers = self.offers(list(targets.TARGET_TYPES))
         counts = (
             (offer, threads)
@@ -222,15 +240,20 @@ class Cluster:
         return list(dict.fromkeys(Target(offer.kind, threads, _remote=offer.hardware) for offer, threads in counts))
 
     def target(self, wanted: str | Target, device: str | None) -> Target:
-        """On the device that most machines have, or else the one with `device` in its name. A GPU goes first."""
+        """The target on one of the cluster's devices. If `device` is given, it must be a part of the device's name.
+
+        Among several, a real GPU comes before a CPU that runs OpenCL, and then the one that most machines have.
+        """
         local, end = targets.target(wanted), time.monotonic() + _JOINING_SECONDS
         while not (offers := self.offers([local.kind])) and time.monotonic() < end:
             time.sleep(0.2)
         fitting = [each for each in offers if str(device or "").lower() in each.hardware.name.lower()]
         fitting = [each for each in fitting if local.remote in (None, each.hardware)]
         if not fitting:
-            count, what = len(self._listed()), f"a {local.kind} device" + f" called {brief(device)}" * bool(device)
-            others = f"; they have {listing(dict.fromkeys(each.hardware.name for each in offers))}" * bool(offers)
+            count, what = len(self._listed()), f"a {local.kind} device"
+            if device:
+                what += f" called {brief(device)}"
+            others = f"; they have {listing(dict.fromkeys(each.hardware.name for each in offers))}" if offers else ""
             raise BuildError(
                 "\n".join([f"none of the cluster's {count} workers has {what}{others}.", *self._complaints()[:3]])
                 + "\nOn a machine that has one, install Loopscope and run `dask worker` with the scheduler's address."
@@ -262,7 +285,10 @@ class Cluster:
 
 
 class _Machine:
-    """The workers of one host. One of them does the work, on all the cores, and another takes over if it is lost."""
+    """One machine of the cluster, as a `Station`.
+
+    One of its workers does the work, on all the cores, and another takes over if that one is lost.
+    """
 
     def __init__(self, cluster: Cluster, host: str, problem: Problem, target: Target) -> None:
         self._cluster, self._host, self._problem, self._target = cluster, host, problem, target
@@ -279,7 +305,10 @@ class _Machine:
     def _run(
         self, offer: _Offer, job: str, schedules: Sequence[Schedule], seconds: float, stop: threading.Event, *more: Any
     ) -> Any:
-        """The job's result, or an `Outcome` that says why there is none. The problem is sent only if it is missed."""
+        """The job's result, or an `Outcome` that says why there is none.
+
+        The problem may be large, so it is sent only if the worker replies that it does not have it.
+        """
         problem, deadline = self._problem, Deadline(seconds + _SLACK_SECONDS, stop)
         place, steps = (
             (offer.kind, self._target.threads, offer.number),
@@ -287,9 +316,9 @@ class _Machine:
         )
         try:
             while "unknown" in (
-                reply := self._cluster.call(offer.worker, deadline, job, problem.key, place, steps, *more)
+                reply := self._cluster.run_job(offer.worker, deadline, job, problem.key, place, steps, *more)
             ):
-                self._cluster.call(
+                self._cluster.run_job(
                     offer.worker, deadline, "hold", problem.key, *problem.encoded, problem.named_sizes, problem.given
                 )
             return reply["result"]
@@ -299,7 +328,7 @@ class _Machine:
             return Outcome("lost", self._cluster.set_aside(offer.worker, error))
 
     def _run_on_any(self, job: str, schedules: Sequence[Schedule], seconds: float, stop: threading.Event) -> Any:
-        """If the worker is lost, the next one starts again."""
+        """Runs the job on the machine's first worker. If that worker is lost, the next one starts the job again."""
         result = Outcome("lost", "every worker on its machine is gone")
         for offer in self._offers():
             result = self._run(offer, job, schedules, seconds, stop, seconds)

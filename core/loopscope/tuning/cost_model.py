@@ -26,7 +26,10 @@ _OF_THE_HEAVIEST = ("vector", "unrolled", "sums", "innermost", "depth", "paralle
 
 
 def features(plan: Plan, sizes: Sizes, lanes: int) -> list[float]:
-    """Counts for all the stages together, and the shape of the one with the most work. They need no lowering."""
+    """The numbers by which the model knows a schedule. They come from the plan, so nothing is lowered or compiled.
+
+    They are counts for all the stages together, followed by the shape of the loops of the stage with the most work.
+    """
     totals, heaviest = Counter[str](), (0.0, dict[str, float]())
     for placed in plan.placed.values():
         counts, shape = _of_stage(plan, placed, sizes, lanes)
@@ -39,6 +42,8 @@ def features(plan: Plan, sizes: Sizes, lanes: int) -> list[float]:
 
 
 def _of_stage(plan: Plan, placed: Placed, sizes: Sizes, lanes: int) -> tuple[dict[str, float], dict[str, float]]:
+    """One stage's values for `_TOTALS`, and for `_OF_THE_HEAVIEST`."""
+
     def value(index: Index) -> int:
         return max(int(algebra.evaluate(index, sizes)), 1)
 
@@ -96,7 +101,10 @@ def _of_stage(plan: Plan, placed: Placed, sizes: Sizes, lanes: int) -> tuple[dic
 
 
 def _traffic(accesses: Sequence[tuple[Index, int, int]], extents: dict[Var, int], capacity: int) -> float:
-    """The bytes that enter a cache, if it keeps all that the largest nest that fits it touches."""
+    """An estimate of the bytes that enter a cache of this capacity.
+
+    It finds the outermost loop whose data all fit, and takes them to be fetched once each time that loop starts.
+    """
     loops, touched = list(extents), 0.0
     for depth in range(len(loops) + 1):
         inner = loops[depth:]
@@ -109,14 +117,17 @@ def _traffic(accesses: Sequence[tuple[Index, int, int]], extents: dict[Var, int]
 
 
 def load_library() -> threading.Thread:
-    """It takes seconds, so it goes on while the reference is worked out."""
+    """Imports scikit-learn on another thread. That takes seconds, during which the reference can be worked out."""
     thread = threading.Thread(target=import_module, args=["sklearn.ensemble"], daemon=True)
     thread.start()
     return thread
 
 
 class CostModel:
-    """Extremely randomized trees. They learn from a few dozen trials, and their disagreement shows what is unknown."""
+    """A set of randomized decision trees that predict a schedule's speed from its `features`.
+
+    They learn from a few dozen trials. Where they disagree with each other, little is known yet.
+    """
 
     def __init__(self, seed: int) -> None:
         from sklearn.ensemble import ExtraTreesRegressor
@@ -124,9 +135,10 @@ class CostModel:
         self._trees = ExtraTreesRegressor(n_estimators=16, max_features=0.5, random_state=seed % 2**32)
 
     def learn(self, examples: Sequence[Sequence[float]], speedups: Sequence[float]) -> None:
-        """Speeds are taken relative to the best, so that telling slow from very slow counts for little."""
+        """Fits the trees to speeds, not times, so that telling slow from very slow counts for little."""
         self._trees.fit(np.array(examples), np.array(speedups) / max(speedups))
 
     def promise(self, examples: Sequence[Sequence[float]]) -> np.ndarray:
+        """A score for each example: its predicted speed, plus a bonus where the trees disagree."""
         guesses = np.array([tree.predict(np.array(examples)) for tree in self._trees.estimators_])
         return np.asarray(guesses.mean(0) + 0.5 * guesses.std(0))

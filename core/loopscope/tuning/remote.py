@@ -1,7 +1,7 @@
-"""What runs on a cluster's worker. It is sent plain data, and answers by an event.
+"""The jobs that run on a cluster's worker. Each receives plain data, and sends its reply as a Dask event.
 
-An event goes out over the connection that the worker opened. A task's result would have to be fetched from the
-worker, which cannot be reached behind NAT.
+An event travels over the connection that the worker itself opened. A task's result would have to be fetched from the
+worker, which is impossible if the worker is behind a router that lets no connection in.
 """
 
 import dataclasses
@@ -30,13 +30,13 @@ from .turns import turn
 _MOST_HELD = 4
 _problems: dict[str, tuple[Problem, Schedule]] = {}
 _stations: dict[tuple[str, Target], Here] = {}
-_shelf = threading.Lock()  # for both of these, since the jobs of several clients run at once
+_lock = threading.Lock()  # for both of these, since the jobs of several clients run at once
 
 
 class _Withdrawn(threading.Event):
-    """Counts as set once nobody waits for this thread's task: its client has released it, or has gone.
+    """An event that counts as set once the client no longer waits for this thread's job.
 
-    Dask cannot stop a task that is running. It only marks it as cancelled, so the task has to look.
+    Dask cannot stop a task that is running. It only marks it as cancelled, so the job has to look for that mark.
     """
 
     def __init__(self, worker: Any) -> None:
@@ -49,6 +49,7 @@ class _Withdrawn(threading.Event):
 
 
 def answer(topic: str, token: str, job: str, *arguments: Any) -> None:
+    """Runs one job, and sends its result or its error to the client, marked with the `token`."""
     from distributed import get_worker, secede
 
     stop = _Withdrawn(get_worker())
@@ -64,7 +65,7 @@ def answer(topic: str, token: str, job: str, *arguments: Any) -> None:
 
 
 def _host() -> str:
-    """Workers with the same answer share cores and devices. Containers on one machine share its boot id."""
+    """A name for this machine. Workers with the same one share cores and devices, even from separate containers."""
     boot = Path("/proc/sys/kernel/random/boot_id")
     identity = os.environ.get("LOOPSCOPE_HOST") or (boot.read_text() if boot.exists() else socket.gethostname())
     return hashlib.sha256(identity.encode()).hexdigest()[:16]
@@ -84,13 +85,14 @@ def _announce(_: threading.Event, kinds: list[str]) -> dict[str, Any]:
 
 
 class _UnknownProblem(Exception):
-    pass
+    """This worker does not hold the problem, so the client must send it first."""
 
 
 def _hold(_: threading.Event, key: str, content: Any, arrays: Any, sizes: dict[str, int], given: Any) -> None:
+    """Keeps a problem for later jobs, and forgets all but the last few."""
     definition = decode_definition(content, arrays)
     held = Problem.of(definition, sizes, given), Schedule.of(definition)
-    with _shelf:
+    with _lock:
         _problems[key] = held
         for old in list(_problems)[:-_MOST_HELD]:
             del _problems[old]
@@ -101,7 +103,7 @@ def _hold(_: threading.Event, key: str, content: Any, arrays: Any, sizes: dict[s
 def _opened(key: str, place: tuple[str, int, int], steps: list[list[Any]]) -> tuple[Problem, Here, list[Schedule]]:
     kind, threads, number = place
     target = targets.target_type(kind).chosen(threads, number, None)
-    with _shelf:
+    with _lock:
         if key not in _problems:
             raise _UnknownProblem
         problem, start = _problems[key]
@@ -124,7 +126,7 @@ def _race(
 
 
 def _measure(stop: threading.Event, key: str, place: Any, steps: list[list[Any]], timeout: float) -> Any:
-    """Of the one schedule, or with none, of the baseline."""
+    """Measures the one schedule in `steps`, or the baseline if there is none."""
     problem, station, schedules = _opened(key, place, steps)
     target = station.target
     try:

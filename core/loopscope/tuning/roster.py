@@ -10,14 +10,18 @@ _SILENT_SECONDS, _SILENT_SECONDS_FOR_EACH_WORKER = 4.0, 0.05
 
 
 class Member(NamedTuple):
-    """A worker's process. One that is restarted at the same address is another, since Dask gives it a new folder."""
+    """One worker's process. Dask gives a restarted worker a new folder, so it differs even at the same address."""
 
     address: str
     folder: str
 
 
 class Roster:
-    """A scheduler keeps a frozen worker for minutes. Here it is left out after seconds, until it is heard again."""
+    """Tells which workers are alive.
+
+    Dask's scheduler keeps listing a frozen worker for minutes. The roster leaves it out after a few seconds of silence,
+    until it is heard again.
+    """
 
     def __init__(self) -> None:
         self._beats: dict[Member, tuple[float, float]] = {}  # the last one, by the scheduler's clock and by ours

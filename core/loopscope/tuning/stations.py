@@ -24,7 +24,7 @@ class OutOfReach(BuildError):
 
 
 class Outcome(NamedTuple):
-    """`status` is that of a `Measurement`, or "unbuildable", or "lost" with its worker."""
+    """What became of a candidate. `status` is that of a `Measurement`, "unbuildable", or "lost" if its worker was."""
 
     status: str
     message: str
@@ -32,20 +32,27 @@ class Outcome(NamedTuple):
 
 
 class Station(Protocol):
+    """A machine on which a search compiles and times candidates. It is this one, or one of a cluster."""
+
     @property
     def width(self) -> int:
         """How many candidates it compiles at once. It is 0 while the machine is lost."""
 
     def compile(self, schedules: Sequence[Schedule], seconds: float, stop: threading.Event) -> list[str | Outcome]:
-        """For each, a digest of its code, or why there is none."""
+        """For each schedule, a hash of its code, or an `Outcome` that says why it could not be compiled."""
 
     def race(
         self, schedules: Sequence[Schedule], seconds: float, limit: float, may_give_up: bool, stop: threading.Event
     ) -> list[Outcome]:
-        """Times them in turns for about `seconds`, and ends the process that runs them after `limit`."""
+        """Times the schedules in turns for about `seconds`.
+
+        After `limit` seconds, the process that runs them is ended.
+        """
 
 
 class Here:
+    """The station on this machine. It keeps what it has compiled, for the races that follow."""
+
     def __init__(self, problem: Problem, target: Target) -> None:
         self.problem, self.target = problem.on(target), target
         self.width = machine.usable_cores()
@@ -71,7 +78,8 @@ class Here:
         deadline = Deadline(seconds, stop)
         try:
             # Holding the worker keeps everything else in this process from timing meanwhile.
-            with exclusive(deadline), ThreadPoolExecutor(self.width + 1) as pool:  # one may be lowering
+            # The extra thread lowers the next schedule while the others wait for the C compiler.
+            with exclusive(deadline), ThreadPoolExecutor(self.width + 1) as pool:
                 try:
                     return list(pool.map(lambda s: self._digest(s, deadline), schedules))
                 except BaseException:

@@ -24,7 +24,8 @@ class Task:
 
     def __repr__(self) -> str:
         shapes = described(self.schedule.definition)[1]
-        return f"Task({self.name}: {' + '.join(self.operators)} of {shapes}; {self.count} time{'s' * (self.count > 1)})"
+        times = "1 time" if self.count == 1 else f"{self.count} times"
+        return f"Task({self.name}: {' + '.join(self.operators)} of {shapes}; {times})"
 
 
 def tasks_of(graph: Graph) -> list[Task]:
@@ -38,7 +39,7 @@ def tasks_of(graph: Graph) -> list[Task]:
 
 
 def estimated_work(task: Task) -> float:
-    """Only to tell which tasks to time first. A byte from memory takes about as long as a few operations."""
+    """A rough size, for choosing which tasks to time first. A byte from memory counts as four operations."""
     definition = task.schedule.definition
     sizes = definition.bind_sizes(task.sizes, {})
     return task.count * (operations(definition, sizes) + 4 * compulsory_bytes(definition, sizes))
@@ -53,6 +54,6 @@ def extract_tasks(
 ) -> list[Task]:
     """The distinct fusion groups, in the order in which they first run, each with how often it occurs.
 
-    `inputs` is as for `ls.Schedule`. Whatever lies before a computed tensor that it names is left out.
+    `inputs` is as for `ls.Schedule`. If it names a computed tensor, the stages that make that tensor are left out.
     """
     return tasks_of(Graph(without_steps(outputs, inputs), target, sizes))

@@ -1,4 +1,4 @@
-"""`tune`: one search, or one for each distinct group of a graph, with the budget spent where the time is."""
+"""`tune`: one search for a single group, or one for each distinct group of a graph. The slowest get the most time."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ _COLUMNS = ("task", "origin", "status", "seconds", "speedup", "steps", "knobs", 
 
 
 class Row(NamedTuple):
-    """`group` is None if the trial is of the whole computation."""
+    """A trial with its task's name, and the seconds since tuning began. `group` is None for the whole computation."""
 
     task: str
     group: Group | None
@@ -66,10 +66,10 @@ class Findings:
 
 
 class TuneResult:
-    """What `ls.tune` found, in `seconds`.
+    """What `ls.tune` found. `seconds` is how long the search took.
 
-    If the search was `interrupted`, by you or by the loss of a cluster, `best` is the best that is known so far, from
-    this search or from its records.
+    `interrupted` is true if you stopped the search, or if it lost its cluster. `best` is then the best schedule known
+    so far, from this search or from its records.
     """
 
     def __init__(self, graph: Graph, findings: Findings | None = None) -> None:
@@ -87,7 +87,7 @@ class TuneResult:
 
     @cached_property
     def best(self) -> Schedule:
-        """The fastest schedule that was found right."""
+        """The fastest schedule whose output passed the check."""
         leaders = {group: search.leader for group, search in self._findings.searches.items() if search.has_resumed}
         found = {group: leader.schedule for group, leader in leaders.items() if leader}
         return self._whole(self._findings.recorded | found)
@@ -97,7 +97,7 @@ class TuneResult:
 
     @property
     def speedup(self) -> float:
-        """Of `best` over the start, or for a graph, over its timed groups together."""
+        """How many times as fast `best` is as the start. For a graph, it is that of all the timed groups together."""
         before = after = 0.0
         for group, search in self._findings.searches.items():
             if search.start and (leader := search.leader):
@@ -152,16 +152,17 @@ class TuneResult:
 
     def __repr__(self) -> str:
         failed = sum(row.trial.status != "ok" for row in self._rows)
+        failures = f", {failed} of them failed," if failed else ""
         ending = "interrupted after" if self.interrupted else "in"
         return (
-            f"{len(self._rows)} trials{f', {failed} of them failed,' * bool(failed)} {ending} {self.seconds:.0f} s on "
+            f"{len(self._rows)} trials{failures} {ending} {self.seconds:.0f} s on "
             f"{self._graph.target.device}; the best is {self.speedup:.2f}× as fast as the start"
             + (f" ({self._findings.loss})" if self._findings.loss else "")
         )
 
 
 class Tuner:
-    """Its `result` fills as it runs, and `on_trial` is called after each row."""
+    """One run of `ls.tune`. Its `result` fills while `run` goes on, and `on_trial` is called after each trial."""
 
     def __init__(
         self,
@@ -218,7 +219,7 @@ class Tuner:
         self.result = TuneResult(self._graph, self._findings)
 
     def _check_regions(self) -> None:
-        """The host's groups are tuned by themselves, so no trial would run the accelerators' code."""
+        """Checks the accelerators' code first. Only the host's groups are tuned, so no trial would ever run it."""
         for region in self._problem.definition.regions:
             problem = region_problem(self._problem, region)
             m = measure(problem, Plan(problem.definition), (), self._graph.target, repeats=1)
@@ -236,7 +237,7 @@ class Tuner:
                 whole = self._best_recorded(graph.start)
                 recorded = self._recorded_groups()
                 by_groups = not graph.is_one_group and self._template is None and self._starts_from_the_rules()
-                # A record of the whole hides those of its groups, so a search must go on from it to be of use.
+                # `auto_schedule` prefers a record of the whole to those of its groups, so if there is one, tune that.
                 if by_groups and whole is None:
                     self._findings.recorded = dict(recorded.items())
                     self._tune_groups(seconds)
@@ -284,8 +285,8 @@ class Tuner:
         search.run(self._began, seconds)
 
     def _status(self) -> str:
-        speedup = self.result.speedup
-        return f"{len(self._findings.rows)} trials" + f", best {speedup:.2f}×" * (not math.isnan(speedup))
+        speedup, trials = self.result.speedup, f"{len(self._findings.rows)} trials"
+        return trials if math.isnan(speedup) else f"{trials}, best {speedup:.2f}×"
 
     def _search(
         self, group: Group | None, name: str, graph: Graph, problem: Problem, rival: Schedule | None = None
@@ -305,7 +306,7 @@ class Tuner:
         return made
 
     def _tune_groups(self, seconds: float) -> None:
-        """The groups are timed, the largest first, and then share what is left in proportion to their times."""
+        """Times each group once, the largest first. The rest of the budget is shared in proportion to those times."""
         graph, weights = self._graph, dict[Search, float]()
         end = self._began + seconds - _ASSEMBLY_SECONDS * len(graph.groups) * len(graph.start.stages)
         tasks = sorted(zip(tasks_of(graph), graph.distinct(), strict=True), key=lambda each: -estimated_work(each[0]))
@@ -325,7 +326,7 @@ class Tuner:
                     raise
             if search.start:
                 weights[search] = search.start.seconds * task.count
-        # What has had many trials already, in an earlier run, has less left to gain.
+        # A group that had many trials in an earlier run has less left to gain.
         worth = {search: weight / math.sqrt(1 + len(search.trials) / 20) for search, weight in weights.items()}
         waiting = sorted(worth, key=worth.__getitem__, reverse=True)
         while waiting and not self._stop.is_set() and (left := end - time.monotonic()) > 0:
@@ -373,14 +374,19 @@ def tune(
     search: str = "guided",
     cancel: threading.Event | None = None,
 ) -> TuneResult:
-    """Searches for a faster schedule, from `auto_schedule` or a schedule's own steps, by default for the CPU.
+    """Searches for a faster schedule by measuring many, for about `seconds`. The default target is the CPU.
 
-    Every candidate's output is checked. The result is never slower than the start, and an interrupt, or `cancel`
-    being set, returns the best so far. `inputs` lists the placeholders in the order in which the kernel takes them,
-    and may include unused ones; without it, a schedule keeps its own order.
-    `records` is a file to resume from and add to. `template(s, knobs)` replaces
-    the automatic space. `executor` is a `distributed.Client` or a scheduler's address, and `device` a part of the name
-    of one of its devices. `search="random"` does without evolution and the cost model, for comparison.
+    The search starts from a schedule's own steps, or from `auto_schedule` if there are none. Every candidate's output
+    is checked, and the result is never slower than the start. If you interrupt the search, or set the event `cancel`,
+    it returns the best so far.
+
+    `inputs` lists the placeholders in the order in which the kernel takes them, and may include unused ones. Without
+    it, a schedule keeps its own order. `records` is a file of earlier trials, which the search resumes from and adds
+    to. `template(s, knobs)` is your own function for making candidates, in place of the automatic ones.
+
+    `executor` is a `distributed.Client` or a scheduler's address, for timing on other machines, and `device` is a part
+    of the name of one of their devices. `search="random"` picks candidates at random, to show what the guided search
+    gains.
     """
     check_seconds(seconds)
     options: dict[str, Any] = {

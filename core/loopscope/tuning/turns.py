@@ -1,7 +1,7 @@
-"""Turns at a machine's cores, among all the workers of one user, whichever search they serve.
+"""Lets only one of a user's workers use a machine's cores at a time, so that none disturbs another's timings.
 
-A turn is a lock on a file, which a killed worker lets go of. A frozen worker does not, so the holder keeps touching
-a second file, its pulse. When that stops, the others pass it by, and take turns at the next lock.
+A turn is a lock on a file, which the system releases if the worker is killed. A frozen worker would keep the lock, so
+the holder also keeps touching a second file, its pulse. When the pulse stops, the others move on to the next lock.
 """
 
 import itertools
@@ -20,6 +20,7 @@ _PULSE_SECONDS, _FROZEN_SECONDS = 0.25, 4.0
 
 @contextmanager
 def turn(machine: str, deadline: Deadline) -> Iterator[None]:
+    """Waits until no other worker has this machine, and keeps it until the `with` block ends."""
     from filelock import FileLock, Timeout
 
     user = os.getuid() if hasattr(os, "getuid") else ""

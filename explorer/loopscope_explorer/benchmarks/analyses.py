@@ -34,7 +34,7 @@ def _resident_bytes() -> int:
     return total
 
 
-def _opening(bench: Workbench, options: dict[str, str]) -> tuple[float, int]:
+def _opening(workbench: Workbench, options: dict[str, str]) -> tuple[float, int]:
     """The seconds from a click on a tab until it is complete, and the most memory that is added meanwhile."""
     done, levels = threading.Event(), [_resident_bytes()]
 
@@ -43,39 +43,40 @@ def _opening(bench: Workbench, options: dict[str, str]) -> tuple[float, int]:
             levels.append(_resident_bytes())
 
     def click() -> None:
-        perform(bench, "show", **options)
-        bench.wait(60)
+        perform(workbench, "show", **options)
+        workbench.wait(60)
 
     threading.Thread(target=watch, daemon=True).start()
     seconds = seconds_of(click)
     done.set()
-    with bench.lock:
-        if failures := [part["failure"] for part in draw_all(bench).values() if "failure" in part]:
+    with workbench.lock:
+        if failures := [part["failure"] for part in draw_all(workbench).values() if "failure" in part]:
             raise WrongResult(failures[0])
     return seconds, max(levels) - levels[0]
 
 
 def _workbench(schedule: ls.Schedule) -> Workbench:
     """With the schedule as the first state, already timed, so that only the analysis is left to do."""
-    bench = Workbench(ls.target(), Clock(60))
-    bench.open(Session(ls.Schedule(schedule.outputs), bench.target, baseline=False))
-    bench.session.history.root.schedule = schedule
-    bench.on_change = lambda: draw_all(bench)
-    bench.changed()
-    bench.wait(120)
-    return bench
+    workbench = Workbench(ls.target(), Clock(60))
+    workbench.open(Session(ls.Schedule(schedule.outputs), workbench.target, baseline=False))
+    workbench.session.history.root.schedule = schedule
+    workbench.on_change = lambda: draw_all(workbench)
+    workbench.changed()
+    workbench.wait(120)
+    return workbench
 
 
 def _costs() -> Iterator[Figure]:
     naive = ls.Schedule(workloads.matmul(1024, 1024, 1024))
-    benches = {"naive": _workbench(naive), "tuned": _workbench(workloads.tuned_matmul(naive))}
+    workbenches = {"naive": _workbench(naive), "tuned": _workbench(workloads.tuned_matmul(naive))}
     tabs = [{"tab": "traversal"}, {"tab": "cache"}, {"tab": "roofline"}, {"tab": "breakdown"}, {"view": "assembly"}]
     for options in tabs:
         (name,) = options.values()
         # A breakdown runs the kernel, which takes the naive schedule seconds by itself.
-        chosen = {"tuned": benches["tuned"]} if name == "breakdown" else benches
+        chosen = {"tuned": workbenches["tuned"]} if name == "breakdown" else workbenches
         costs = {
-            label: _opening(bench, {"tab": "timings", "view": "nest"} | options) for label, bench in chosen.items()
+            label: _opening(workbench, {"tab": "timings", "view": "nest"} | options)
+            for label, workbench in chosen.items()
         }
         measured = ", ".join(f"{label} {format_seconds(s)} {format_bytes(n)}" for label, (s, n) in costs.items())
         met = all(seconds <= _GOAL_SECONDS and added <= _GOAL_BYTES for seconds, added in costs.values())

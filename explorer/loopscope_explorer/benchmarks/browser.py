@@ -86,6 +86,8 @@ class Lab:
 
 
 class Notebook:
+    """A notebook that is open in a browser's page, whose cells can be run and whose variables can be read."""
+
     def __init__(self, page: Any) -> None:
         self.page = page
         self.wait_for_kernel()
@@ -126,7 +128,7 @@ def chromium(executable: str) -> Iterator[Any]:
 
     as_root = hasattr(os, "geteuid") and os.geteuid() == 0  # where Chromium's sandbox cannot start
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=executable, args=["--no-sandbox"] * as_root)
+        browser = playwright.chromium.launch(executable_path=executable, args=["--no-sandbox"] if as_root else [])
         try:
             yield browser
         finally:

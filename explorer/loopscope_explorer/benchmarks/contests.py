@@ -21,6 +21,8 @@ _ROUNDS, _SAMPLE_SECONDS = 15, 0.03
 
 
 class Entry(NamedTuple):
+    """A workload: `define` makes it from inputs of these `shapes`, and `run_rival` prepares the library's version."""
+
     title: str
     define: Callable[..., ls.Tensor]
     shapes: list[tuple[int, ...]]
@@ -48,7 +50,7 @@ def _blur(image: ls.Tensor) -> ls.Tensor:
 
 
 def _numpy_blur(inputs: list[np.ndarray], out: np.ndarray) -> Run:
-    """It allocates nothing."""
+    """The blur in NumPy, written so that it allocates nothing while it is timed."""
     image, rows = inputs[0], aligned_copy(inputs[0][:, 2:])
     passes = [
         (rows, [image[:, n : n + rows.shape[1]] for n in range(3)]),

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 
 import loopscope as ls
 from loopscope.inspection.devices import chosen_compiler
-from loopscope.inspection.text import format_seconds
+from loopscope.inspection.text import counted, format_seconds
 
 from .. import workloads
 from .figures import Figure, WrongResult
@@ -50,4 +50,4 @@ def figures() -> Iterator[Figure]:
         schedules["SqueezeNet"] = lambda target: ls.auto_schedule(load(light_model("SqueezeNet")), target)
     for title, schedule in schedules.items():
         for target in dict.fromkeys([ls.target("cpu", threads=1), ls.target("cpu")]):
-            yield _contest(f"{title}, {target.threads} thread{'s' * (target.threads > 1)}", schedule(target), target)
+            yield _contest(f"{title}, {counted(target.threads, 'thread')}", schedule(target), target)

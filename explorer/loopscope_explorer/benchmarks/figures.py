@@ -13,6 +13,8 @@ from loopscope.inspection.text import format_seconds
 
 
 class Figure(NamedTuple):
+    """One result: what was measured, what was found, the goal, and whether it is met."""
+
     work: str
     measured: str
     goal: str
@@ -37,7 +39,7 @@ def latency(work: str, samples: list[float], goal: float) -> Figure:
     median = statistics.median(samples)
     return Figure(
         work,
-        format_seconds(median) + f", median of {len(samples)}" * (len(samples) > 1),
+        format_seconds(median) + (f", median of {len(samples)}" if len(samples) > 1 else ""),
         format_seconds(goal),
         median <= goal,
     )

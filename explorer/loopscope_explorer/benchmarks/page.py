@@ -58,7 +58,8 @@ def _measure(lab: Lab, page: Any) -> Iterator[Figure]:
     large_messages: list[int] = []
 
     def count(frame: Any) -> None:
-        large_messages.extend([len(frame)] * (len(frame) > _PLOTLY_BYTES))
+        if len(frame) > _PLOTLY_BYTES:
+            large_messages.append(len(frame))
 
     page.on("websocket", lambda connection: connection.on("framereceived", count))
     notebook = lab.open(

@@ -18,6 +18,8 @@ ACTIONS, _WARM_UP, _DEEPEST = 2000, 100, 10
 
 
 class Holdings(NamedTuple):
+    """What the explorer and the processes that it started are using."""
+
     processes: int
     files: int
     threads: int
@@ -25,6 +27,8 @@ class Holdings(NamedTuple):
 
 
 class RandomUser:
+    """Clicks at random in an explorer, by sending the messages that the page would send."""
+
     def __init__(self, seed: int = 0) -> None:
         from ..explorer import explore
 
@@ -34,11 +38,11 @@ class RandomUser:
             for each in (workloads.dense_layer(48, 64, 40), workloads.blur(90, 120), workloads.softmax(40, 100))
         ]
         self.explorer = explore(self.starts[0])
-        self._page = self.explorer._page
+        self._page = self.explorer.page
 
     def _choice(self) -> dict[str, Any]:
         """A message as the page would send it, made from what the page shows."""
-        pick, page, session = self.random.choice, self._page, self.explorer._bench.session
+        pick, page, session = self.random.choice, self._page, self.explorer.workbench.session
         line, state = (
             pick(session.current.schedule.lower().lines[1:]),
             self.random.randrange(len(session.history.states)),
@@ -56,7 +60,7 @@ class RandomUser:
             {"action": "rename", "state": state, "name": f"try {state}"},
             {"action": "revise", "state": state},
             {"action": "use_target", "threads": pick([1, 2])},
-            {"action": "switch", "session": self.random.randrange(len(self.explorer._bench.sessions))},
+            {"action": "switch", "session": self.random.randrange(len(self.explorer.workbench.sessions))},
             {"request": "export", "kind": pick(["python", "history", "csv"])},
         ]
         splits = [(n, each) for n, each in enumerate(session.current.schedule.steps) if each.kind == "split"]
@@ -78,7 +82,7 @@ class RandomUser:
             self.explorer.wait(2) if number % 10 == 9 else time.sleep(self.random.random() * 0.2)
 
     def warm_up(self) -> None:
-        """What is loaded once, on first use, is no growth."""
+        """Opens every computation and tab once, so that what is loaded on first use does not count as growth."""
         for start in self.starts:
             self.explorer.schedule = start
         for tab in self._page.tab["names"]:
@@ -96,7 +100,7 @@ class RandomUser:
         return Holdings(len(family), files, me.num_threads(), sum(each.memory_info().rss for each in family))
 
     def timings(self) -> Counter[str]:
-        return Counter(m.status for each in self.explorer._bench.sessions for _, m in each.records)
+        return Counter(m.status for each in self.explorer.workbench.sessions for _, m in each.records)
 
 
 def figures() -> Iterator[Figure]:

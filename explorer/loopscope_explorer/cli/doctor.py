@@ -41,7 +41,7 @@ def run() -> int:
     for compiler in compilers():
         print(f"           {shlex.join(compiler.command)}: {_about(compiler)}", flush=True)
     result = workloads.tuned_matmul(ls.Schedule(workloads.matmul(256, 256, 256))).measure()
-    print(f"Trial      matmul 256³: {result}", flush=True)
+    print(f"Kernel     matmul 256³: {result}", flush=True)
     works = [result.correct]
     for kind, target_type in TARGET_TYPES.items():
         if target_type.runs_on_host:

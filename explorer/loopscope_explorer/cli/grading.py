@@ -22,7 +22,7 @@ def find_exercise(name: str) -> Exercise:
 
 
 def _submissions(folder: Path, skipped: set[Path]) -> Iterator[Path]:
-    """Not the files of constants beside them, and nothing that an editor or an archiver hides."""
+    """The files to grade. It skips hidden files, and the files of constants that are saved beside a schedule."""
     for path in sorted(folder.rglob("*")):
         hidden = any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
         if (

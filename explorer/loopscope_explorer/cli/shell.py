@@ -13,7 +13,7 @@ from typing import Any
 import loopscope as ls
 from loopscope.inspection.devices import TARGET_TYPES
 from loopscope.inspection.files import default_name, read_bytes, with_batch_of_one
-from loopscope.inspection.text import format_seconds, loopscope_command
+from loopscope.inspection.text import counted, format_seconds, loopscope_command
 from loopscope.inspection.tuning import connect
 
 from ..opening import open_computation
@@ -108,7 +108,7 @@ def tune(options: argparse.Namespace) -> int:
 
 
 def export(options: argparse.Namespace) -> int:
-    """A saved schedule keeps its own steps, unless there are records or it has none."""
+    """A saved schedule is exported with its own steps, unless it has none or there are tuning records to use."""
     (s, sizes), records, target = (
         _opened(options),
         _records(options),
@@ -129,5 +129,5 @@ def export(options: argparse.Namespace) -> int:
 def grade(options: argparse.Namespace) -> int:
     rows = grade_folder(options.exercise, options.folder, options.out)
     counts = ", ".join(f"{count} {status}" for status, count in Counter(row["status"] for row in rows).most_common())
-    print(f"Checked {len(rows)} file{'s' * (len(rows) > 1)}: {counts}. The table is in {options.out}.")
+    print(f"Checked {counted(len(rows), 'file')}: {counts}. The table is in {options.out}.")
     return 0

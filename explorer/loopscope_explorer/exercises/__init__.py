@@ -1,1 +1,1 @@
-"""Exercises that check themselves: the counts behind their goals, their files, and grading a folder."""
+"""Exercises that check themselves."""

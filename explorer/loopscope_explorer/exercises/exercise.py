@@ -24,18 +24,23 @@ FORMAT_VERSION = 1
 
 
 class Outcome(NamedTuple):
+    """The verdict on one goal."""
+
     goal: str
     met: bool
     found: str
 
 
 class OtherComputation(ArgumentError):
-    pass
+    """The schedule that was handed in is not of the exercise's computation."""
 
 
 @dataclass(frozen=True, repr=False)
 class Grade:
-    """`outcomes` has a triple for each graded goal: its text, whether it is `met`, and what was `found`."""
+    """The verdict on a schedule.
+
+    `outcomes` has, for each graded goal, its text, whether it is `met`, and what was `found`.
+    """
 
     outcomes: tuple[Outcome, ...]
 

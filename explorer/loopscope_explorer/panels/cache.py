@@ -33,7 +33,8 @@ def view(workbench: Workbench) -> dict[str, Any]:
     notes = [f"A model, not a measurement: one core's caches with {whose}, empty at the start, with no prefetching."]
     if report.simulated < 1:
         notes.append(f"It followed {100 * report.simulated:.2g}% of the accesses and extrapolated the rest.")
-    notes += ["Reads at addresses that come from data are left out."] * report.skips_gathers
+    if report.skips_gathers:
+        notes.append("Reads at addresses that come from data are left out.")
     return {
         "levels": [f"{level.name} misses ({format_bytes(level.bytes)}, {level.ways}-way)" for level in report.levels],
         "rows": [

@@ -11,7 +11,7 @@ WRONG, NEUTRAL, GRID = "#e5484d", "#8a8f98", "rgba(128, 128, 128, 0.22)"
 
 
 def text(value: object, most: int = 80) -> str:
-    """Plotly reads tags in any text, and TeX between dollar signs."""
+    """Makes a user's text safe for a figure. Plotly would read HTML tags in it, and TeX between dollar signs."""
     return escape(brief(value, most), quote=False).replace("$", "&#36;")
 
 
@@ -28,7 +28,7 @@ def axis(title: str, log: bool = False, **more: Any) -> dict[str, Any]:
 
 
 def _with_ticks(axis: dict[str, Any], traces: list[dict[str, Any]], key: str) -> dict[str, Any]:
-    """On a log axis, Plotly's own ticks crowd each other, and label 0.2 as "2"."""
+    """Chooses the ticks of a log axis. Plotly's own crowd each other, and label 0.2 as "2"."""
     values = [v for trace in traces for v in trace.get(key, ()) if isinstance(v, int | float) and 0 < v < math.inf]
     if axis.get("type") != "log" or "tickvals" in axis or not values or max(values) < 4 * min(values):
         return axis

@@ -30,6 +30,8 @@ from .wording import busy_note, change
 
 
 class _Entry(NamedTuple):
+    """A set of groups that take the same steps, with the rules' schedule for the first, and the reasons for it."""
+
     alike: list[Group]
     schedule: Schedule
     reasons: list[Reason]

@@ -1,4 +1,4 @@
-"""Each launch on a GPU: its shape, what it takes, and how its first warp meets memory."""
+"""Each launch on a GPU: its shape, its registers and shared memory, and what its accesses to memory cost."""
 
 import math
 from typing import Any

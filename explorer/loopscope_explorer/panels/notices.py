@@ -1,4 +1,7 @@
-"""What is wrong with the target or a timing. It shows under the nest, where its coming and going moves no control."""
+"""What is wrong with the target or a timing.
+
+It is shown under the nest, where it can appear without moving a button.
+"""
 
 from typing import Any
 

@@ -46,11 +46,11 @@ def view(workbench: Workbench) -> dict[str, Any]:
     # With no traffic a state's intensity is infinite, so it is drawn near the right edge.
     intensity = {state: operations / moved if moved else right / 1.5 for state, moved in traffic.items()}
     stays = f"<br>Its data stay in {caches[level].name} from run to run"
+    slope = f", {supplier} {bandwidth / 1e9:.3g} GB/s{busy_mark(supplied)}"
     roofs = [("vector", peaks.vector, "solid"), ("scalar", peaks.scalar, "dot")]
     traces: list[dict[str, Any]] = [
         {
-            "name": f"{name} peak {peak / 1e9:.3g} GFLOP/s{busy_mark(peaks)}"
-            + f", {supplier} {bandwidth / 1e9:.3g} GB/s{busy_mark(supplied)}" * (name == "vector"),
+            "name": f"{name} peak {peak / 1e9:.3g} GFLOP/s{busy_mark(peaks)}" + (slope if name == "vector" else ""),
             "x": (corners := [left, max(peak / bandwidth, left), right]),
             "y": [min(x * bandwidth, peak) / 1e9 for x in corners],
             "mode": "lines",
@@ -92,7 +92,7 @@ def view(workbench: Workbench) -> dict[str, Any]:
         "level": level,
         "waiting": len(states) - len(drawn),
         "about": "Under the slope, bandwidth is the limit; under the flat roof, arithmetic. Both are measured here."
-        + f" ▶ has no traffic, since its data stay in {caches[level].name}." * (not all(traffic.values()))
+        + ("" if all(traffic.values()) else f" ▶ has no traffic, since its data stay in {caches[level].name}.")
         + busy_note("the roofs or the points may be too low", peaks, supplied, *timings),
     }
 
@@ -103,7 +103,8 @@ def _labels(states: list[State], xs: list[float], ys: list[float]) -> list[str]:
     for state, x, y in reversed(list(zip(states, xs, ys, strict=True))):
         crowded = any(abs(math.log(x / a)) < 0.3 and abs(math.log(y / b)) < 0.5 for a, b in taken)
         labels.append(" " if crowded else str(state.number))
-        taken += [(x, y)] * (not crowded)
+        if not crowded:
+            taken.append((x, y))
     return labels[::-1]
 
 

@@ -86,9 +86,12 @@ def _time(m: Measurement) -> str:
 
 
 def _ticks(states: list[State]) -> list[str]:
-    """Many labels go on two lines in turn, since slanted ones would take the plot's room."""
+    """The labels under the plot.
+
+    If there are many, every other one goes on a second line, which takes less room than a slant.
+    """
     labels = [figures.text(state.name or (state.step.kind if state.step else "start"), 12) for state in states]
-    return [" <br>" * (len(labels) > 8 and place % 2) + label for place, label in enumerate(labels)]
+    return [f" <br>{label}" if len(labels) > 8 and place % 2 else label for place, label in enumerate(labels)]
 
 
 def _points(pairs: list[tuple[State, Measurement]], scale: Scale) -> dict[str, Any]:
@@ -106,12 +109,17 @@ def _points(pairs: list[tuple[State, Measurement]], scale: Scale) -> dict[str, A
 
 
 def _is_like_its_parent(session: Session, state: State, m: Measurement) -> bool:
-    """By their ratio if they have been timed in turns, so that the plot and the History tab agree."""
+    """Whether the step made no clear difference. Their ratio decides if there is one, as in the History tab."""
     before = state.parent and state.parent.timings.get(m.device)
     if not (before and before.correct):
         return False
     ratio = session.ratios.get((state, state.parent, m.device))
     return ratio.within_noise if ratio and ratio.rounds else within_noise(before, m)
+
+
+def _marks(is_like_its_parent: bool, is_best: bool, m: Measurement) -> str:
+    marks = {"≈": is_like_its_parent, "★": is_best, " busy": is_busy(m)}
+    return "".join(mark for mark, applies in marks.items() if applies) or " "
 
 
 def _series(
@@ -126,10 +134,7 @@ def _series(
         "mode": "lines+markers+text",
         "line": {"color": colour, "width": 2},
         "marker": {"color": colour, "size": 10, "symbol": [f"{symbol}-open" if same else symbol for same in noisy]},
-        "text": [
-            "≈" * same + "★" * first + " busy" * is_busy(m) or " "
-            for same, first, (_, m) in zip(noisy, best, pairs, strict=True)
-        ],
+        "text": [_marks(same, first, m) for same, first, (_, m) in zip(noisy, best, pairs, strict=True)],
         "textposition": "top center",
         "cliponaxis": False,
         "error_y": {

@@ -21,7 +21,10 @@ _TROUBLE = {
 
 
 def summary(m: Measurement | None) -> dict[str, str] | None:
-    """A sign and a word go with each colour."""
+    """How a timing is shown: its text, a tone that sets its colour, and a detail for the tooltip.
+
+    The text has a sign or a word too, so that nothing is told by colour alone.
+    """
     if m is None:
         return None
     time = format_seconds(m.seconds) if m.samples else ""
@@ -58,14 +61,14 @@ def _targets(workbench: Workbench) -> list[dict[str, Any]]:
 
 
 def _choice(target: Target) -> dict[str, Any]:
-    """The arguments of the action that chooses it."""
+    """The arguments with which the action `use_target` chooses this target."""
     if target.remote:
         return {"kind": target.kind, "threads": target.threads, "remote": asdict(target.remote)}
     return {"kind": target.kind, **target.arguments}
 
 
 def _remote(workbench: Workbench) -> list[Target]:
-    """Asked for again at each change of target, so that workers that have joined since appear."""
+    """The cluster's targets. They are fetched again at each change of target, so that new workers appear."""
     cluster, current, found = workbench.clock.cluster, workbench.session.target, []
     with suppress(Pending, LoopscopeError):
         found = workbench.analysis(("remote", current), lambda _: cluster.targets()) if cluster else []
@@ -73,7 +76,7 @@ def _remote(workbench: Workbench) -> list[Target]:
 
 
 def offers(workbench: Workbench, kind: str) -> Offers:
-    """Looking for a device loads its driver, which takes too long to do before the first paint."""
+    """The devices of one kind. Looking for a GPU loads its driver, which is slow, so that is done in the background."""
     target_type = TARGET_TYPES[kind]
     if target_type.runs_on_host:
         return target_type.offers()

@@ -4,7 +4,7 @@ import time
 from itertools import accumulate
 from typing import Any
 
-from loopscope.inspection.text import format_seconds
+from loopscope.inspection.text import counted, format_seconds
 from loopscope.inspection.tuning import Row
 
 from ..state.workbench import Workbench
@@ -21,7 +21,7 @@ def view(workbench: Workbench) -> dict[str, Any]:
         return drawn
     result = tuning.result
     rows = result.rows if result else []
-    status = f"{len(rows)} trial{'s' * (len(rows) != 1)}" if rows else "timing the start"
+    status = counted(len(rows), "trial") if rows else "timing the start"
     if result and result.speedup > 0:
         status = (
             f"{result}."

@@ -8,7 +8,7 @@ from ..state.retakes import is_busy
 
 
 def busy_mark(result: Any) -> str:
-    """It goes after a figure."""
+    """The mark to put after a figure, if the machine was busy while it was timed."""
     return " (busy)" if is_busy(result) else ""
 
 

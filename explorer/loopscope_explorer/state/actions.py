@@ -22,7 +22,7 @@ ACTIONS: dict[str, tuple[Callable[..., None], str]] = {}
 
 
 def _action(place: str = "notices") -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """`place` is the panel in which a refusal is shown."""
+    """Registers a function as the action of its name. `place` is the panel that shows its refusals."""
 
     def register(function: Callable[..., None]) -> Callable[..., None]:
         ACTIONS[function.__name__] = (function, place)
@@ -32,7 +32,7 @@ def _action(place: str = "notices") -> Callable[[Callable[..., None]], Callable[
 
 
 def perform(workbench: Workbench, action: str, **arguments: Any) -> None:
-    """Whatever goes wrong is shown: an exception in a widget's handler would show nowhere."""
+    """Runs an action, and shows any error on the page. An exception in a widget's handler would be seen nowhere."""
     with workbench.lock:
         workbench.tell(None)
         place = "notices"
@@ -52,7 +52,7 @@ def whole_number(text: Any) -> int:
 
 
 def steps_from(steps: Sequence[Any], factors: Mapping[str, Any] | None = None) -> list[Step]:
-    """`factors` are typed text, by loop, to put into the first step."""
+    """The steps that the page has sent. `factors` has what the user typed for each loop of the first step."""
     first, *rest = map(step_from_dict, steps)
     for loop, text in (factors or {}).items():
         first = with_factor(first, loop, whole_number(text))

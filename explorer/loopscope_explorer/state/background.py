@@ -1,4 +1,4 @@
-"""A thread that works through whatever is wanted most, and exists only while something is."""
+"""A background thread that always does the most urgent job, and that ends when there is none."""
 
 import threading
 import time
@@ -11,7 +11,10 @@ _PATIENCE = 0.5  # seconds that a job keeps running once something else is wante
 
 @dataclass(eq=False)
 class Job:
-    """`work` runs without the lock and may be cancelled. `keep` stores its result, or exception, under the lock."""
+    """A piece of background work. `work` runs without the lock, and should stop when its event is set.
+
+    `keep` then stores its result or its exception, under the lock. Jobs with the same `key` do the same work.
+    """
 
     key: Hashable
     label: str
@@ -21,10 +24,12 @@ class Job:
 
 
 class Background:
+    """Runs jobs one at a time. It has no queue that could go stale: it asks `choose` for the next job each time."""
+
     def __init__(
         self, lock: threading.RLock, choose: Callable[[], Job | None], changed: Callable[[], None], delay: float = 0
     ) -> None:
-        """`choose` is asked again after every job and every `wake`, so there is no queue to go stale."""
+        """`changed` is called between jobs. No job starts until `delay` seconds after the last `wake`."""
         self._lock, self._choose, self._changed, self._delay = lock, choose, changed, delay
         self.running: Job | None = None
         self.idle = threading.Event()
@@ -32,6 +37,10 @@ class Background:
         self._woken = 0.0
 
     def wake(self) -> None:
+        """Says that something has changed.
+
+        It starts the thread, or soon cancels a job that is no longer the most urgent.
+        """
         with self._lock:
             self._woken, wanted = time.monotonic(), self._choose()
             if self.running and (wanted is None or wanted.key != self.running.key):

@@ -14,7 +14,7 @@ _graphs: WeakKeyDictionary[Session, tuple[object, Graph]] = WeakKeyDictionary()
 
 
 def graph_of(session: Session, target: Target) -> Graph:
-    """Made again when a cell has added an implementation."""
+    """The session's computation, cut into groups. It is kept until the target changes or an implementation is added."""
     known = _graphs.get(session)
     if known is None or known[0] != (target, revision()):
         graph = Graph(session.history.root.schedule, target, session.problem.named_sizes)
@@ -41,7 +41,7 @@ def branch_off(
 
 
 def schedule_whole(session: Session, with_parts: bool) -> None:
-    """By the rules, or `with_parts`, by where the history of each opened group now stands."""
+    """Schedules the whole computation by the rules. If `with_parts` is true, opened groups keep the user's steps."""
     target = session.target
     parts = {key: part.current.schedule for key, part in session.parts.items() if with_parts}
 
@@ -53,7 +53,7 @@ def schedule_whole(session: Session, with_parts: bool) -> None:
 
 
 def opened(session: Session, name: str, implementation: str | None) -> Session:
-    """The group's own session. A computation that is one group is its own."""
+    """The session in which a group is explored alone. If the computation is just one group, that is its own session."""
     graph = graph_of(session, session.target)
     group = next((each for each in graph.groups if each.name == name), None)
     if group is None:

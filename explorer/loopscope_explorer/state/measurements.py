@@ -1,4 +1,4 @@
-"""What to time next. A job holds on to its own state and device, so no timing can land on another."""
+"""What to time next. Each job remembers its own state and device, so its timing cannot be stored under another."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -34,21 +34,24 @@ class Clock(NamedTuple):
     def time_baseline(
         self, problem: Problem, target: Target, function: Any, cancel: threading.Event
     ) -> Measurement | None:
-        """A user's function is not sent to another machine."""
+        """Times the baseline. A user's function is never sent to another machine, so there it has no timing."""
         if self.cluster and target.remote:
             return None if function else self.cluster.measure(problem, None, target, self.timeout, cancel)
         return measure_baseline(problem, target, function, timeout=self.timeout, cancel=cancel)
 
 
 def wanted_timings(session: Session, clock: Clock, of_tab: Sequence[Wanted], pairs: Sequence[Pair]) -> list[Wanted]:
-    """Every timing of the page, the most urgent first. The panels ask for `of_tab`, and for the ratios of `pairs`."""
+    """Every timing that the page shows, the most urgent first.
+
+    `of_tab` are those that the open tab has asked for, and `pairs` are the states whose ratios the panels show.
+    """
     current, device = session.current, session.target.device
     states = [current, *(each for each in reversed(session.nearby()) if each is not current)]
     if session.is_model:  # the whole is timed only on request
         states = [each for each in states if device in each.timings or (each, device) in session.retakes.asked]
     first = [_of_state(session, current, clock)] if current in states else []
     wanted = [*first, *of_tab]
-    # Where NumPy has no way, the baseline is None for good.
+    # A baseline that is stored as None cannot be computed by NumPy, so it is not asked for again.
     if session.baseline and not session.is_model and session.baselines.get(device, True):
         wanted += [_of_baseline(session, clock), *_of_ratios(session, [(current, None)], clock)]
     for sweep in session.sweeps[-1:]:
@@ -60,7 +63,10 @@ def wanted_timings(session: Session, clock: Clock, of_tab: Sequence[Wanted], pai
 
 
 def ask_again(session: Session, with_sweep: bool) -> None:
-    """Asks for the current state, its baseline, their ratio, and the sweep's busy points, or `with_sweep` all."""
+    """Asks again for the current state's timing, the baseline's, their ratio, and the sweep's busy points.
+
+    If `with_sweep` is true, it asks for all the sweep's points.
+    """
     current, device = session.current, session.target.device
     session.retakes.ask([(current, device), (None, device), (current, None, device)])
     for sweep in session.sweeps[-1:]:
@@ -68,6 +74,8 @@ def ask_again(session: Session, with_sweep: bool) -> None:
 
 
 def _keeper(device: str, keep: Callable[[Measurement], None]) -> Callable[[Measurement | Exception], None]:
+    """Wraps `keep` so that an exception is kept as a failed measurement."""
+
     def keep_either(result: Measurement | Exception) -> None:
         if isinstance(result, Exception):
             status = _STATUSES.get(type(result), "failed")
@@ -78,7 +86,7 @@ def _keeper(device: str, keep: Callable[[Measurement], None]) -> Callable[[Measu
 
 
 def _taker(session: Session, state: State | None, clock: Clock) -> Callable[[threading.Event], Any]:
-    """The function that measures a state, or with None, the baseline."""
+    """The function that measures a state, or the baseline if `state` is None."""
     if state:
         return partial(clock.time, session.problem, session.target, state.schedule)
     function = session.baseline if callable(session.baseline) else None

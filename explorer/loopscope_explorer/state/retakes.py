@@ -15,7 +15,7 @@ _PAUSE = 0.4  # seconds before a busy timing is retaken; the browser that distur
 
 
 def is_busy(result: Any) -> bool:
-    """For any result of timing. A wrong result would be no better for another try, so it is never busy."""
+    """Whether other programs disturbed a timing of any kind. A wrong result never counts, since a retry cannot help."""
     return bool(getattr(result, "disturbed", False) and getattr(result, "correct", True))
 
 

@@ -26,22 +26,22 @@ NEARBY = 32  # states that are drawn and measured, so that a long history costs 
 
 
 class Selection(NamedTuple):
-    """Loops are in the order in which they were picked."""
+    """The stage and the loops that the user has clicked. The loops are in the order of the clicks."""
 
     stage: str | None = None
     loops: tuple[str, ...] = ()
 
 
 class Notice(NamedTuple):
-    """`place` is the panel that shows it."""
+    """A message for the user. `place` names the panel that shows it."""
 
     text: str
     place: str = "notices"
     is_error: bool = True
 
 
-class Record(NamedTuple):
-    """`state` is None for a baseline."""
+class Timing(NamedTuple):
+    """A measurement of a state, or of the baseline if `state` is None."""
 
     state: State | None
     measurement: Measurement
@@ -65,6 +65,12 @@ def describe(error: BaseException) -> str:
 
 
 class Session:
+    """The exploration of one computation: its history, the selection, and every timing.
+
+    An errand is a long job that a button has started, such as tuning. A model's groups each get a session of their own
+    when they are opened; those are its `parts`, and it is their `whole`.
+    """
+
     def __init__(
         self,
         schedule: Schedule,
@@ -81,7 +87,7 @@ class Session:
         self.target, self.baseline = target, baseline
         self.baselines: dict[str, Measurement | None] = {}  # by device; None where NumPy has no way
         self.baseline_name = getattr(baseline, "__name__", "baseline") if callable(baseline) else "NumPy"
-        self.records: list[Record] = []
+        self.records: list[Timing] = []
         self.best: dict[str, State] = {}  # by device
         self.sweeps: list[Sweep] = []
         self.selection = Selection()
@@ -96,7 +102,7 @@ class Session:
         self.hints_shown = 0
         self.whole: Session | None = None  # of which this is a group
         self.parts: dict[str, Session] = {}  # the groups that were opened, by their keys
-        # By a state, what it was timed in turns with, and the device. As in a `Record`, None stands for the baseline.
+        # By a state, what it was timed in turns with, and the device. As in a `Timing`, None stands for the baseline.
         self.ratios: dict[tuple[State, State | None, str], Ratio] = {}
         self.retakes = Retakes()
 
@@ -131,6 +137,7 @@ class Session:
         return "cuBLAS" if device.endswith(", CUDA") else self.baseline_name
 
     def nearby(self) -> list[State]:
+        """The states before and after the current one that are drawn and measured."""
         line = self.history.line()
         end = min(max(self.current.depth + NEARBY // 4, NEARBY), len(line))
         return line[max(end - NEARBY, 0) : end]
@@ -174,7 +181,10 @@ class Session:
         self.selection = Selection(stage, tuple(each for each in loops if each in known)) if exists else Selection()
 
     def revise(self, state: State, factors: Mapping[str, int] | None) -> None:
-        """Branches off with the state's step changed, or with None dropped, and the later steps replayed."""
+        """Makes a new branch in which the state's step has other factors, or is dropped if `factors` is None.
+
+        The later steps are applied again, as far as they still can be.
+        """
         if state.parent is None or state.step is None:
             raise ArgumentError("the first state has no step to change")
         step, start = state.step, state.parent
@@ -200,35 +210,38 @@ class Session:
             self.notice = Notice("\n".join(lines), "history", is_error=False)
 
     def timing(self, state: State | None, device: str) -> Measurement | None:
-        """The latest of a state, or with None, of the baseline."""
+        """The latest timing of a state, or of the baseline if `state` is None."""
         return state.timings.get(device) if state else self.baselines.get(device)
 
     def are_correct(self, *states: State | None) -> bool:
         return all((m := self.timing(each, self.target.device)) and m.correct for each in states)
 
     def ratio(self, state: State, other: State | None) -> Ratio | None:
-        """The state's speed over the other's, or with None the baseline's, if the two have been timed in turns."""
+        """How many times as fast the state is as `other`, or as the baseline if that is None.
+
+        It is None until the two have been timed in turns.
+        """
         ratio = self.ratios.get((state, other, self.target.device))
         return ratio if ratio and ratio.rounds and self.are_correct(state, other) else None
 
     def record_comparison(self, state: State, other: State | None, comparison: Comparison) -> None:
-        """The times behind a ratio to the baseline replace the earlier ones, so that the plot agrees with the ratio."""
+        """Keeps a ratio. For one to the baseline, its two times replace the earlier ones, so that the plot agrees."""
         device = comparison.ours.device
         self.ratios[state, other, device] = comparison.ratio
         is_fresh = other is None and comparison.ratio.rounds and not comparison.disturbed
         for each, m in ((state, comparison.ours), (other, comparison.theirs)):
-            if m.status in ("wrong", "crashed"):  # a race between threads may show only now
+            if m.status in ("wrong", "crashed"):  # a data race may show only in a later run
                 self.record(each, m)
             elif is_fresh and (each, device) not in self.retakes.saved:
                 self.record(each, m, replacing=True)
 
     def record(self, state: State | None, measurement: Measurement, replacing: bool = False) -> None:
-        """The earlier timing stays on record, unless it was busy or this one is `replacing` it."""
+        """Keeps a timing. The one before it stays in the table too, unless it was busy or `replacing` is true."""
         device = measurement.device
         old = self.timing(state, device)
         if replacing or is_busy(old):
             self.records = [each for each in self.records if each.measurement is not old]
-        self.records.append(Record(state, measurement))
+        self.records.append(Timing(state, measurement))
         if state is None:
             self.baselines[device] = measurement
             return

@@ -95,7 +95,10 @@ def save_session(session: Session, path: PathLike) -> None:
 
 
 def load_session(path: PathLike, target: Target, sizes: Any, data: Any, baseline: Callable[..., Any] | bool) -> Session:
-    """From a history, schedule, exercise or model. With other sizes or data, saved timings are left out."""
+    """Opens a saved history, schedule or exercise, or an ONNX model.
+
+    If `sizes` or `data` are given, a history's timings no longer apply, and are left out.
+    """
     if as_path(path).suffix.lower() == ".onnx":
         return _model_session(path, target, sizes, data, baseline)
     kind, content, arrays = read_document(path, _VERSIONS | {"exercise": EXERCISE_VERSION})

@@ -28,6 +28,12 @@ class Pending(Exception):
 
 
 class Workbench:
+    """All the state of one explorer: its sessions, the options of its views, and the results of analyses.
+
+    Two threads work in the background. The `stopwatch` takes timings, and the analyst makes the analyses that need
+    none. Whoever reads or changes the state holds `lock`.
+    """
+
     def __init__(
         self, target: Target, clock: Clock, with_baselines: bool = True, records: PathLike | None = None
     ) -> None:
@@ -56,7 +62,8 @@ class Workbench:
         return self.active
 
     def open(self, session: Session) -> None:
-        self.sessions += [session] * (session not in self.sessions)
+        if session not in self.sessions:
+            self.sessions.append(session)
         self.active = session
         if is_partitioned(session.start) and len(session.history.states) == 1:
             self.options["tab"] = "partition"
@@ -90,7 +97,10 @@ class Workbench:
     def analysis(
         self, key: Hashable, work: Callable[[threading.Event], Result], large: bool = False, timed: str = ""
     ) -> Result:
-        """The result if it is ready; else it is started and `Pending` is raised. `timed` labels one that measures."""
+        """The result of `work`, kept under `key`. If it is not ready, this asks for it and raises `Pending`.
+
+        Only the last few `large` results are kept. If the work takes a timing, `timed` says of what, for the toolbar.
+        """
         store = self._large if large else self._small
 
         def keep(result: Any) -> None:
@@ -115,12 +125,12 @@ class Workbench:
         raise Pending
 
     def ratio(self, state: State, other: State) -> Ratio | None:
-        """The state's speed over the other's. It is None until they have been timed in turns, which this asks for."""
+        """How many times as fast one state is as another. If that is not known yet, it asks for it and returns None."""
         self._pairs.append((state, other))
         return self.session.ratio(state, other)
 
     def measure_again(self) -> None:
-        """Retakes the current state with its baseline and ratios, the open tab's own timings, and all that are busy."""
+        """Asks again for the current state's timings, for those of the open tab, and for all that were busy."""
         session, device = self.session, self.session.target.device
         ask_again(session, with_sweep=self.options["tab"] == "sweep")
         session.retakes.ask(job.key for job in self._timed)
@@ -133,7 +143,7 @@ class Workbench:
         return wanted_timings(session, self.clock, of_tab, self._pairs)
 
     def with_errand(self) -> Session | None:
-        """An errand goes on whichever session is shown."""
+        """The session that has an errand running. It need not be the one that is shown."""
         return next((each for each in self.sessions if each.errand and not each.errand.cancel.is_set()), None)
 
     def _next_analysis(self) -> Job | None:

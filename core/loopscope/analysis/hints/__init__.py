@@ -1,4 +1,4 @@
-"""Plain findings about a nest's strides, reuse and scratch memory, each with the steps that act on it."""
+"""Hints: findings about what makes a nest slow, each with the steps that would help."""
 
 from collections.abc import Iterator
 
@@ -24,7 +24,7 @@ _MOST_HINTS = 3
 
 
 def find_hints(plan: Plan, program: Program, work: dict[str, StageWork], sizes: Sizes, target: Target) -> list[Hint]:
-    """The most promising first. Each has been tried, so its steps apply."""
+    """At most three hints, the most promising first. Their steps have been tried, so none will be refused."""
     if target.has_blocks:
         return _gpu_hints(plan)
     found = (each for root in program.roots for each in occurrences(root.body))
@@ -55,13 +55,14 @@ def find_hints(plan: Plan, program: Program, work: dict[str, StageWork], sizes: 
 
 def _gpu_hints(plan: Plan) -> list[Hint]:
     steps = tuple(gpu_steps(plan))
+    if not steps:
+        return []
     unbound = listing(dict.fromkeys(step.stage for step in steps), 5)
-    return [
-        Hint(f"No loop of {unbound} is bound to the GPU's blocks and threads yet.", "map to the GPU", steps)
-    ] * bool(steps)
+    return [Hint(f"No loop of {unbound} is bound to the GPU's blocks and threads yet.", "map to the GPU", steps)]
 
 
 def _placement_hints(plan: Plan, work: dict[str, StageWork], sizes: Sizes, cache: int) -> Iterator[Hint]:
+    """Hints about where stages are computed. `cache` is the size of the L2 cache in bytes."""
     for name in sorted(plan.stages, key=lambda name: -work[name].scratch_bytes)[:8]:
         stage, readers, size = plan.stages[name], plan.readers.get(name, []), format_bytes(work[name].scratch_bytes)
         if stage.at and not stage.copy and work[name].recomputation > 4 and stage.reducer:

@@ -51,7 +51,7 @@ def access_hints(store: MainStore) -> Iterator[Hint]:
 
 
 def _neighbours_loop(store: MainStore) -> PlacedLoop | None:
-    """The innermost loop that fills a vector with results that lie side by side, and reads with no long stride."""
+    """The innermost loop that is worth vectorizing: it is long enough, is no reduce loop, and has no long stride."""
     long_enough = (loop for loop in reversed(store.loops) if not loop.reduces and store.length(loop) >= store.lanes)
     return next((loop for loop in long_enough if not store.strided(loop)), None)
 

@@ -28,13 +28,14 @@ class MainStore:
         return concrete([loop.var.extent], self.sizes)[0]
 
     def stride(self, access: Load, loop: PlacedLoop) -> int:
-        """In bytes, from the first iteration to the second."""
+        """How many bytes the access moves between the loop's first iteration and its second."""
         offset = access.source.offset(access.indices)
         start = self.sizes | dict.fromkeys([*offset.loops, *offset.data], 0)
         step = algebra.evaluate(offset, start | {loop.var: 1}) - algebra.evaluate(offset, start)
         return int(abs(step)) * dtypes.BYTES[access.dtype]
 
     def strided(self, loop: PlacedLoop) -> list[Load]:
+        """The accesses that this loop moves to another cache line in every iteration."""
         return [access for access in (*self.reads, self.write) if self.stride(access, loop) >= self.line]
 
     def jumps(self, loop: PlacedLoop, access: Load) -> str:

@@ -1,4 +1,4 @@
-"""The way to a register tile, one finding at a time.
+"""The hints that lead, one after another, to a register tile.
 
 A register tile is a block of sums that stays in vector registers while the reduce loops run. Its rows share each vector
 that is loaded, so a tile with one row saves few loads, and one that takes every register has nowhere to load into.
@@ -38,7 +38,7 @@ def tile_hints(store: MainStore) -> Iterator[Hint]:
     if around and not cached:
         yield Hint(
             f"The tile of {store.name} would fit the registers, but is still addressed in memory.",
-            "build it in a local tile" + ", unrolled" * bool(rolled),
+            "build it in a local tile, unrolled" if rolled else "build it in a local tile",
             (CacheWrite(store.name, around[-1].var.name), *rolled),
         )
     elif rolled:
@@ -50,7 +50,7 @@ def tile_hints(store: MainStore) -> Iterator[Hint]:
 
 
 def _parts(store: MainStore) -> tuple[list[PlacedLoop], list[PlacedLoop], list[PlacedLoop]]:
-    """The loops around the tile, the reduce loops that it stays for, and the loops over the tile itself."""
+    """Three lists: the loops outside the tile, the reduce loops, and the loops over the tile's elements."""
     cache, names = store.placed.stage.write_cache, [loop.var.name for loop in store.loops]
     start = names.index(cache.at) + 1 if cache and cache.at in names else 0
     depth = next((n for n, loop in enumerate(store.loops) if n >= start and loop.reduces), len(names))
@@ -59,7 +59,11 @@ def _parts(store: MainStore) -> tuple[list[PlacedLoop], list[PlacedLoop], list[P
 
 
 def _registers_needed(rows: int, vectors: int) -> int:
-    """One for each vector of sums, one for each loaded vector that the rows share, and one for a row's own operand."""
+    """The vector registers that a tile takes.
+
+    It needs one for each vector of sums, one for each loaded vector that its rows share, and one for a row's own
+    operand.
+    """
     return rows * vectors + (vectors if rows > 1 else 1) + 1
 
 
