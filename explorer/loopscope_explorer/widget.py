@@ -40,6 +40,10 @@ class Page(anywidget.AnyWidget):
                 setattr(self, name, data)
 
     def _receive(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
+        self.receive(message)
+
+    def receive(self, message: dict[str, Any]) -> None:
+        """Performs an action that the page has sent, or answers one of its requests."""
         arguments = dict(message)
         if "request" not in arguments:
             perform(self._bench, arguments.pop("action", ""), **arguments)

@@ -73,7 +73,7 @@ class RandomUser:
     def act(self, count: int) -> None:
         for number in range(count):
             message = self._choice()
-            self._page._receive(None, message, [])
+            self._page.receive(message)
             self.done[message.get("action") or message["request"]] += 1
             shown = str(self._page.get_state(["toolbar", "notices", "steps", "code", "dag", "tab"]))
             if "Unexpected error" in shown:
@@ -86,11 +86,11 @@ class RandomUser:
         for start in self.starts:
             self.explorer.schedule = start
         for tab in self._page.tab["names"]:
-            self._page._receive(None, {"action": "show", "tab": tab}, [])
+            self._page.receive({"action": "show", "tab": tab})
             self.explorer.wait()
 
     def holdings(self) -> Holdings:
-        self._page._receive(None, {"action": "measure"}, [])
+        self._page.receive({"action": "measure"})
         self.explorer.wait()
         time.sleep(1)  # for timers to run out
         gc.collect()
