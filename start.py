@@ -1,8 +1,9 @@
 """Sets Loopscope up in `.venv`, the first time, and then runs a command there. It needs only Python.
 
-python3 start.py lab       open JupyterLab on the course
-python3 start.py test      run the tests
-python3 start.py manual    build the manual, into docs/_build
+python3 start.py lab             open JupyterLab on the course
+python3 start.py test --quick    run the quick tests of every package, in under three minutes
+python3 start.py test            run all the tests
+python3 start.py manual          build the manual, into docs/_build
 
 The other commands are doctor, tune, export, grade and bench. Add --help to one for its options.
 """

@@ -10,16 +10,21 @@ from unittest import mock
 
 import pytest
 
+from selection import is_slow, quick_and_others
+
 # The tests start hundreds of Python processes. Without saved bytecode, each would compile Loopscope again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 # OpenBLAS's idle threads would spin for a tenth of a second, in each of those processes and after each product.
 os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
 os.environ["PYTHONSTARTUP"] = str(Path(__file__).with_name("notebook_startup.py"))
+# jsonschema, which nbformat imports, can do without this parser of web addresses. Importing it takes five seconds.
+sys.modules["rfc3987_syntax"] = None
 
 
 def pytest_addoption(parser):
     parser.addoption("--screenshots", metavar="FOLDER", help="keep the browser tests' screenshots here")
+    parser.addoption("--quick", action="store_true", help="run only the quick tests; see tests/selection.py")
 
 
 def pytest_configure(config):
@@ -28,6 +33,16 @@ def pytest_configure(config):
         folder = tempfile.TemporaryDirectory(prefix="loopscope-tests-", ignore_cleanup_errors=True)
         config.add_cleanup(folder.cleanup)
         os.environ["LOOPSCOPE_CACHE"] = folder.name
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--quick"):
+        items[:], others = quick_and_others(items)
+        config.hook.pytest_deselected(items=others)
+    elif hasattr(config, "workerinput"):
+        # The slow tests go first, so that no worker is left with a long one when the others have finished.
+        items.sort(key=is_slow, reverse=True)
 
 
 def pytest_collection_finish():
