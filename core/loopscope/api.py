@@ -6,12 +6,14 @@ What lowers, runs or keeps a schedule is imported on first use, which keeps `imp
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from . import limits
+from . import limits, rewrites
+from . import steps as step_files
 from .errors import ScheduleError, brief, warn
 from .language.definition import Definition
 from .language.display import code_html
@@ -20,13 +22,11 @@ from .language.swapped_inputs import InputOrderWarning, OrderCheck
 from .language.tensor import Tensor
 from .other_names import OF_A_SCHEDULE, missing_attribute
 from .plan.plan import Plan
-from .rewrites import Rewrite
 from .runtime.deadline import DEFAULT_TIMEOUT
-from .steps.loop_steps import Bind, Fuse, Parallel, Reorder, Split, Tile, Unroll, Vectorize
-from .steps.placement_steps import Absorb, ComputeAt, ComputeRoot, Inline, StoreAt
 from .steps.replay import replayed
-from .steps.stage_steps import CacheRead, CacheWrite, Pack, Prefetch, Rfactor
-from .steps.step import Step, step_from_dict
+from .steps.step import STEP_TYPES, Step, refused, step_from_dict
+from .steps.support.discovery import import_files_of
+from .steps.support.method_types import StepMethods
 
 if TYPE_CHECKING:
     import pandas
@@ -50,7 +50,7 @@ def _target(given: str | Target) -> Target:
     return target(given)
 
 
-class Schedule:
+class Schedule(StepMethods):
     """A computation, and the steps that have been applied to it. It never changes: each step returns a new one.
 
     Stages and loops are named by strings, as `lower()` prints them. A refused step raises `ScheduleError`.
@@ -75,7 +75,7 @@ class Schedule:
         :meta private:
         """
         schedule = cls.__new__(cls)
-        schedule.definition, schedule.plan, schedule._steps = definition, plan or Plan(definition), steps
+        vars(schedule).update(definition=definition, plan=plan or Plan(definition), _steps=steps)
         return schedule
 
     @property
@@ -109,9 +109,10 @@ class Schedule:
     def _name(self, stage: StageName) -> str:
         if not isinstance(stage, Tensor):
             return stage
-        if stage not in self.plan.definition.names:
-            raise ScheduleError(f"{stage!r} is not part of this schedule; name a stage by a string from `stages`")
-        return self.plan.definition.names[stage]
+        # A rewrite makes new tensors, but the user still holds those of the definition as it was written.
+        if name := self.definition.names.get(stage) or self.plan.definition.names.get(stage):
+            return name
+        raise ScheduleError(f"{stage!r} is not part of this schedule; name a stage by a string from `stages`")
 
     def apply(self, step: Step) -> Schedule:
         """Applies a step from `options()` or from another schedule's `steps`."""
@@ -127,12 +128,12 @@ class Schedule:
                 )
         if len(self._steps) + len(added) > limits.STEPS:
             raise ScheduleError(f"a schedule has at most {limits.STEPS:,} steps; start again from one with fewer")
-        steps = self._steps + added
-        if any(isinstance(step, Rewrite) for step in added):
-            from . import pipeline
-
-            return self.of(self.definition, pipeline.plan(self.definition, steps), steps)
-        return self.of(self.definition, replayed(self.plan, added), steps) if added else self
+        plan, steps = self.plan, self._steps
+        for are_rewrites, group in groupby(added, key=lambda step: isinstance(step, rewrites.Rewrite)):
+            run = tuple(group)
+            plan = _replanned(plan, steps, run) if are_rewrites else replayed(plan, run)
+            steps += run
+        return self.of(self.definition, plan, steps) if added else self
 
     def options(
         self, target: str | Target = "cpu", stage: StageName | None = None, loop: str | None = None
@@ -143,180 +144,13 @@ class Schedule:
         name = None if stage is None else self._name(stage)
         device = _target(target)
         steps = candidate_steps(self.plan, name, loop, device.lanes(), device.has_blocks)
-        return [Option(self.plan, step) for step in steps]
-
-    def split(
-        self,
-        stage: StageName,
-        loop: str,
-        factor: int | None = None,
-        *,
-        parts: int | None = None,
-        into: tuple[str, str] | None = None,
-    ) -> Schedule:
-        """Cuts a loop in two. `factor` is the inner extent, or `parts` the outer. A guard covers any remainder.
-
-        for i in range(64):      ->    for i_outer in range(4):
-            B[i] = ...                     for i_inner in range(16):
-                                               B[i_outer * 16 + i_inner] = ...
-        """
-        return self.apply(Split(self._name(stage), loop, factor, parts, into))
-
-    def fuse(self, stage: StageName, *loops: str, into: str | None = None) -> Schedule:
-        """Joins two or more adjacent loops.
-
-        for i in range(4):       ->    for i_j in range(24):
-            for j in range(6):             B.flat[i_j] = ...
-                B[i, j] = ...
-        """
-        return self.apply(Fuse(self._name(stage), loops, into))
-
-    def reorder(self, stage: StageName, *loops: str) -> Schedule:
-        """The named loops take each other's places, in this order.
-
-        for j in range(6):       ->    for k in range(8):
-            for k in range(8):             for j in range(6):
-        """
-        return self.apply(Reorder(self._name(stage), loops))
-
-    def tile(self, stage: StageName, /, **factors: int) -> Schedule:
-        """Splits each named loop, and puts all the outer parts outside all the inner ones.
-
-        for i in range(64):      ->    for i_outer in range(2):
-            for j in range(64):            for j_outer in range(4):
-                                               for i_inner in range(32):
-                                                   for j_inner in range(16):
-        """
-        return self.apply(Tile(self._name(stage), tuple(factors.items())))
-
-    def inline(self, stage: StageName) -> Schedule:
-        """Writes a stage's formula into its readers.
-
-        for i in range(8):       ->    for i in range(8):
-            B[i] = A[i] + 1                C[i] = (A[i] + 1) * 2
-        for i in range(8):
-            C[i] = B[i] * 2
-        """
-        return self.apply(Inline(self._name(stage)))
-
-    def compute_at(self, stage: StageName, consumer: StageName, loop: str) -> Schedule:
-        """Computes, at the top of a consumer's loop, only the box of the stage that one iteration reads.
-
-        If that loop is later split or fused, the stage moves to the innermost loop made from it.
-        """
-        return self.apply(ComputeAt(self._name(stage), self._name(consumer), loop))
-
-    def store_at(self, stage: StageName, consumer: StageName, loop: str | None = None) -> Schedule:
-        """Keeps an attached stage's buffer at a loop further out, or with no `loop`, outside all the consumer's.
-
-        Where the boxes of successive iterations overlap, only the new part is computed, into a folded buffer.
-
-        for y in range(8):              ->    P = empty((3,))
-            P = empty((3,))                   for y in range(8):
-            for i in range(3):                    for i in range(3):
-                P[i] = ...                            if i >= min(y, 1) * 2:
-                                                          P[(y + i) % 3] = ...
-        """
-        return self.apply(StoreAt(self._name(stage), self._name(consumer), loop))
-
-    def absorb(self, stage: StageName, producer: StageName) -> Schedule:
-        """An elementwise stage takes over its producer's loops, and finishes each result before it is stored.
-
-        for i in range(8):              ->    for i in range(8):
-            for k in range(4):                    for k in range(4):
-                C[i] += A[i, k]                       Y[i] += A[i, k]
-        for i in range(8):                        Y[i] = maximum(Y[i], 0)
-            Y[i] = maximum(C[i], 0)
-        """
-        return self.apply(Absorb(self._name(stage), self._name(producer)))
-
-    def compute_root(self, stage: StageName) -> Schedule:
-        """Computes all of a stage before its readers. It undoes `compute_at` and `inline`."""
-        return self.apply(ComputeRoot(self._name(stage)))
-
-    def vectorize(self, stage: StageName, loop: str) -> Schedule:
-        """Runs a loop's iterations in the lanes of vector instructions. A long loop becomes a loop over vectors."""
-        return self.apply(Vectorize(self._name(stage), loop))
-
-    def unroll(self, stage: StageName, loop: str) -> Schedule:
-        """Writes a loop's body out once for each iteration."""
-        return self.apply(Unroll(self._name(stage), loop))
-
-    def parallel(self, stage: StageName, loop: str) -> Schedule:
-        """Shares a loop's iterations among the target's threads."""
-        return self.apply(Parallel(self._name(stage), loop))
-
-    def bind(self, stage: StageName, loop: str, axis: str) -> Schedule:
-        """Gives each iteration to a GPU's block ("blockIdx.x", y or z) or thread ("threadIdx.x", y or z).
-
-        A reduce loop that is bound to threads reduces across them. On the CPU, a bound loop is an ordinary one.
-        """
-        return self.apply(Bind(self._name(stage), loop, axis))
+        return [Option(self.replay, step) for step in steps]
 
     def map_to_gpu(self) -> Schedule:
         """Binds every stage that is not bound yet, by ordinary steps. It is a start, and no more than that."""
         from .steps.gpu_mapping import gpu_steps
 
         return self.replay(gpu_steps(self.plan))
-
-    def cache_read(
-        self,
-        stage: StageName,
-        source: StageName,
-        at: str | None = None,
-        *,
-        scope: str = "local",
-        order: tuple[int, ...] | None = None,
-        pad: int = 0,
-        into: str | None = None,
-    ) -> Schedule:
-        """Adds `<source>_local`, a copy of the box of `source` that one iteration of `at` reads.
-
-        `order` permutes the copy's axes, and `pad` adds unused elements to its last one. With
-        scope="shared" it is `<source>_shared`: what a GPU's whole block reads, copied by all its threads.
-        """
-        return self.apply(CacheRead(self._name(stage), self._name(source), at, scope, order, pad, into))
-
-    def pack(
-        self,
-        stage: StageName,
-        source: StageName,
-        at: str | None = None,
-        *,
-        scope: str = "local",
-        pad: int = 0,
-        into: str | None = None,
-    ) -> Schedule:
-        """Adds `<source>_pack`, a copy with one axis for each loop inside `at` that indexes `source`, in loop order.
-
-        ... B[k, jo * 16 + ji]   ->    ... B_pack[jo, k, ji]
-        """
-        return self.apply(Pack(self._name(stage), self._name(source), at, scope, pad, into))
-
-    def prefetch(self, stage: StageName, source: StageName, ahead: int = 0) -> Schedule:
-        """With each element, the stage asks memory for the one of `source` that lies `ahead` elements further on.
-
-        `source` is a tensor that the stage reads, or one of its own shape, such as an output. A GPU ignores it.
-
-        E[j] = exp(X[i, j])      ->    prefetch(X.flat[i * 64 + j + 64])
-                                       E[j] = exp(X[i, j])
-        """
-        return self.apply(Prefetch(self._name(stage), self._name(source), ahead))
-
-    def cache_write(self, stage: StageName, at: str | None = None, *, into: str | None = None) -> Schedule:
-        """Adds `<stage>_local`, a tile that holds what one iteration of `at` computes, and is then written back."""
-        return self.apply(CacheWrite(self._name(stage), at, into))
-
-    def rfactor(self, stage: StageName, loop: str, *, into: str | None = None) -> Schedule:
-        """Adds `<stage>_rf`, with one partial result for each iteration of a reduce loop, as its innermost axis.
-
-        for ko in range(8):            ->    for ko in range(8):
-            for ki in range(4):                  for ki in range(4):
-                S[()] += A[ko * 4 + ki]              S_rf[ki] += A[ko * 4 + ki]
-                                             for ki in range(4):
-                                                 S[()] += S_rf[ki]
-        """
-        return self.apply(Rfactor(self._name(stage), loop, into))
 
     @cached_property
     def program(self) -> Program:
@@ -456,6 +290,49 @@ class Schedule:
 
     def __repr__(self) -> str:
         return "\n    .".join([f"Schedule({', '.join(self.plan.outputs)})", *map(str, self._steps)])
+
+
+def _replanned(plan: Plan, earlier: Sequence[Step], added: Sequence[Step]) -> Plan:
+    """The plan after further rewrites. They change the definition, so the earlier loop steps are applied again."""
+    from . import pipeline
+
+    fresh = pipeline.plan(plan.definition, added)
+    try:
+        return replayed(fresh, (step for step in earlier if not isinstance(step, rewrites.Rewrite)))
+    except ScheduleError as error:
+        raise refused(added[-1], f"an earlier step would no longer apply, so undo that one first:\n{error}") from None
+
+
+def _method_for(step_class: type[Step]) -> Callable[..., Schedule]:
+    """The method that applies a step. Its name, parameters and docstring come from the step's class."""
+    signature = step_class.signature()
+
+    def method(self: Schedule, /, *arguments: Any, **keywords: Any) -> Schedule:
+        try:
+            call = signature.bind(self, *arguments, **keywords)
+        except TypeError as error:
+            raise TypeError(f"Schedule.{step_class.kind}(): {error}") from None
+        call.apply_defaults()
+        return self.apply(step_class.from_call(call.arguments, self._name))
+
+    method.__name__, method.__qualname__ = step_class.kind, f"Schedule.{step_class.kind}"
+    method.__doc__ = step_class.__doc__
+    method.__annotations__ = {field.name: field.parameter.annotation for field in step_class.fields}
+    method.__annotations__["return"] = signature.return_annotation
+    vars(method)["__signature__"] = signature
+    return method
+
+
+def _add_step_methods() -> None:
+    import_files_of(step_files)
+    import_files_of(rewrites)
+    for kind, step_class in STEP_TYPES.items():
+        if hasattr(Schedule, kind) or kind in ("plan", "definition"):
+            raise TypeError(f"{step_class.__module__} calls its step {kind}, but Schedule has that name already")
+        setattr(Schedule, kind, _method_for(step_class))
+
+
+_add_step_methods()
 
 
 def load(path: PathLike) -> Schedule:

@@ -12,7 +12,7 @@ import loopscope as ls
 from loopscope import ops
 from loopscope.plan.inlining import Inliner
 from loopscope.plan.plan import Plan
-from loopscope.steps.placement_steps import Inline
+from loopscope.steps.inline import Inline
 from loopscope_explorer.benchmarks import growth
 from loopscope_explorer.state.history import History
 from random_programs import Program

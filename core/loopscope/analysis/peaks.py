@@ -15,9 +15,12 @@ from ..language.tensor import Tensor, compute, placeholder, reduce_axis
 from ..measure.measuring import Problem, measure
 from ..plan.plan import Plan
 from ..runtime.machine import data_caches
-from ..steps.loop_steps import Parallel, Reorder, Unroll, Vectorize
-from ..steps.stage_steps import CacheWrite
+from ..steps.cache_write import CacheWrite
+from ..steps.parallel import Parallel
+from ..steps.reorder import Reorder
 from ..steps.step import Step
+from ..steps.unroll import Unroll
+from ..steps.vectorize import Vectorize
 from ..targets import Target
 
 _LEAST_TRAFFIC = 8 << 20

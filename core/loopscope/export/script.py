@@ -23,7 +23,8 @@ from ..language.offloading import by_formulas, encode_regions
 from ..language.operators import called_again, is_whole_call, parts_of
 from ..language.tensor import Tensor
 from ..language.wrapping import wrap_risks
-from ..steps.step import Step, literal
+from ..steps.step import Step
+from ..steps.support.names import literal
 
 _RESERVED = {"ls", "np", "ops", "base64", "schedule", "regions", "float", "formula", *keyword.kwlist}
 _MOST_LISTED = 64  # elements of a constant that are written out as numbers

@@ -130,7 +130,7 @@ class _StageNest:
             related = tuple(fact for fact in facts if fact.variables & condition.variables)
             if (terms or kind != "term") and not ranges.proves(condition, related):
                 in_tile = target.depth is not None and depth > target.depth
-                paddable = kind == "region" or (kind == "tail" and in_tile)
+                paddable = kind == "box" or (kind == "tail" and in_tile)
                 needed.append((condition, paddable))
                 # Padding may yet drop a guard of an unrolled or vectorized loop, so nothing may lean on it.
                 if not (paddable and 0 < depth <= len(self.loops) and self.loops[depth - 1].kind in WIDENED):

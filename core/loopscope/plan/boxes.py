@@ -1,4 +1,4 @@
-"""The box of a producer that one iteration of a loop reads."""
+"""Finds the box of a tensor that one iteration of a loop reads. A box is a range on each axis, like a NumPy slice."""
 
 from collections.abc import Sequence
 from functools import reduce

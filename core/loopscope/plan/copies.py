@@ -57,8 +57,8 @@ def place_pack(stage: Stage, element: Node, path: tuple[PlacedLoop, ...], reader
             f"{stage.name} would then have the axes {listing(names)}, but its loops were scheduled for "
             f"{listing(sorted(layout))}.\nArrange the loops of {reader.stage.name} before those of {stage.name}."
         )
-    region = tuple(whole_axis(axis.extent) for axis in axes.values())
-    return Placed(replace(stage, axes=tuple(axes.values())), element, None, path, region, tuple(taps), tuple(axes))
+    box = tuple(whole_axis(axis.extent) for axis in axes.values())
+    return Placed(replace(stage, axes=tuple(axes.values())), element, None, path, box, tuple(taps), tuple(axes))
 
 
 def with_default_kinds(copy: Placed, readers: Sequence[Placed]) -> Placed:
@@ -73,7 +73,7 @@ def with_default_kinds(copy: Placed, readers: Sequence[Placed]) -> Placed:
     running = [place for place, loop in enumerate(copy.loops) if loop.var.extent != ONE]
     if running and VECTORIZED not in kinds and loops[running[-1]].kind == SERIAL and not copy.stage.write_cache:
         loops[running[-1]] = loops[running[-1]]._replace(kind=VECTORIZED)
-    size = product(span.extent for span in copy.region) * dtypes.BYTES[copy.stage.dtype]
+    size = product(span.extent for span in copy.box) * dtypes.BYTES[copy.stage.dtype]
     if (
         any(loop.kind == PARALLEL for reader in readers for loop in reader.chain)
         and PARALLEL not in kinds

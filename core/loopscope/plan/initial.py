@@ -25,7 +25,7 @@ def initial_stages(definition: Definition) -> dict[str, Stage]:
 
 
 def _region_stages(region: Region, definition: Definition) -> Iterator[Stage]:
-    """Its own, which reads all its inputs, and one that follows from that for each other output."""
+    """A stage for the region's last output, which reads all its inputs, and a stage for each further output."""
     *others, last = region.outputs
     for tensor, sources in [(last, region.inputs), *((each, (last,)) for each in others)]:
         name = definition.names[tensor]
@@ -35,6 +35,8 @@ def _region_stages(region: Region, definition: Definition) -> Iterator[Stage]:
 
 
 class _Naming(Rewriter):
+    """Makes each load name its source by a string."""
+
     def __init__(self, definition: Definition) -> None:
         super().__init__()
         self.names = definition.names
@@ -71,6 +73,8 @@ def _has_reducer(node: Node) -> bool:
 
 
 class _StageBuilder:
+    """Turns formulas into stages. A formula with several reducers is cut into a stage for each."""
+
     def __init__(self, definition: Definition) -> None:
         self.stages: dict[str, Stage] = {}
         self.taken = set(definition.names.values())

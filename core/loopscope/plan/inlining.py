@@ -15,11 +15,15 @@ Axes = tuple[Var, ...]
 
 
 class Expanded(NamedTuple):
+    """A formula in which no inlined stage is read any more."""
+
     node: Node
     evaluations: int  # of inlined stages, counted as a tree
 
 
 class Inliner:
+    """Writes the formulas of inlined stages into those that read them, and remembers each result."""
+
     def __init__(self, stages: Mapping[str, Stage], inlined_count: int) -> None:
         self.stages, self.inlined_count = stages, inlined_count
         self._bodies: dict[tuple[str, Axes, tuple[Index, ...] | None, frozenset[str]], Expanded] = {}

@@ -28,6 +28,7 @@ def check_enclosure(name: str, path: tuple[PlacedLoop, ...], readers: Sequence[P
 
 
 def check_loops(placed: Placed) -> None:
+    """The nest must not be too deep, and its vectorized, unrolled and parallel loops must fit inside one another."""
     stage = placed.stage
     if len(placed.chain) > limits.NEST_DEPTH:
         raise ScheduleError(f"{stage.name} would be nested in over {limits.NEST_DEPTH} loops; fuse some of them")
@@ -103,7 +104,9 @@ def check_bindings(placed: Placed, readers: Sequence[Placed]) -> None:
     owner = next((loop for loop in placed.path if loop.kind in THREAD_AXES), None)
     for reader in readers if owner and not stage.is_shared else ():
         sharing = [loop.stage for loop in reader.chain[len(placed.path) :] if loop.shared]
-        if sharing := sharing + [reader.stage.name] * reader.stage.is_shared:
+        if reader.stage.is_shared:
+            sharing.append(reader.stage.name)
+        if sharing:
             raise ScheduleError(
                 f"{stage.name} would be local to each thread of {owner}, but all threads compute {sharing[0]}, "
                 f"so one would read another's.\nInline {stage.name}, or compute it outside that loop."

@@ -1,37 +1,47 @@
-"""From a stage's splits and fuses to its loop variables, its axes in terms of them, and its tail guards."""
+"""Works out a stage's loops from its relations: their extents, the axes in terms of them, and the guards."""
 
 from collections.abc import Set
+from typing import NamedTuple
 
 from .. import limits
 from ..errors import ScheduleError
-from ..ir import algebra, ranges
-from ..ir.index import ONE, ZERO, Index, Var, as_index, product
+from ..ir.index import ONE, ZERO, Index, Var
+from ..ir.rewrite import Substitution
+from .relations import Relation
 from .stages import Stage
 
 
+class _Edge(NamedTuple):
+    """A relation, with the variables of the loops that it replaces and of those that it makes."""
+
+    relation: Relation
+    old: list[Var]
+    new: list[Var]
+
+
 class LoopGraph:
+    """A stage starts with one loop for each axis, and each relation replaces some loops by others.
+
+    `roots` has the variable of each axis's first loop, `loops` has those that are left at the end, and `values` has
+    every variable on the way as a formula in `loops`.
+    """
+
     def __init__(self, stage: Stage, extents: tuple[Index, ...]) -> None:
-        """`extents` are those of the region that the stage computes."""
+        """`extents` are those of the box that the stage computes."""
         # Names may be used again, so each variable is known by the relation that made it.
         starts = [(axis, False, extent) for axis, extent in zip(stage.axes, extents, strict=True)]
         starts += [(axis, True, axis.extent) for axis in stage.reduce_axes]
         self.roots = {axis: Var(axis.name, extent, (stage.name, reduces)) for axis, reduces, extent in starts}
         live = {(axis.name, reduces): self.roots[axis] for axis, reduces, _ in starts}
-        self._edges: list[tuple[list[Var], list[Var], bool]] = []
+        self._edges: list[_Edge] = []
         for number, relation in enumerate(stage.relations):
             old = [live.pop((name, relation.reduces)) for name in relation.old]
-            whole = product(var.extent for var in old)
-            if relation.factor:
-                sizes = [algebra.ceil_div(whole, relation.factor), as_index(relation.factor)]
-            elif relation.parts:
-                sizes = [as_index(relation.parts), algebra.ceil_div(whole, relation.parts)]
-            else:
-                sizes = [whole]
+            sizes = relation.new_extents([var.extent for var in old])
             if any(size.range[0] > limits.ELEMENTS for size in sizes):
                 raise ScheduleError(f"a loop of {stage.name} would pass 2**56 iterations; use smaller factors")
             new = [Var(n, size, (stage.name, "step", number)) for n, size in zip(relation.new, sizes, strict=True)]
             live.update({(var.name, relation.reduces): var for var in new})
-            self._edges.append((old, new, relation.reduces))
+            self._edges.append(_Edge(relation, old, new))
         self._leaves = {var: Var(var.name, var.extent, stage.name) for var in live.values()}
         self.loops = {var.name: var for var in self._leaves.values()}
         self.values = self.solve()
@@ -45,23 +55,20 @@ class LoopGraph:
         """
         values = {var: _value(loop) for var, loop in self._leaves.items()}
         whole = {var for var, loop in self._leaves.items() if loop in inner}
-        for old, new, _ in reversed(self._edges):
+        for relation, old, new in reversed(self._edges):
             if whole.issuperset(new):
                 whole.update(old)
                 values.update({var: _value(var) for var in old})
-            elif len(new) == 2:
-                values[old[0]] = values[new[0]] * new[1].extent + values[new[1]]
             else:
-                values.update(zip(old, algebra.unflatten(values[new[0]], [var.extent for var in old]), strict=True))
+                formulas = relation.old_values([values[var] for var in new], [var.extent for var in old])
+                values.update(zip(old, formulas, strict=True))
         return values
 
     def tail_guards(self, reduces: bool) -> list[Index]:
-        """Every tail guard comes from here: a split loop must stay below the extent that it had."""
-        return [
-            old[0].extent - 1 - self.values[old[0]]
-            for old, new, kind in self._edges
-            if kind == reduces and len(new) == 2 and not ranges.proves(old[0].extent - new[0].extent * new[1].extent)
-        ]
+        """The guards of the relations, which skip the iterations that no old loop had, such as the tail of a split."""
+        edges = (edge for edge in self._edges if edge.relation.reduces == reduces)
+        guards = tuple(guard for relation, old, new in edges for guard in relation.guards(old, new))
+        return list(Substitution(self.values).indices(guards))
 
 
 def _value(var: Var) -> Index:

@@ -19,23 +19,28 @@ Indices = tuple[Index, ...]
 
 
 class PlacedLoop(NamedTuple):
+    """A loop whose extent is known, with the stage that it belongs to."""
+
     var: Var
     stage: str
     kind: str
     reduces: bool
-    shared: bool  # whether its stage is
+    shared: bool  # whether its stage is in a GPU's shared memory
 
     def __str__(self) -> str:
         return f"`{self.var.name}` of {self.stage}"
 
 
 def fixed_loops(stage: Stage, path: tuple[PlacedLoop, ...]) -> frozenset[Var]:
-    """The loops around a stage that its buffer holds one iteration of. A shared one serves all the threads."""
+    """The loops around a stage that stand still while its buffer is in use.
+
+    A buffer in shared memory serves all the threads of a block, so loops over threads are not among them.
+    """
     return frozenset(loop.var for loop in path if not (stage.is_shared and loop.kind in THREAD_AXES))
 
 
 class Tap(NamedTuple):
-    """One of the reads that a pack copies. All are in terms of the pack's axes, but `read`."""
+    """One of the reads that a pack copies. `value` and `guards` are in terms of the pack's own axes."""
 
     read: Indices  # as its reader makes it
     value: Node
@@ -52,31 +57,41 @@ class Window(NamedTuple):
 
 
 class Guard(NamedTuple):
+    """An iteration runs only where `condition` is 0 or more."""
+
     condition: Index
-    kind: str  # "tail" of a split, "region" of an attached stage, "window" of a sliding one, or "term" of a reduction
+    kind: str  # "tail" of a split, "box" of an attached stage, "window" of a sliding one, or "term" of a reduction
 
 
 class Read(NamedTuple):
+    """One read of a tensor, with its indices in terms of the loops."""
+
     indices: Indices
     depth: int  # how many loops enclose it
 
 
 @dataclass(frozen=True, eq=False)
 class Placed:
-    """`value` and `finish` are the stage's own, with inlining and caching applied."""
+    """A stage, with all that follows from where it is computed.
+
+    `path` has the loops around it, and `box` the part of the tensor that it computes in one iteration of those.
+    `value` and `finish` are the stage's own formulas, with inlining and caching applied.
+    """
 
     stage: Stage
     value: Node
     finish: Node | None
     path: tuple[PlacedLoop, ...]
-    region: tuple[Span, ...]
+    box: tuple[Span, ...]
     taps: tuple[Tap, ...] = ()
     packed_loops: tuple[Var, ...] = ()  # the reader's loop behind each axis of a pack
     window: Window | None = None
 
+    region = property(lambda self: self.box)  # the earlier name of `box`
+
     @cached_property
     def graph(self) -> LoopGraph:
-        return LoopGraph(self.stage, tuple(span.extent for span in self.region))
+        return LoopGraph(self.stage, tuple(span.extent for span in self.box))
 
     @cached_property
     def loops(self) -> tuple[PlacedLoop, ...]:
@@ -115,7 +130,7 @@ class Placed:
 
     def _substitution(self, values: dict[Var, Index]) -> Substitution:
         point = {axis: values[root] for axis, root in self.graph.roots.items()}
-        for axis, span in zip(self.stage.axes, self.region, strict=True):
+        for axis, span in zip(self.stage.axes, self.box, strict=True):
             point[axis] += span.origin
         return Substitution(point)
 
@@ -141,10 +156,10 @@ class Placed:
         ]
 
     @cached_property
-    def region_guards(self) -> list[Index]:
-        """What keeps the box inside the tensor and inside what is read, and a window to what is new in it."""
+    def box_guards(self) -> list[Index]:
+        """The guards that skip elements outside the tensor, those that nobody reads, and those that a window kept."""
         guards: list[Index] = []
-        for number, (axis, span) in enumerate(zip(self.stage.axes, self.region, strict=True)):
+        for number, (axis, span) in enumerate(zip(self.stage.axes, self.box, strict=True)):
             root = self.graph.roots[axis]
             at, in_loops = span.origin + root.index, Substitution({root: self.graph.values[root]})
             claims = [at, axis.extent - 1 - at, at - span.low, span.high - at]
@@ -157,11 +172,11 @@ class Placed:
     def guards(self) -> list[Guard]:
         graph = self.graph
         guards = [Guard(condition, "tail") for condition in reversed(graph.tail_guards(reduces=False))]
-        guards += [Guard(condition, "window" if self.window else "region") for condition in self.region_guards]
+        guards += [Guard(condition, "window" if self.window else "box") for condition in self.box_guards]
         terms = [*reversed(graph.tail_guards(reduces=True)), *self.in_loops.indices(self.stage.conditions)]
         guards += [Guard(condition, "term") for condition in terms]
         if len(self.taps) == 1:
-            guards += [Guard(condition, "region") for condition in self.in_loops.indices(self.taps[0].guards)]
+            guards += [Guard(condition, "box") for condition in self.in_loops.indices(self.taps[0].guards)]
         return guards
 
     def _stored(self, items: Indices) -> Indices:
@@ -170,7 +185,7 @@ class Placed:
 
     @cached_property
     def buffer(self) -> Buffer:
-        shape = self._stored(tuple(span.extent for span in (self.window.stored if self.window else self.region)))
+        shape = self._stored(tuple(span.extent for span in (self.window.stored if self.window else self.box)))
         if shape and self.stage.copy:
             shape = (*shape[:-1], shape[-1] + self.stage.copy.pad)
         taps = (as_index(len(self.taps)),) if len(self.taps) > 1 else ()
@@ -183,9 +198,9 @@ class Placed:
             places[window.axis] = algebra.mod(indices[window.axis], window.stored[window.axis].extent)
             return self._stored(tuple(places))
         if not self.taps:
-            return self._stored(tuple(index - span.origin for index, span in zip(indices, self.region, strict=True)))
+            return self._stored(tuple(index - span.origin for index, span in zip(indices, self.box, strict=True)))
         tap = [each.read for each in self.taps].index(indices)
         return self.slot(tap, tuple(var.index for var in self.packed_loops))
 
     def slot(self, tap: int, point: Indices) -> Indices:
-        return (as_index(tap),) * (len(self.taps) > 1) + point
+        return (as_index(tap), *point) if len(self.taps) > 1 else point

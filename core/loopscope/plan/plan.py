@@ -15,8 +15,7 @@ from ..errors import ScheduleError, brief, listing
 from ..ir.index import Index
 from ..ir.nodes import Node, loads
 from ..language.definition import Definition
-from . import boxes as regions
-from . import copies, legality, sliding
+from . import boxes, copies, legality, sliding
 from .initial import initial_stages
 from .inlining import Inliner, sources_read
 from .placed import Placed, PlacedLoop, fixed_loops
@@ -25,7 +24,9 @@ from .stages import TOTAL, Loop, Site, Stage
 
 
 class Plan:
-    """`stages` lists producers first. `placed` has those that are not inlined, and lists readers first.
+    """Says for every stage which loops compute it, and where.
+
+    `stages` lists producers first. `placed` has those that are not inlined, and lists readers first.
 
     A plan never changes once it is made. `changed` makes the next one, and places only what the change can reach.
     """
@@ -51,16 +52,20 @@ class Plan:
 
     def changed(self, *stages: Stage, before: Mapping[str, Stage] | None = None) -> Plan:
         """A plan with these stages replaced, and a new one ahead of each stage named in `before`."""
-        plan, before = copy.copy(self), before or {}
-        vars(plan).pop("names", None)
-        plan.graph = self.graph.changed(stages, before)
-        plan.stages = plan.graph.stages
-        plan.placed, plan.readers, plan._origins = self.placed.copy(), self.readers.copy(), self._origins.copy()
-        names = [stage.name for stage in (*stages, *before.values())]
-        plan._settle(plan.graph.affected_by(names))
-        if any(name in plan.placed and name not in self.placed for name in names):
-            plan.placed = {name: plan.placed[name] for name in reversed(plan.stages) if name in plan.placed}
+        plan = copy.copy(self)
+        Plan._take_changes(plan, stages, before or {})
         return plan
+
+    def _take_changes(self, stages: tuple[Stage, ...], before: Mapping[str, Stage]) -> None:
+        """Finishes a fresh copy of a plan. The tables are copied first, since the original has them too."""
+        vars(self).pop("names", None)
+        earlier, self.graph = self.placed, self.graph.changed(stages, before)
+        self.stages = self.graph.stages
+        self.placed, self.readers, self._origins = earlier.copy(), self.readers.copy(), self._origins.copy()
+        names = [stage.name for stage in (*stages, *before.values())]
+        self._settle(self.graph.affected_by(names))
+        if any(name in self.placed and name not in earlier for name in names):
+            self.placed = {name: self.placed[name] for name in reversed(self.stages) if name in self.placed}
 
     def _settle(self, names: set[str]) -> None:
         """Places and checks these stages, and in turn those whose place depends on one that came out differently.
@@ -193,11 +198,23 @@ class Plan:
         raise ScheduleError(f"no stage `{brief(name)}`; the stages are {listing(self.names)}")
 
     def on_host(self, name: Any) -> Stage:
+        """The stage, unless an accelerator computes it."""
         stage = self.stage(name)
         if region := stage.region:
             raise ScheduleError(
                 f"{name} is computed by the region {region.name}, whose loops are in {region.accelerator}'s own code; "
                 "only the host's stages take steps"
+            )
+        return stage
+
+    def movable(self, name: Any) -> Stage:
+        """The stage, if a step may move or inline it, so that it is no longer stored whole."""
+        stage = self.on_host(name)
+        if region := self.handed_over.get(name):
+            raise ScheduleError(f"the region {region} takes {name} as a whole array, so all of it must be stored")
+        if name in self.outputs:
+            raise ScheduleError(
+                f"{name} is an output, so all of it must be stored; only intermediate stages move or inline"
             )
         return stage
 
@@ -249,10 +266,10 @@ def _place(
     elif path:
         outer = fixed_loops(stage, path)
         wanted = [read.indices for reader in readers for read in reader.reads(stage.name, outer)]
-        spans = (regions.span_of([each[axis] for each in wanted], outer, n) for axis, n in enumerate(stage.shape))
+        spans = (boxes.span_of([each[axis] for each in wanted], outer, n) for axis, n in enumerate(stage.shape))
         placed = Placed(stage, value, finish, path, tuple(spans))
     else:
-        placed = Placed(stage, value, finish, path, tuple(map(regions.whole_axis, stage.shape)))
+        placed = Placed(stage, value, finish, path, tuple(map(boxes.whole_axis, stage.shape)))
     if stage.copy:
         placed = copies.with_default_kinds(placed, readers)
     legality.check_loops(placed)

@@ -30,13 +30,17 @@ class StageGraph:
     def changed(self, replaced: Iterable[Stage], before: Mapping[str, Stage]) -> StageGraph:
         """A graph with these stages replaced, and a new one ahead of each stage named in `before`."""
         graph = copy.copy(self)
-        graph.stages, graph._mentioned_by, graph.added = self.stages.copy(), self._mentioned_by.copy(), ()
-        for reader, stage in before.items():
-            graph._insert(stage, reader)
-        for stage in replaced:
-            graph._index(graph.stages[stage.name], stage)
-            graph.stages[stage.name] = stage
+        StageGraph._take_changes(graph, replaced, before)
         return graph
+
+    def _take_changes(self, replaced: Iterable[Stage], before: Mapping[str, Stage]) -> None:
+        """Finishes a fresh copy of a graph. The tables are copied first, since the original has them too."""
+        self.stages, self._mentioned_by, self.added = self.stages.copy(), self._mentioned_by.copy(), ()
+        for reader, stage in before.items():
+            self._insert(stage, reader)
+        for stage in replaced:
+            self._index(self.stages[stage.name], stage)
+            self.stages[stage.name] = stage
 
     def _insert(self, stage: Stage, reader: str) -> None:
         items = list(self.stages.items())

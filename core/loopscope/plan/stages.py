@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ..ir.index import ONE, ZERO, Index, Var
 from ..ir.nest import SERIAL, THREAD_AXES
 from ..ir.nodes import Node
+from .relations import Relation
 
 if TYPE_CHECKING:
     from ..language.offloading import Region
@@ -17,19 +18,11 @@ TOTAL = ""
 
 
 class Loop(NamedTuple):
+    """One of a stage's loops. A reduce loop runs over the terms of a sum, a maximum or a minimum."""
+
     name: str
     reduces: bool = False
     kind: str = SERIAL
-
-
-class Relation(NamedTuple):
-    """A split of one loop into two, or a fuse of several into one."""
-
-    old: tuple[str, ...]
-    new: tuple[str, ...]
-    reduces: bool
-    factor: int | None = None  # the inner extent of a split
-    parts: int | None = None  # or its outer extent
 
 
 class Site(NamedTuple):
@@ -40,6 +33,8 @@ class Site(NamedTuple):
 
 
 class WriteCache(NamedTuple):
+    """The buffer that `cache_write` added, and the loop of which it holds one iteration's results."""
+
     name: str
     at: str | None
 
@@ -57,9 +52,11 @@ class Copy(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """`value` is an element, or with a `reducer`, one term of it. Loads name their sources.
+    """One computed tensor, with the loops that compute it.
 
-    Extents are not kept here: they follow from where the stage is placed.
+    `value` is the formula of one element. If the stage has a `reducer`, such as a sum, it is the formula of one term.
+    A load in it names its source by a string. The extents of the loops are not kept here, because they follow from
+    where the stage is placed.
     """
 
     name: str
@@ -79,7 +76,7 @@ class Stage:
     prefetches: tuple[tuple[str, int], ...] = ()  # (tensor, how many elements ahead)
     write_cache: WriteCache | None = None
     copy: Copy | None = None
-    region: Region | None = None  # whose code computes it. Then it has no loops, and takes no steps
+    region: Region | None = None  # set if an accelerator computes it; it then has no loops and takes no steps
 
     @property
     def shape(self) -> tuple[Index, ...]:
@@ -97,7 +94,7 @@ class Stage:
 
     @property
     def is_side_result(self) -> bool:
-        """A region is one stage, whose code may store other tensors too."""
+        """Whether it is a further output of a region. A region is one stage, but may store several tensors."""
         return self.region is not None and self.region.stage != self.name
 
     @property

@@ -8,7 +8,10 @@ from ..ir.nest import BLOCK_AXES, GPU_AXES, PARALLEL, SERIAL, THREAD_AXES, VECTO
 from ..language.definition import fresh_name
 from ..plan.placed import Placed, PlacedLoop
 from ..plan.plan import Plan
-from .loop_steps import Bind, Fuse, Reorder, Split
+from .bind import Bind
+from .fuse import Fuse
+from .reorder import Reorder
+from .split import Split
 from .step import Step
 
 _THREADS = 256
@@ -37,7 +40,7 @@ def gpu_steps(plan: Plan) -> list[Step]:
 
 
 def _candidates(plan: Plan, placed: Placed) -> Iterator[list[Step]]:
-    """The best first. The last applies to almost any schedule."""
+    """Ways to map one stage, the best first. The last applies to almost any schedule."""
     name, names = placed.stage.name, [loop.var.name for loop in placed.loops]
     data = [loop for loop in placed.loops if not loop.reduces]
     # An unrolled tile stays with its thread, and so does a short vector.
@@ -50,11 +53,11 @@ def _candidates(plan: Plan, placed: Placed) -> Iterator[list[Step]]:
     order = (*free, *(each for each in names if each not in free))
     gather: list[Step] = [Reorder(name, order)] if list(order) != names else []
     joined = block if len(free) > 1 else "".join(free)
-    gather += [Fuse(name, tuple(free), block)] if len(free) > 1 else []
+    gather += [Fuse(name, tuple(free), into=block)] if len(free) > 1 else []
     if (row := _long_row(plan, placed)) and (free or not data):
         threads = 32 if row.var.extent.range[1] < 1024 else _THREADS
         across = [Split(name, row.var.name, threads, into=(rest, thread)), Bind(name, thread, THREAD_AXES[0])]
-        yield [*gather, *[Bind(name, joined, BLOCK_AXES[0])] * bool(free), *across]
+        yield [*gather, Bind(name, joined, BLOCK_AXES[0]), *across] if free else across
     if free:
         count = product(loop.var.extent for loop in data if loop.var.name in free).constant
         split = Split(name, joined, min(count or _THREADS, _THREADS), into=(block, thread))

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from ..errors import ScheduleError
 from ..plan.plan import Plan
-from .placement_steps import Inline
+from .inline import Inline
 from .step import Step, applied
 
 

@@ -1,142 +1,269 @@
-"""What all steps share. A step is a frozen record that names stages and loops."""
+"""The base class of all steps. A step is a record that never changes, whose fields name stages and loops."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Container, Iterable, Sequence
-from dataclasses import MISSING, dataclass, fields
-from typing import Any, ClassVar
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from inspect import Parameter, Signature
+from random import Random
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 
-from .. import limits
-from ..errors import DefinitionError, ScheduleError, brief, listing
-from ..language.definition import fresh_name
-from ..language.tensor import checked_name
+from ..errors import ScheduleError, brief, listing
 from ..plan.plan import Plan
-from ..plan.stages import Stage
+from .support.fields import (
+    AnyStage,
+    AnyTensor,
+    Argument,
+    Factor,
+    Field,
+    LoopFactors,
+    LoopOf,
+    Loops,
+    Renaming,
+    StageArg,
+    fields_of,
+)
+from .support.menu import Focus, MenuEntry
 
-STEP_TYPES: dict[str, type[Step]] = {}
+STEP_TYPES: dict[str, type[Step]] = {}  # every step's class, by its kind
 
 
-@dataclass(frozen=True, repr=False)
-class Step:
-    """One recorded change to a schedule. `str(step)` is the call that makes it."""
+@dataclass_transform(frozen_default=True)
+class _Record:
+    """Makes each subclass a frozen dataclass, and reads the types of its fields."""
 
-    kind: ClassVar[str]  # the name of that `Schedule` method
-    summary: ClassVar[str]  # one line on what it is for
-    positional: ClassVar[tuple[str, ...]] = ()  # optional fields that the call gives without a keyword
-    stage: str
+    fields: ClassVar[tuple[Field, ...]]
 
     def __init_subclass__(cls) -> None:
-        if "kind" in vars(cls):
-            STEP_TYPES[cls.kind] = cls
+        cls.fields = fields_of(dataclass(frozen=True, repr=False)(cls))
+
+
+class Step(_Record):
+    """One recorded change to a schedule. `str(step)` is the call that makes it.
+
+    A subclass gives a docstring, `kind`, `summary`, its fields and `transform`. Everything else has a default that
+    follows from the types of the fields.
+    """
+
+    kind: ClassVar[str]  # the name of the `Schedule` method, and of the step in saved files
+    summary: ClassVar[str]  # one line on what it is for, which the explorer shows
+    printed_without_keyword: ClassVar[tuple[str, ...]] = ()  # optional fields that its call passes by position
+    menu_order: ClassVar[int] = 1000  # a step with a lower number is listed earlier
+    offered_without_loops: ClassVar[bool] = False  # whether inlined stages and regions are asked about, too
+    tuning_weight: ClassVar[int] = 1  # how often the tuner tries adding it, compared with other steps
+    needs_threads: ClassVar[bool] = False  # whether the tuner leaves it out on a target with one thread
+    is_vital: ClassVar[bool] = False  # whether a kernel is much slower without it, so the tuner tries that last
+
+    stage: StageArg
+
+    def __init_subclass__(cls) -> None:
+        is_step = "kind" in vars(cls)  # a class without a kind is only a base of others
+        if is_step and not (cls.__doc__ and hasattr(cls, "summary")):
+            raise TypeError(f"the step {cls.__name__} needs a docstring and a summary")
+        super().__init_subclass__()
+        if is_step and (other := STEP_TYPES.setdefault(cls.kind, cls)) is not cls:
+            raise TypeError(f"{other.__module__} already has a step called {cls.kind}; choose another kind")
 
     def __post_init__(self) -> None:
-        for field in fields(self):
+        for field in self.fields:
             object.__setattr__(self, field.name, _plain(getattr(self, field.name)))
 
-    def apply(self, plan: Plan) -> Plan:
+    # What it does.
+
+    def transform(self, plan: Plan) -> Plan:
+        """The plan after the step, whose fields have been checked. It raises `ScheduleError` to refuse."""
         raise NotImplementedError
 
-    def to_dict(self) -> dict[str, Any]:
-        given = {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) != f.default}
-        return {"step": self.kind, **given}
+    def apply(self, plan: Plan) -> Plan:
+        self.check(plan)
+        return self.transform(plan)
 
-    def call_arguments(self) -> list[str]:
-        arguments: list[str] = []
-        for field in fields(self):
+    def check(self, plan: Plan) -> None:
+        """Refuses a field whose value is not of its type, such as a loop that the stage does not have."""
+        for field, given in self._arguments():
+            field.type.check(given, plan)
+
+    def _arguments(self) -> Iterator[tuple[Field, Argument]]:
+        """The fields that have a value."""
+        for field in self.fields:
             value = getattr(self, field.name)
-            if field.name == "loops":
-                arguments += map(literal, value)
-            elif field.default is MISSING or (field.name in self.positional and value is not None):
-                arguments.append(literal(value))
-            elif value is not field.default and repr(value) != repr(field.default):
-                arguments.append(f"{field.name}={literal(value)}")
-        return arguments
+            if value is not None or not field.allows_none:
+                label = f"{field.name}=" if self._has_keyword(field) else f"the {field.name}"
+                yield field, Argument(value, field.name, label, self)
+
+    # Its call, and its saved form.
+
+    @classmethod
+    def signature(cls) -> Signature:
+        """The signature of its `Schedule` method."""
+        parameters = sorted((field.parameter for field in cls.fields), key=lambda each: each.kind)
+        return Signature([Parameter("self", parameters[0].kind), *parameters], return_annotation="Schedule")
+
+    @classmethod
+    def from_call(cls, arguments: Mapping[str, Any], name_of: Callable[[Any], str]) -> Self:
+        """The step for a call of that method. `name_of` gives the name of a tensor."""
+        return cls(**{field.name: field.type.from_call(arguments[field.name], name_of) for field in cls.fields})
+
+    def _has_keyword(self, field: Field) -> bool:
+        is_positional = field.is_required or field.name in self.printed_without_keyword
+        return field.passing == Parameter.KEYWORD_ONLY or not is_positional
 
     def __repr__(self) -> str:
-        return f"{self.kind}({', '.join(self.call_arguments())})"
+        arguments: list[str] = []
+        for field in self.fields:
+            value = getattr(self, field.name)
+            if field.is_required or repr(value) != repr(field.default):
+                keyword = f"{field.name}=" if self._has_keyword(field) else ""
+                arguments += [keyword + text for text in field.type.in_call(value)]
+        return f"{self.kind}({', '.join(arguments)})"
+
+    def to_dict(self) -> dict[str, Any]:
+        given = {f.name: getattr(self, f.name) for f in self.fields if getattr(self, f.name) != f.default}
+        return {"step": self.kind, **given}
+
+    def renamed(self, renaming: Renaming) -> Self:
+        """The same step for another computation of the same structure."""
+        return replace(self, **{field.name: field.type.renamed(given, renaming) for field, given in self._arguments()})
+
+    def named_stages(self) -> list[str]:
+        """The stages that it may change. The tensors that it only reads are not among them."""
+        stages = (each for each in self._arguments() if isinstance(each[0].type, AnyStage))
+        return [given.value for field, given in stages if not isinstance(field.type, AnyTensor)]
+
+    # Where it is offered: by `Schedule.options`, and so by the explorer, the tuner and the random tests.
+    # An offer need not be legal. Each is tried, and one that is refused is shown with the reason.
+
+    @classmethod
+    def offers_for_stage(cls, focus: Focus) -> Iterator[Step]:
+        """By default, a step that needs no loop is offered for each stage."""
+        if not cls._required(LoopOf, Loops):
+            yield from cls._suggested(focus)
+
+    @classmethod
+    def offers_for_loop(cls, focus: Focus) -> Iterator[Step]:
+        """By default, a step that needs loops is offered for each loop. Any further ones are those inside it."""
+        if cls._required(LoopOf, Loops):
+            yield from cls._suggested(focus, focus.loop, *focus.inner)
+
+    @classmethod
+    def offers_for_loops(cls, focus: Focus) -> Iterator[Step]:
+        """For several loops that are picked in the explorer. By default, a step that needs that many is offered."""
+        if cls._required(Loops) or len(cls._required(LoopOf)) == len(focus.picked):
+            yield from cls._suggested(focus, *focus.nested)
+
+    @classmethod
+    def offers_for_input(cls, focus: Focus) -> Iterator[Step]:
+        """For an input that is picked in the explorer. Its name is `focus.stage`."""
+        yield from ()
+
+    @classmethod
+    def _required(cls, *types: type) -> list[Field]:
+        return [field for field in cls.fields if field.is_required and isinstance(field.type, types)]
+
+    @classmethod
+    def _suggested(cls, focus: Focus, *loops: str) -> Iterator[Step]:
+        """A step for each combination of the values that the types of its required fields suggest."""
+        choices = {field.name: field.type.suggestions(focus) for field in cls.fields[1:] if field.is_required}
+        choices |= {field.name: [loop] for field, loop in zip(cls._required(LoopOf), loops, strict=False)}
+        for values in itertools.product(*choices.values()):
+            yield cls(focus.stage, **dict(zip(choices, values, strict=True)))
+
+    def place_in_menu(self, focus: Focus) -> tuple[int, ...]:
+        """Offers are sorted by this, and then by their kind."""
+        return (self.menu_order,)
+
+    def menu_entry(self, focus: Focus) -> MenuEntry:
+        """By default, a button shows the required fields other than the stage and the loops, or else the kind."""
+        shown = [field for field in self.fields[1:] if field.is_required and not isinstance(field.type, LoopOf | Loops)]
+        label = ", ".join(str(getattr(self, field.name)) for field in shown)
+        return MenuEntry(self.kind, label) if shown else MenuEntry("", self.kind)
+
+    def menu_variants(self) -> list[Step]:
+        """Further buttons that the explorer shows wherever it offers this step."""
+        return []
+
+    @staticmethod
+    def example(samples: Any) -> Any:
+        """A schedule that ends with this step, for the manual. `docs/generators/step_gallery.py` has the `samples`.
+
+        By default, the manual shows the first offer that changes one of them.
+        """
+        return None
+
+    # What Sweep and the tuner may vary.
+
+    def factor_values(self) -> dict[str, int]:
+        """Its factors. Each is named after its loop, or where that would not tell it apart, after its field."""
+        values: dict[str, int] = {}
+        for field, given in self._arguments():
+            if isinstance(field.type, LoopFactors):
+                values |= dict(given.value)
+            elif isinstance(field.type, Factor):
+                values[self._factor_name(field)] = given.value
+        return values
+
+    def with_factor(self, name: str, value: int) -> Self:
+        """The step with another value for one of `factor_values`."""
+        changes: dict[str, Any] = {}
+        for field, given in self._arguments():
+            if isinstance(field.type, LoopFactors):
+                changes[field.name] = tuple((loop, value if loop == name else old) for loop, old in given.value)
+            elif isinstance(field.type, Factor) and self._factor_name(field) == name:
+                changes[field.name] = value
+        return replace(self, **changes)
+
+    def _factor_name(self, field: Field) -> str:
+        loops = [given.value for each, given in self._arguments() if isinstance(each.type, LoopOf)]
+        factors = [each for each, _ in self._arguments() if isinstance(each.type, Factor)]
+        return str(loops[0]) if len(loops) == len(factors) == 1 else field.name
+
+    @property
+    def is_tunable(self) -> bool:
+        return any(field.type.is_tunable for field, _ in self._arguments())
+
+    def varied(self, dice: Random) -> Self:
+        """A step like this tunable one, with a nearby value in one field."""
+        tunable = [(field, given) for field, given in self._arguments() if field.type.is_tunable]
+        field, given = dice.choice(tunable) if len(tunable) > 1 else tunable[0]
+        return replace(self, **{field.name: field.type.varied(given.value, dice)})
+
+    def follow_ups(self, after: Plan, dice: Random) -> list[Step]:
+        """When the tuner adds this step, it also adds one of these, if there are any."""
+        return []
 
 
 def _plain(value: Any) -> Any:
+    """The value with Python's numbers for NumPy's, and tuples for lists, so that it can be compared and saved."""
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     if isinstance(value, list | tuple):
         return tuple(_plain(each) for each in value)
     return value
 
 
-def literal(value: Any) -> str:
-    """Python source for a plain value."""
-    if isinstance(value, list | tuple):
-        return f"({', '.join(map(literal, value))}{',' if len(value) == 1 else ''})"
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
-
-
-def position(stage: Stage, loop: Any) -> int:
-    names = [each.name for each in stage.loops]
-    if not isinstance(loop, str) or loop not in names:
-        known = f"its loops are {listing(names, 24)}" if names else "it has no loops"
-        known += "" if isinstance(loop, str) else ". Name a loop by a string, in quotes"
-        raise ScheduleError(f"no loop `{brief(loop)}` in {stage.name}; {known}")
-    return names.index(loop)
-
-
-def positions(stage: Stage, loops: Any, least: int) -> list[int]:
-    if not isinstance(loops, tuple) or len(loops) < least:
-        raise ScheduleError(
-            f"name {least} or more loops, each as an argument of its own; "
-            f"those of {stage.name} are {listing(e.name for e in stage.loops)}"
-        )
-    found = [position(stage, loop) for loop in loops]
-    if twice := [loop for loop in loops if loops.count(loop) > 1]:
-        raise ScheduleError(f"the loop `{twice[0]}` is named twice; name each loop once")
-    return found
-
-
-def whole_number(value: Any, role: str, least: int = 1, most: int = 2**31) -> int:
-    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
-        raise ScheduleError(f"{role} must be a whole number from {least} to {most:,}, not {brief(repr(value))}")
-    return value
-
-
-def new_names(given: Sequence[Any] | None, defaults: Sequence[str], taken: Iterable[str]) -> tuple[str, ...]:
-    """The names that were asked for, which must be free, or else the defaults, made free."""
-    used, names = set(taken), []
-    for name in defaults if given is None else given:
-        names.append(default_name(name, used) if given is None else free_name(name, used))
-        used.add(names[-1])
-    return tuple(names)
-
-
-def default_name(wanted: str, taken: Container[str]) -> str:
-    return free_name(fresh_name(wanted[: limits.NAME_LENGTH - 10], taken), taken)
-
-
-def free_name(name: Any, taken: Container[str]) -> str:
-    try:
-        checked_name(name)
-    except DefinitionError as error:
-        raise ScheduleError(str(error)) from None
-    if name in taken:
-        raise ScheduleError(f"the name `{name}` is taken; choose another with into=")
-    return str(name)
-
-
 def step_from_dict(entry: Any) -> Step:
+    """The step whose saved form this is."""
     kind = entry.get("step") if isinstance(entry, dict) else None
     if not isinstance(kind, str) or kind not in STEP_TYPES:
-        raise ScheduleError(f"there is no step {brief(repr(kind or entry))}; the steps are {listing(STEP_TYPES, 20)}")
+        kinds = listing(sorted(STEP_TYPES), len(STEP_TYPES))
+        raise ScheduleError(f"there is no step {brief(repr(kind or entry))}; the steps are {kinds}")
     arguments = {key: value for key, value in entry.items() if key != "step"}
-    known = {field.name: field.default is MISSING for field in fields(STEP_TYPES[kind])}
+    known = {field.name: field.is_required for field in STEP_TYPES[kind].fields}
     if not {name for name, required in known.items() if required} <= arguments.keys() <= known.keys():
         raise ScheduleError(f"a {kind} step has the fields {listing(known)}, not {listing(arguments)}")
     return STEP_TYPES[kind](**arguments)
 
 
+def refused(step: Step, reason: object) -> ScheduleError:
+    """The error for a step that cannot be applied. Its first line is the call that was made."""
+    return ScheduleError(f"{brief(step, 200)} is refused:\n{reason}")
+
+
 def applied(plan: Plan, step: Step) -> Plan:
-    """The plan after a step. A refusal starts with what was asked."""
+    """The plan after a step."""
     try:
         return step.apply(plan)
     except ScheduleError as error:
-        raise ScheduleError(f"{brief(step, 200)} is refused:\n{error}") from None
+        raise refused(step, error) from None

@@ -34,7 +34,6 @@ _PRICE_OF_LENGTH = 0.001  # of the best speed, for each statement: long code tak
 _NOISE = 1.015  # what a final cannot tell apart
 _REJOINING_SECONDS = 5  # how long to wait for a worker to come back, when none is left
 _ATTEMPTS = 3  # at a timing that the search cannot do without, if its worker is lost each time
-_VITAL = ("vectorize", "bind", "absorb", "parallel")  # steps that are dropped last, since it takes long to see why not
 
 
 @dataclass(eq=False)
@@ -429,7 +428,7 @@ class Search:
     def _pruned(self, winner: Trial, end: float) -> list[Trial]:
         """Shorter schedules, the shortest first: without every step that could be missed, and without one of them."""
         steps, start = winner.schedule.steps, self._graph.start
-        places = sorted(range(len(steps)), key=lambda place: (steps[place].kind in _VITAL, -place))
+        places = sorted(range(len(steps)), key=lambda place: (steps[place].is_vital, -place))
         tried: dict[tuple[Step, ...], int] = {}
         first = len(self.trials)
         while places and not self._stop.is_set() and (room := int((end - time.monotonic()) / self.cost)) > 1:

@@ -4,7 +4,6 @@ import math
 import random
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,7 +16,6 @@ from ..auto.strategies import Strategy
 from ..errors import ScheduleError, brief
 from ..ir.nest import UNROLLED, VECTORIZED
 from ..steps import options
-from ..steps.loop_steps import Reorder, Split, Tile, Unroll, Vectorize
 from ..steps.step import Step
 
 Template = Callable[[Schedule, Knobs], Schedule]
@@ -25,7 +23,7 @@ _MOST_WRITTEN_OUT = 256  # vector statements in one nest; more take seconds to c
 
 
 class Candidate(NamedTuple):
-    """`knobs` has the text of each knob's value. An edited schedule has none."""
+    """A schedule that the tuner may try. `knobs` has the text of each knob's value; an edited schedule has none."""
 
     schedule: Schedule
     origin: str
@@ -33,7 +31,10 @@ class Candidate(NamedTuple):
 
 
 class _ByRules:
-    """The template that needs no writing: for each group, how much to inline, an implementation, and its knobs."""
+    """The template that is used when the user gives none.
+
+    For each group of operators it chooses how much to inline, an implementation, and that implementation's knobs.
+    """
 
     def __init__(self, graph: Graph) -> None:
         self._graph, self._strategies = graph, dict[tuple[Group, int], Strategy]()
@@ -60,13 +61,13 @@ class _ByRules:
 
 
 class Space:
-    """Each method gives a candidate, or None if its steps were refused."""
+    """Makes the candidates of one search. A method gives None if the steps of its candidate were refused."""
 
     def __init__(self, graph: Graph, template: Template | None, dice: random.Random) -> None:
         self._graph, self._dice, self._template = graph, dice, template or _ByRules(graph)
         self.is_closed = template is not None  # a template's author has said what may vary
         self._options: dict[str, list[str]] = {}
-        # They run at build, and other groups may share them.
+        # Stages that read only constants are left alone. They run at build, and other groups may share them.
         self._constant = placement_of(graph.start.plan, graph.sizes).constant
 
     def default(self) -> Candidate:
@@ -113,7 +114,7 @@ class Space:
         return self._tried(lambda: self._made({}, self._dice.choice([0.4, 0.7, 1]), "random"))
 
     def mutated(self, parent: Candidate) -> Candidate | None:
-        """With one or two knobs turned. Knobs that appear only then take their defaults."""
+        """The parent with one or two knobs changed. A knob that appears only after that change has its default."""
         wanted = dict(parent.knobs or {})
         names = [name for name in wanted if len(self._options.get(name, "??")) > 1]
         for name in self._dice.sample(names, min(len(names), self._dice.choice([1, 1, 2]))):
@@ -128,59 +129,38 @@ class Space:
         return self._tried(lambda: self._made(wanted, 0, "crossing"))
 
     def edited(self, parent: Candidate) -> Candidate | None:
-        """With a step changed, dropped or added. Later steps that no longer apply are left out."""
+        """The parent with a step changed, dropped or added. Later steps that no longer apply are left out."""
         steps, dice = list(parent.schedule.steps), self._dice
-        changeable = [place for place, step in enumerate(steps) if isinstance(step, Split | Tile | Reorder)]
+        changeable = [place for place, step in enumerate(steps) if step.is_tunable]
         if changeable and dice.random() < 0.45:
             place = dice.choice(changeable)
-            steps[place] = self._changed(steps[place])
+            steps[place] = steps[place].varied(dice)
         elif steps and dice.random() < 0.12:
             del steps[dice.randrange(len(steps))]
         else:
             return self._tried(lambda: Candidate(self._extended(parent.schedule), "edit"))
         return self._tried(lambda: Candidate(leniently(self._graph.start, steps), "edit"))
 
-    def _factor(self, old: int) -> int:
-        near = [old * 2, old // 2, old * 4, old * 3 // 2, old * 3 // 4, *([old + 1, old - 1] if old < 8 else ())]
-        return max(self._dice.choice(near), 1)
-
-    def _changed(self, step: Step) -> Step:
-        if isinstance(step, Split):
-            return replace(step, **{"factor" if step.factor else "parts": self._factor(step.factor or step.parts or 1)})  # type: ignore[arg-type]
-        if isinstance(step, Tile):
-            chosen = self._dice.choice(step.factors)[0]
-            return replace(step, factors=tuple((n, self._factor(f) if n == chosen else f) for n, f in step.factors))
-        assert isinstance(step, Reorder)
-        loops, place = list(step.loops), self._dice.randrange(len(step.loops) - 1)
-        loops[place : place + 2] = loops[place + 1], loops[place]
-        return replace(step, loops=tuple(loops))
-
     def _extended(self, s: Schedule) -> Schedule:
-        """By one of the menu's steps. A split changes nothing by itself, so something is done with its parts."""
+        """The schedule with one of the steps that its menu offers, and perhaps a step that follows that one up."""
         dice, target = self._dice, self._graph.target
         stage = dice.choice([name for name in s.plan.placed if name not in self._constant])
-        kinds: dict[str, list[Step]] = {}
+        kinds: dict[type[Step], list[Step]] = {}
         for step in options.candidate_steps(s.plan, stage, None, target.lanes(), target.has_blocks):
-            constant = not self._constant.isdisjoint([step.stage, getattr(step, "producer", "")])
-            if not constant and (step.kind != "parallel" or target.threads > 1):
-                kinds.setdefault(step.kind, []).append(step)
-        listed = kinds[dice.choice([*kinds, *["split"] * 2 * ("split" in kinds)])]
+            if self._constant.isdisjoint(step.named_stages()) and (target.threads > 1 or not step.needs_threads):
+                kinds.setdefault(type(step), []).append(step)
+        further_chances = [kind for kind in kinds for _ in range(kind.tuning_weight - 1)]
+        listed = kinds[dice.choice([*kinds, *further_chances])]
         for step in dice.sample(listed, min(len(listed), 4)):
             with suppress(ScheduleError):
                 after = s.apply(step)
-                if not isinstance(step, Split):
-                    return after
-                loops = after.loops(stage)
-                outer, inner = (loop for loop in loops if loop not in s.loops(stage))
-                before, behind = loops[: loops.index(outer)][-dice.randint(1, 3) :], loops[loops.index(inner) + 1 :]
-                moves: list[Step] = [Unroll(stage, inner), Vectorize(stage, inner)]
-                moves += [Reorder(stage, (outer, *before))] * 2 * bool(before)
-                moves += [Reorder(stage, (*behind[: dice.randint(1, 3)], inner))] * bool(behind)
-                return after.apply(dice.choice(moves))
+                follow_ups = step.follow_ups(after.plan, dice)
+                return after.apply(dice.choice(follow_ups)) if follow_ups else after
         raise ScheduleError("no step applies")
 
 
 def leniently(start: Schedule, steps: Sequence[Step]) -> Schedule:
+    """The schedule after the steps, leaving out any that is refused."""
     for step in steps:
         with suppress(ScheduleError):
             start = start.apply(step)

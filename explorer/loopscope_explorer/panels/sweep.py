@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from loopscope import Measurement
-from loopscope.language.definition import concrete
-from loopscope.units import format_seconds
+from loopscope.inspection.steps import loop_length
+from loopscope.inspection.text import format_seconds
 
 from ..state.history import Factor, State, factors_of
 from ..state.retakes import is_busy
@@ -63,9 +63,11 @@ def _named(sweep: Sweep, point: Point) -> str:
 
 
 def _suggested(session: Session, state: State, factor: Factor) -> str:
+    """The factor's value and the powers of two nearest to it, none of them longer than its loop."""
     assert state.parent is not None and state.step is not None
-    loop = state.parent.schedule.plan.placed[state.step.stage].graph.loops[factor.loop]
-    (length,) = concrete([loop.extent], session.problem.sizes)
+    before, stage = state.parent.schedule, state.step.stage
+    has_loop = factor.loop in before.loops(stage)
+    length = loop_length(before, stage, factor.loop, session.problem.sizes) if has_loop else math.inf
     powers = sorted((2**n for n in range(31) if 2**n <= length), key=lambda value: abs(math.log(value / factor.value)))
     return " ".join(map(str, sorted({factor.value, *powers[:5]})))
 

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
 from loopscope import Measurement, Schedule, ScheduleError
-from loopscope.steps.loop_steps import Split, Tile
-from loopscope.steps.step import Step
+from loopscope.inspection.steps import Step
 
 LEAST_NOISE = 0.03  # runs minutes apart differ by about this share, however steady each is
 
 
 @dataclass(eq=False)
 class State:
+    """One schedule in the history. It is its parent's schedule with one more step."""
+
     number: int
     schedule: Schedule
     parent: State | None = None
@@ -45,6 +46,8 @@ class State:
 
 
 class History:
+    """The tree of states, and the `current` one. Undoing goes to the parent, and a new step there starts a branch."""
+
     def __init__(self, start: Schedule) -> None:
         self.root = self.current = State(0, start)
         self.states = [self.root]
@@ -114,7 +117,10 @@ def replayable(start: Schedule, steps: Sequence[Step]) -> tuple[list[Step], list
 
 
 class Factor(NamedTuple):
-    """A number in a step that can be edited or swept. `place` counts steps from 0."""
+    """A number in a step that can be edited or swept. `place` counts steps from 0.
+
+    `loop` is the name that the step gives the number, which is usually that of the loop that it applies to.
+    """
 
     place: int
     loop: str
@@ -122,16 +128,11 @@ class Factor(NamedTuple):
 
 
 def factors_of(step: Step | None, place: int) -> list[Factor]:
-    if isinstance(step, Split):
-        return [Factor(place, step.loop, step.factor or step.parts or 1)]
-    return [Factor(place, loop, value) for loop, value in step.factors] if isinstance(step, Tile) else []
+    return [Factor(place, loop, value) for loop, value in step.factor_values().items()] if step else []
 
 
 def with_factor(step: Step, loop: str, value: int) -> Step:
-    if isinstance(step, Split):
-        return replace(step, factor=value) if step.parts is None else replace(step, parts=value)
-    assert isinstance(step, Tile)
-    return replace(step, factors=tuple((name, value if name == loop else old) for name, old in step.factors))
+    return step.with_factor(loop, value)
 
 
 def within_noise(first: Measurement, second: Measurement) -> bool:

@@ -5,9 +5,9 @@ import math
 from dataclasses import dataclass, field
 
 from loopscope import ArgumentError, Measurement
-from loopscope.steps.step import Step
+from loopscope.inspection.steps import Step
 
-from .history import Factor, State, with_factor
+from .history import Factor, State
 
 MOST_POINTS = 400
 Point = tuple[int, ...]
@@ -15,7 +15,10 @@ Point = tuple[int, ...]
 
 @dataclass(eq=False)
 class Sweep:
-    """A point whose steps do not apply has a result with the status "refused"."""
+    """The values to try for each factor, and the timings so far. A point is one value of each factor.
+
+    A point whose steps do not apply has a result with the status "refused".
+    """
 
     state: State
     factors: tuple[Factor, ...]
@@ -41,5 +44,5 @@ class Sweep:
     def steps_at(self, point: Point) -> list[Step]:
         steps = list(self.state.schedule.steps)
         for factor, value in zip(self.factors, point, strict=True):
-            steps[factor.place] = with_factor(steps[factor.place], factor.loop, value)
+            steps[factor.place] = steps[factor.place].with_factor(factor.loop, value)
         return steps

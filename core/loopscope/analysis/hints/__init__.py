@@ -6,9 +6,12 @@ from ...errors import ScheduleError, listing
 from ...language.definition import Sizes, concrete
 from ...lower.program import Program
 from ...plan.plan import Plan
+from ...steps.absorb import Absorb
+from ...steps.compute_at import ComputeAt
+from ...steps.compute_root import ComputeRoot
 from ...steps.gpu_mapping import gpu_steps
-from ...steps.loop_steps import Split
-from ...steps.placement_steps import Absorb, ComputeAt, ComputeRoot, Inline
+from ...steps.inline import Inline
+from ...steps.split import Split
 from ...targets import Target
 from ...units import format_bytes
 from ..counting import occurrences

@@ -5,8 +5,12 @@ from collections.abc import Iterator
 from ...ir.nest import PARALLEL
 from ...language.definition import fresh_name
 from ...plan.placed import PlacedLoop
-from ...steps.loop_steps import Parallel, Reorder, Split, Tile, Vectorize
-from ...steps.stage_steps import Rfactor
+from ...steps.parallel import Parallel
+from ...steps.reorder import Reorder
+from ...steps.rfactor import Rfactor
+from ...steps.split import Split
+from ...steps.tile import Tile
+from ...steps.vectorize import Vectorize
 from ...units import format_count
 from .hint import Hint, loop_names
 from .main_store import MainStore
@@ -40,7 +44,7 @@ def access_hints(store: MainStore) -> Iterator[Hint]:
         yield Hint(
             f"Each iteration of `{names[-1]}` waits for the one before, since all of them update one element.",
             f"keep {4 * store.lanes} partial results, in vectors",
-            (split, Rfactor(store.name, lane, partial), Vectorize(partial, lane)),
+            (split, Rfactor(store.name, lane, into=partial), Vectorize(partial, lane)),
         )
     elif inner.reduces and (along := _neighbours_loop(store)):
         yield Hint(

@@ -9,8 +9,11 @@ from collections.abc import Iterator
 
 from ...ir.nest import SERIAL
 from ...plan.placed import PlacedLoop
-from ...steps.loop_steps import Reorder, Split, Unroll
-from ...steps.stage_steps import CacheWrite, Pack
+from ...steps.cache_write import CacheWrite
+from ...steps.pack import Pack
+from ...steps.reorder import Reorder
+from ...steps.split import Split
+from ...steps.unroll import Unroll
 from ...units import format_bytes
 from .hint import Hint, loop_names
 from .main_store import MainStore

@@ -80,7 +80,7 @@ def _with_prefetches(s: Schedule, name: str, attached: list[str], call: Call) ->
     )
     if not slow or plan.stages[name].at or not call.choose(name, "prefetch", [large, not large]):
         return s
-    block = math.prod(call.typical(span.extent) for span in plan.placed[slow[0]].region)
+    block = math.prod(call.typical(span.extent) for span in plan.placed[slow[0]].box)
     for source in plan.sources(slow[0]):
         if source not in plan.stages or plan.stages[source].at is None:
             s = s.prefetch(slow[0], source, block) if plan.shape_and_dtype(source)[0] == shape else s

@@ -15,7 +15,8 @@ from ...language.definition import Sizes
 from ...lower.precompute_constants import is_worth_keeping
 from ...plan.plan import Plan
 from ...plan.stages import TOTAL, Stage, is_in_place
-from ...steps.placement_steps import Absorb, Inline
+from ...steps.absorb import Absorb
+from ...steps.inline import Inline
 from ...steps.replay import runs_of
 from ...steps.step import Step
 

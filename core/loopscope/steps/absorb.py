@@ -1,89 +1,41 @@
-"""Steps that say where a stage is computed and stored."""
+"""The step that merges an elementwise stage with the stage that it reads."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 from ..errors import ScheduleError, listing
 from ..ir.nodes import Load, loads
 from ..ir.rewrite import Substitution
 from ..plan.plan import Plan
 from ..plan.stages import TOTAL, Loop, Site, Stage, axis_var, is_in_place
-from .step import Step, position
+from .step import Step
+from .support.fields import StageArg
+from .support.menu import Focus
 
 
-def _movable(plan: Plan, name: str) -> Stage:
-    stage = plan.on_host(name)
-    if region := plan.handed_over.get(name):
-        raise ScheduleError(f"the region {region} takes {name} as a whole array, so all of it must be stored")
-    if name in plan.outputs:
-        raise ScheduleError(
-            f"{name} is an output, so all of it must be stored; only intermediate stages move or inline"
-        )
-    return stage
-
-
-@dataclass(frozen=True, repr=False)
-class Inline(Step):
-    kind = "inline"
-    summary = "Write a stage's formula into its readers, so that it needs no memory and no loops."
-
-    def apply(self, plan: Plan) -> Plan:
-        return plan.changed(self.inlined_stage(plan))
-
-    def inlined_stage(self, plan: Plan) -> Stage:
-        stage = _movable(plan, self.stage)
-        if stage.inlined:
-            raise ScheduleError(f"{stage.name} is already inlined")
-        if stage.reducer:
-            raise ScheduleError(f"{stage.name} is a reduction, which needs loops of its own; use compute_at instead")
-        packs = [copy for _, copy in stage.redirects if plan.stages[copy].is_pack] + [stage.name] * stage.is_pack
-        if bound := packs + ([stage.write_cache.name] if stage.write_cache else []):
-            raise ScheduleError(f"{bound[0]} is laid out by loops that would be gone; undo the step that added it")
-        return replace(stage, inlined=True, at=None, store=None)
-
-
-@dataclass(frozen=True, repr=False)
-class ComputeAt(Step):
-    kind = "compute_at"
-    summary = "Compute only the part of a stage that one iteration reads, just before it is read."
-    consumer: str
-    loop: str
-
-    def apply(self, plan: Plan) -> Plan:
-        stage, consumer = _movable(plan, self.stage), plan.editable(self.consumer)
-        position(consumer, self.loop)
-        if consumer.name == stage.name:
-            raise ScheduleError(f"{stage.name} cannot be computed inside itself; name a stage that reads it")
-        return plan.changed(replace(stage, inlined=False, at=Site(self.consumer, self.loop), store=None))
-
-
-@dataclass(frozen=True, repr=False)
-class StoreAt(Step):
-    kind = "store_at"
-    summary = "Keep a stage's buffer across iterations, so that each computes only what is new in a sliding window."
-    positional = ("loop",)
-    consumer: str
-    loop: str | None = None
-
-    def apply(self, plan: Plan) -> Plan:
-        _movable(plan, self.stage)
-        plan.editable(self.stage)
-        consumer = plan.editable(self.consumer)
-        if self.loop is not None:
-            position(consumer, self.loop)
-        return plan.changed(replace(plan.stages[self.stage], store=Site(self.consumer, self.loop)))
-
-
-@dataclass(frozen=True, repr=False)
 class Absorb(Step):
+    """An elementwise stage takes over its producer's loops, and finishes each result before it is stored.
+
+    for i in range(8):              ->    for i in range(8):
+        for k in range(4):                    for k in range(4):
+            C[i] += A[i, k]                       Y[i] += A[i, k]
+    for i in range(8):                        Y[i] = maximum(Y[i], 0)
+        Y[i] = maximum(C[i], 0)
+    """
+
     kind = "absorb"
     summary = "Take over a producer's loops, and finish each of its results before it is stored."
-    producer: str
+    menu_order = 120
+    is_vital = True
 
-    def apply(self, plan: Plan) -> Plan:
+    producer: StageArg
+
+    def transform(self, plan: Plan) -> Plan:
         stage = plan.editable(self.stage)
-        _movable(plan, self.producer)
+        plan.movable(self.producer)
         producer = plan.editable(self.producer)
-        self._check(plan, stage, producer)
+        self._check_pair(plan, stage, producer)
         own = {axis: axis_var(stage.name, axis.name, axis.extent) for axis in producer.axes + producer.reduce_axes}
         axes = tuple(own[axis] for axis in producer.axes)
         theirs = Substitution({old: new.index for old, new in own.items()})
@@ -106,7 +58,7 @@ class Absorb(Step):
         formula = Stage(producer.name, producer.dtype, producer.axes, rest, loops, inlined=True)
         return plan.changed(formula, merged, *plan.moved_from(producer.name, lambda site: Site(stage.name, site.loop)))
 
-    def _check(self, plan: Plan, stage: Stage, producer: Stage) -> None:
+    def _check_pair(self, plan: Plan, stage: Stage, producer: Stage) -> None:
         readers = [each.stage.name for each in plan.readers.get(producer.name, ())]
         if stage.name not in readers:
             raise ScheduleError(
@@ -136,11 +88,13 @@ class Absorb(Step):
                 f"{stage.name} takes the loops of {producer.name}, so the steps on its own would be lost; absorb first"
             )
 
+    @classmethod
+    def offers_for_stage(cls, focus: Focus) -> Iterator[Step]:
+        stages = focus.plan.stages
+        for source in focus.sources:
+            if source in stages and stages[source].reducer and stages[source].shape == stages[focus.stage].shape:
+                yield cls(focus.stage, source)
 
-@dataclass(frozen=True, repr=False)
-class ComputeRoot(Step):
-    kind = "compute_root"
-    summary = "Compute all of a stage once, before its readers start."
-
-    def apply(self, plan: Plan) -> Plan:
-        return plan.changed(replace(plan.stage(self.stage), inlined=False, at=None, store=None))
+    @staticmethod
+    def example(samples: Any) -> Any:
+        return samples.rectified.absorb("Y", "S")

@@ -1,0 +1,45 @@
+"""A relation says how a step's new loops stand for the old ones. `split` and `fuse` each define one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ..ir import ranges
+from ..ir.index import Index, Var
+
+
+@dataclass(frozen=True)
+class Relation(ABC):
+    """The loops named in `old` are replaced by those named in `new`. Both are listed outermost first.
+
+    Every loop, old or new, counts up from 0 to its extent. A relation changes the order of the work only through the
+    formulas that `old_values` gives. They must reach every iteration of the old loops exactly once. They may also
+    reach values outside the old extents, which `guards` then skips.
+    """
+
+    old: tuple[str, ...]
+    new: tuple[str, ...]
+    reduces: bool = field(default=False, kw_only=True)  # whether they are reduce loops; `related` fills it in
+
+    @abstractmethod
+    def new_extents(self, old_extents: Sequence[Index]) -> Sequence[Index]:
+        """How many iterations each new loop has."""
+
+    @abstractmethod
+    def old_values(self, new_values: Sequence[Index], old_extents: Sequence[Index]) -> Sequence[Index]:
+        """The value of each old loop's variable, given those of the new loops."""
+
+    def guards(self, old: Sequence[Var], new: Sequence[Var]) -> list[Index]:
+        """Formulas in these variables. An iteration of the new loops runs only where all of them are 0 or more.
+
+        By default, each old variable is kept inside its extent, unless that can be proved to hold anyway.
+        """
+        values = self.old_values([var.index for var in new], [var.extent for var in old])
+        ends = (end for var, value in zip(old, values, strict=True) for end in (value, var.extent - 1 - value))
+        return [end for end in ends if not ranges.proves(end)]
+
+    def successor(self, loop: str) -> str:
+        """The loop that takes over the stages and buffers that were placed at this one."""
+        if loop not in self.old:
+            return loop
+        return self.new[self.old.index(loop)] if len(self.old) == len(self.new) else self.new[-1]

@@ -1,0 +1,155 @@
+"""The step methods of `Schedule`, for type checkers and editors. `docs/generators/step_stubs.py` writes this file."""
+
+from typing import Self
+
+from ...language.tensor import Tensor
+
+class StepMethods:
+    def absorb(self, stage: str | Tensor, producer: str | Tensor) -> Self:
+        """An elementwise stage takes over its producer's loops, and finishes each result before it is stored.
+
+        for i in range(8):              ->    for i in range(8):
+            for k in range(4):                    for k in range(4):
+                C[i] += A[i, k]                       Y[i] += A[i, k]
+        for i in range(8):                        Y[i] = maximum(Y[i], 0)
+            Y[i] = maximum(C[i], 0)
+        """
+
+    def bind(self, stage: str | Tensor, loop: str, axis: str) -> Self:
+        """Gives each iteration to a GPU's block ("blockIdx.x", y or z) or thread ("threadIdx.x", y or z).
+
+        A reduce loop that is bound to threads reduces across them. On the CPU, a bound loop is an ordinary one.
+        """
+
+    def cache_read(
+        self,
+        stage: str | Tensor,
+        source: str | Tensor,
+        at: str | None = None,
+        *,
+        scope: str = "local",
+        order: tuple[int, ...] | None = None,
+        pad: int = 0,
+        into: str | None = None,
+    ) -> Self:
+        """Adds `<source>_local`, a copy of the box of `source` that one iteration of `at` reads.
+
+        `order` permutes the copy's axes, and `pad` adds unused elements to its last one. With
+        scope="shared" it is `<source>_shared`: what a GPU's whole block reads, copied by all its threads.
+        """
+
+    def cache_write(self, stage: str | Tensor, at: str | None = None, *, into: str | None = None) -> Self:
+        """Adds `<stage>_local`, a tile that holds what one iteration of `at` computes, and is then written back."""
+
+    def compute_at(self, stage: str | Tensor, consumer: str | Tensor, loop: str) -> Self:
+        """Computes, at the top of a consumer's loop, only the box of the stage that one iteration reads.
+
+        If that loop is later split or fused, the stage moves to the innermost loop made from it.
+        """
+
+    def compute_root(self, stage: str | Tensor) -> Self:
+        """Computes all of a stage before its readers. It undoes `compute_at` and `inline`."""
+
+    def fuse(self, stage: str | Tensor, *loops: str, into: str | None = None) -> Self:
+        """Joins two or more adjacent loops.
+
+        for i in range(4):       ->    for i_j in range(24):
+            for j in range(6):             B.flat[i_j] = ...
+                B[i, j] = ...
+        """
+
+    def inline(self, stage: str | Tensor) -> Self:
+        """Writes a stage's formula into its readers.
+
+        for i in range(8):       ->    for i in range(8):
+            B[i] = A[i] + 1                C[i] = (A[i] + 1) * 2
+        for i in range(8):
+            C[i] = B[i] * 2
+        """
+
+    def pack(
+        self,
+        stage: str | Tensor,
+        source: str | Tensor,
+        at: str | None = None,
+        *,
+        scope: str = "local",
+        pad: int = 0,
+        into: str | None = None,
+    ) -> Self:
+        """Adds `<source>_pack`, a copy with one axis for each loop inside `at` that indexes `source`, in loop order.
+
+        ... B[k, jo * 16 + ji]   ->    ... B_pack[jo, k, ji]
+        """
+
+    def parallel(self, stage: str | Tensor, loop: str) -> Self:
+        """Shares a loop's iterations among the target's threads."""
+
+    def prefetch(self, stage: str | Tensor, source: str | Tensor, ahead: int = 0) -> Self:
+        """With each element, the stage asks memory for the one of `source` that lies `ahead` elements further on.
+
+        `source` is a tensor that the stage reads, or one of its own shape, such as an output. A GPU ignores it.
+
+        E[j] = exp(X[i, j])      ->    prefetch(X.flat[i * 64 + j + 64])
+                                       E[j] = exp(X[i, j])
+        """
+
+    def reorder(self, stage: str | Tensor, *loops: str) -> Self:
+        """The named loops take each other's places, in this order.
+
+        for j in range(6):       ->    for k in range(8):
+            for k in range(8):             for j in range(6):
+        """
+
+    def rfactor(self, stage: str | Tensor, loop: str, *, into: str | None = None) -> Self:
+        """Adds `<stage>_rf`, with one partial result for each iteration of a reduce loop, as its innermost axis.
+
+        for ko in range(8):            ->    for ko in range(8):
+            for ki in range(4):                  for ki in range(4):
+                S[()] += A[ko * 4 + ki]              S_rf[ki] += A[ko * 4 + ki]
+                                             for ki in range(4):
+                                                 S[()] += S_rf[ki]
+        """
+
+    def split(
+        self,
+        stage: str | Tensor,
+        loop: str,
+        factor: int | None = None,
+        *,
+        parts: int | None = None,
+        into: tuple[str, str] | None = None,
+    ) -> Self:
+        """Cuts a loop in two. `factor` is the inner extent, or `parts` the outer. A guard covers any remainder.
+
+        for i in range(64):      ->    for i_outer in range(4):
+            B[i] = ...                     for i_inner in range(16):
+                                               B[i_outer * 16 + i_inner] = ...
+        """
+
+    def store_at(self, stage: str | Tensor, consumer: str | Tensor, loop: str | None = None) -> Self:
+        """Keeps an attached stage's buffer at a loop further out, or with no `loop`, outside all the consumer's.
+
+        Where the boxes of successive iterations overlap, only the new part is computed, into a folded buffer.
+
+        for y in range(8):              ->    P = empty((3,))
+            P = empty((3,))                   for y in range(8):
+            for i in range(3):                    for i in range(3):
+                P[i] = ...                            if i >= min(y, 1) * 2:
+                                                          P[(y + i) % 3] = ...
+        """
+
+    def tile(self, stage: str | Tensor, /, **factors: int) -> Self:
+        """Splits each named loop, and puts all the outer parts outside all the inner ones.
+
+        for i in range(64):      ->    for i_outer in range(2):
+            for j in range(64):            for j_outer in range(4):
+                                               for i_inner in range(32):
+                                                   for j_inner in range(16):
+        """
+
+    def unroll(self, stage: str | Tensor, loop: str) -> Self:
+        """Writes a loop's body out once for each iteration."""
+
+    def vectorize(self, stage: str | Tensor, loop: str) -> Self:
+        """Runs a loop's iterations in the lanes of vector instructions. A long loop becomes a loop over vectors."""
