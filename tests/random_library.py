@@ -14,6 +14,7 @@ from loopscope.checking.arithmetic import Value
 from loopscope.checking.baseline import numpy_baseline
 from loopscope.checking.checker import Checker as Trial
 from loopscope.checking.checker import differs
+from loopscope.ir import dtypes
 from random_programs import random_step
 
 SCHEDULES_OF_A_GRAPH = 4
@@ -50,7 +51,7 @@ class LibraryGraph:
         shape = [self.pick(1, 2, 3, 4, 5, 7) for _ in range(self.pick(*_RANKS.get(self.name, [1, 2, 2, 3, 3, 4])))]
         shape[-1] = self.pick(shape[-1], 8, 11, 19)
         shape[0] = ls.var("n") if self.sizes else shape[0]
-        return ls.placeholder(shape, self.pick(*["float32"] * 5, "float64", *_BYTES, "int16", "int32", "int64", "bool"))
+        return ls.placeholder(shape, self.pick(*["float32"] * 4, *dtypes.ALL))
 
     def other(self, shape, dtype, low=-1, high=1):
         if not all(isinstance(n, int) for n in shape) or (low < 0 and self.random.random() < 0.5):

@@ -12,8 +12,10 @@ import numpy as np
 
 import loopscope as ls
 from loopscope import ops
+from loopscope.ir import dtypes
 
 DTYPES = ["float32"] * 4 + ["float64", "int32", "int32", "int8", "uint8", "int16", "int64"]
+DTYPES += [name for name in (*dtypes.FLOATS, *dtypes.INTEGERS) if name not in DTYPES]
 LARGEST_EXACT = 1 << 10  # a product of two, summed a few times, still fits float32's 24 bits
 
 

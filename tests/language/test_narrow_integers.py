@@ -12,6 +12,7 @@ import loopscope as ls
 from helpers import assert_equal, run
 from loopscope import ops
 from loopscope.checking.arithmetic import FUNCTIONS
+from loopscope.ir import dtypes
 from loopscope.ir.value_ranges import operation_range
 
 pytestmark = pytest.mark.filterwarnings("error::loopscope.WrapWarning")
@@ -22,7 +23,7 @@ EXACT = [
 ]
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "int8", "int16", "int32"])
+@pytest.mark.parametrize("dtype", [name for name in dtypes.INTEGERS if dtypes.BYTES[name] < 8])
 @pytest.mark.parametrize("length", [700, ls.var("n")], ids=["fixed", "symbolic"])
 def test_an_index_beside_a_narrow_integer_has_its_true_value(dtype, length):
     indices = [lambda m, i, n: i, lambda m, i, n: (i - 350) * 100 + n, lambda m, i, n: m.where(i % 3 == 0, i, 2 * i)]

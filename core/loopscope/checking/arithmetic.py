@@ -105,7 +105,7 @@ def _at_corners(function: Callable[..., Any], operands: tuple[Value, ...]) -> An
 def convert(value: Value, dtype: str) -> Value:
     source = np.asarray(value.array)
     if source.dtype.kind == "f" and dtype in dtypes.INTEGERS:
-        through = "int64" if dtype == "int64" else "int32"
+        through = dtypes.truncated_in(dtype)
         # What a float beyond the integers' range becomes differs from one processor to the next.
         undefined = ~(np.abs(source) < dtypes.RANGES[through][1])
         result = np.where(undefined, 0, source).astype(through).astype(dtype)
@@ -141,13 +141,8 @@ def float_sum(total: Any, magnitude: Any, carried: Any, terms: int, dtype: str) 
     whose rounding errors add up like a random walk. In float64 the worst case is small enough to allow.
     """
     result = np.asarray(total).astype(dtype)
-    slack = (
-        rounding(
-            (4 if dtype == "float32" else 4 + min(terms, 1 << 22)) * magnitude + 2 * math.sqrt(terms) * np.abs(total),
-            dtype,
-        )
-        + carried
-    )
+    roundings = 4 if dtypes.BYTES[dtype] < 8 else 4 + min(terms, 1 << 22)
+    slack = rounding(roundings * magnitude + 2 * math.sqrt(terms) * np.abs(total), dtype) + carried
     slack = slack + terms * float(np.finfo(dtype).smallest_subnormal)
     # Whether a partial sum overflows depends on the order.
     may_overflow = (magnitude > np.finfo(dtype).max) & np.isfinite(magnitude)

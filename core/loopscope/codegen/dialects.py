@@ -1,8 +1,9 @@
-"""How CUDA and OpenCL spell what C does otherwise."""
+"""CUDA and OpenCL, as dialects of C. Each class lists the places where its language differs from plain C."""
 
 import math
 import re
 
+from ..ir import dtypes
 from ..ir.nest import BLOCK_AXES, THREAD_AXES
 from .helpers import Helpers
 from .types import CType
@@ -20,16 +21,35 @@ RESERVED = re.compile(
     + rf"|({'|'.join(_FUNCTIONS.values())}|fmod|copysign)f?|get_\w+|(cl|cu|cuda)[_A-Z]\w*|[A-Z0-9]+_[A-Z0-9_]{{2,}}"
     + r"|(u?(char|short|int|long|longlong)|float|double|half|bool)\d+"
 )
+# Each language's own names for the signed and the unsigned integer of so many bits.
+_CUDA_INTEGERS = {
+    8: ("signed char", "unsigned char"),
+    16: ("short", "unsigned short"),
+    32: ("int", "unsigned"),
+    64: ("long long", "unsigned long long"),
+}
+_OPENCL_INTEGERS = {8: ("char", "uchar"), 16: ("short", "ushort"), 32: ("int", "uint"), 64: ("long", "ulong")}
+
+
+def _integer_typedefs(built_in: dict[int, tuple[str, str]]) -> str:
+    """Stands in for <stdint.h>. It declares each integer dtype, and the unsigned types that make arithmetic wrap."""
+    needed = {(each.bits, each.is_unsigned) for each in map(dtypes.of, dtypes.INTEGERS)} | {(32, True), (64, True)}
+    return "\n".join(
+        f"typedef {built_in[bits][unsigned]} {'uint' if unsigned else 'int'}{bits}_t;"
+        for bits, unsigned in sorted(needed)
+    )
 
 
 class Dialect(Helpers):
+    """What a GPU's language must say about itself, and the spellings that CUDA and OpenCL share."""
+
     signed_arithmetic_wraps = False
     prelude: str
     barrier: str
     shared: str  # declares an array in shared memory
     restrict: str
     spaces: tuple[str, str]  # qualify pointers into global and shared memory
-    float_suffix: str
+    overloads_math: bool  # whether one name, such as `sqrt`, serves every float type
 
     def __init__(self, index_type: CType) -> None:
         super().__init__()
@@ -42,19 +62,20 @@ class Dialect(Helpers):
         raise NotImplementedError
 
     def from_bits(self, bits: str) -> str:
-        """A float32."""
+        """The float32 that has these bits."""
         raise NotImplementedError
 
     def literal(self, value: float, dtype: str) -> str:
         if CType(dtype).is_float and not math.isfinite(value):
             bits = "0x7fc00000" if math.isnan(value) else "0x7f800000"
-            return f"{'-' * (value < 0)}{'(double)' * (dtype == 'float64')}{self.from_bits(bits)}"
-        if dtype in ("int32", "int64") and value == -(2 ** (8 * CType(dtype).element_bytes - 1)):
-            return f"({int(value) + 1} - 1)"
+            sign, conversion = "-" if value < 0 else "", "" if dtype == "float32" else f"({CType(dtype).name})"
+            return f"{sign}{conversion}{self.from_bits(bits)}"
+        if dtype in dtypes.INTEGERS and dtypes.BYTES[dtype] >= 4 and value == dtypes.RANGES[dtype][0] < 0:
+            return f"({int(value) + 1} - 1)"  # without its minus sign, the lowest value would not fit its own type
         return super().literal(value, dtype)
 
     def type(self, ctype: CType) -> str:
-        """A vector is only loaded and stored whole."""
+        """On a GPU a vector is a struct, because it serves only to load or store several elements at once."""
         if ctype.lanes > 1:
             members = f"{{ {ctype.scalar.name} lane[{ctype.lanes}]; }}"
             aligned = f"__attribute__((aligned({ctype.lanes * ctype.element_bytes})))"
@@ -63,29 +84,26 @@ class Dialect(Helpers):
 
     def function(self, name: str, ctype: CType) -> str:
         if ctype.is_float and name in _FUNCTIONS:
-            return _FUNCTIONS[name] + self.float_suffix * (ctype.dtype == "float32")
+            return _FUNCTIONS[name] if self.overloads_math else _FUNCTIONS[name] + ctype.suffix
         return super().function(name, ctype)
 
     def _template(self, name: str, ctype: CType) -> str:
         template = super()._template(name, ctype).replace("copysign~(0,", "copysign~((V)0,")
-        return re.sub(r"__builtin_(\w+)~", r"\1~" if self.float_suffix else r"\1", template)
+        return re.sub(r"__builtin_(\w+)~", r"\1" if self.overloads_math else r"\1~", template)
 
 
 class Cuda(Dialect):
+    """CUDA C++, for both nvcc and NVRTC, which has no standard headers."""
+
     qualifiers = "static __device__ inline"
-    prelude = """\
+    prelude = f"""\
 #ifdef __CUDACC_RTC__
-typedef signed char int8_t;
-typedef unsigned char uint8_t;
-typedef short int16_t;
-typedef int int32_t;
-typedef unsigned uint32_t;
-typedef long long int64_t;
-typedef unsigned long long uint64_t;
+{_integer_typedefs(_CUDA_INTEGERS)}
 #else
 #include <stdint.h>
 #endif"""
-    barrier, shared, restrict, spaces, float_suffix = "__syncthreads();", "__shared__", "__restrict__", ("", ""), "f"
+    barrier, shared, restrict = "__syncthreads();", "__shared__", "__restrict__"
+    spaces, overloads_math = ("", ""), False
 
     def kernel_head(self, name: str, block: tuple[int, ...]) -> str:
         return f'extern "C" __global__ void __launch_bounds__({math.prod(block)}) {name}'
@@ -98,20 +116,16 @@ typedef unsigned long long uint64_t;
 
 
 class OpenCl(Dialect):
-    prelude = """\
+    """OpenCL C."""
+
+    prelude = f"""\
 #pragma OPENCL FP_CONTRACT OFF
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
-typedef char int8_t;
-typedef uchar uint8_t;
-typedef short int16_t;
-typedef int int32_t;
-typedef uint uint32_t;
-typedef long int64_t;
-typedef ulong uint64_t;"""
+{_integer_typedefs(_OPENCL_INTEGERS)}"""
     barrier, shared, restrict = "barrier(CLK_LOCAL_MEM_FENCE);", "__local", "restrict"
-    spaces, float_suffix = ("__global ", "__local "), ""
+    spaces, overloads_math = ("__global ", "__local "), True
 
     def kernel_head(self, name: str, block: tuple[int, ...]) -> str:
         return f"__kernel __attribute__((reqd_work_group_size({', '.join(map(str, block))}))) void {name}"

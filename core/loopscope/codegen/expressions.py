@@ -20,6 +20,8 @@ _DEEPEST = 24  # clang takes only so many nested brackets
 
 
 class CIndexPrinter(IndexPrinter):
+    """Writes indices as C."""
+
     def __init__(self, helpers: Helpers, names: dict[Any, str]) -> None:
         self.helpers, self.names = helpers, names
 
@@ -109,7 +111,7 @@ class StoreWriter(CIndexPrinter):
         return self.temporaries[-1]
 
     def once(self, node: Node, wide: bool, spell: Callable[[], Text], type_name: Callable[[], str]) -> Text:
-        """A value that is used twice is computed once."""
+        """The text of a value. One that is used twice goes into a temporary, so that it is computed only once."""
         if (node, wide) not in self._known:
             text = spell()
             costly = node.depth > 1 or isinstance(node, Load)
@@ -168,11 +170,10 @@ class StoreWriter(CIndexPrinter):
                 return Text(f"{self.element(node)} != 0", COMPARE) if node.dtype == "bool" else Text(self.element(node))
             case Cast() if node.dtype == "bool":
                 return Text(f"{self.value(node.value).at(ADD)} != 0", COMPARE)
+            case Cast() if node.value.dtype in dtypes.FLOATS and not ctype.is_float:
+                return _truncated(self.value(node.value), ctype)
             case Cast():
-                value = self.value(node.value)
-                # Narrowing a float goes through int32, so that it wraps as on NumPy's platforms.
-                narrows = node.value.dtype in dtypes.FLOATS and ctype.element_bytes < 4
-                return cast_to(ctype.name, cast_to("int32_t", value) if narrows else value)
+                return cast_to(ctype.name, self.value(node.value))
             case Select():
                 return self.choose(node, self.value, ctype.name)
         assert isinstance(node, Op)
@@ -186,11 +187,31 @@ class StoreWriter(CIndexPrinter):
             return Text(f"!{operands[0].at(ATOM)}", UNARY) if node.name == "not" else operator(node.name, operands)
         if node.dtype == "int64" and not any(isinstance(each, Load | Cast | Op | IndexValue) for each in node.operands):
             operands[0] = cast_to(ctype.name, operands[0])  # small literals are 32-bit in C
-        may_overflow = node.dtype in ("int32", "int64") and node.name in ("add", "sub", "mul", "neg")
-        if may_overflow and not self.helpers.signed_arithmetic_wraps:
-            return cast_to(ctype.name, operator(node.name, [cast_to(f"u{ctype.name}", each) for each in operands]))
+        if _may_overflow(node.name, ctype) and not self.helpers.signed_arithmetic_wraps:
+            unsigned = f"uint{max(32, 8 * ctype.element_bytes)}_t"
+            return cast_to(ctype.name, operator(node.name, [cast_to(unsigned, each) for each in operands]))
         result = operator(node.name, operands)
         return cast_to(ctype.name, result) if ctype.element_bytes < 4 else result
+
+
+def _may_overflow(name: str, ctype: CType) -> bool:
+    """Whether C does the operation in a signed type that may not hold the result, which C leaves undefined."""
+    if ctype.is_float:
+        return False
+    if ctype.element_bytes < 4:  # C computes these in `int`
+        return name == "mul" and not dtypes.products_fit_int32(ctype.dtype)
+    return not ctype.is_unsigned and name in ("add", "sub", "mul", "neg")
+
+
+def _truncated(value: Text, integer: CType) -> Text:
+    """A float as an integer, without its fraction."""
+    signed = CType(dtypes.truncated_in(integer.dtype))
+    if signed == integer:
+        return cast_to(integer.name, value)
+    wrapped = cast_to(integer.name, cast_to(signed.name, value))
+    if dtypes.fits_in(integer.dtype, signed.dtype):
+        return wrapped
+    return Text(f"{value.at(ADD)} < 0 ? {wrapped.text} : {cast_to(integer.name, value).text}", OR)
 
 
 def indented(lines: list[str]) -> list[str]:

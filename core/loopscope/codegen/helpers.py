@@ -2,10 +2,12 @@
 
 import re
 
+from ..ir import dtypes
 from . import math_routines
 from .types import CType, literal
 
 # In a template, V is the type, T its element and M its mask. `@name` calls another helper of the same type.
+# BITS is the width of an element, and `~` after a function's name becomes the float's suffix, as in `floorf`.
 _SCALAR = {
     "max": "(V a, V b) { V larger = a > b ? a : b; return a != a ? a : larger; }",
     "min": "(V a, V b) { V smaller = a < b ? a : b; return a != a ? a : smaller; }",
@@ -32,9 +34,16 @@ _SCALAR_INTEGER = {
 _SCALAR_UNSIGNED = {
     "abs": "(V a) { return a; }",
     "floordiv": "(V a, V b) { return b ? a / b : 0; }",
-    "rshift": "(V a, V b) { return b < 8 ? (V)(a >> b) : 0; }",
-    "power": "(V a, V b) { V result = 1; while (b--) result = (V)(result * a); return result; }",
+    "rshift": "(V a, V b) { return b < BITS ? (V)(a >> b) : 0; }",
+    "power": """(V a, V b) {
+    uint64_t result = 1, base = a;
+    for (; b; b >>= 1, base *= base)
+        if (b & 1) result *= base;
+    return (V)result;
+}""",
 }
+# An exponent of one byte is small enough to count down.
+_SCALAR_UNSIGNED_BYTE = {"power": "(V a, V b) { V result = 1; while (b--) result = (V)(result * a); return result; }"}
 _SCALAR_FLOAT = {
     "mod": """(V a, V b) { /* takes the sign of b, as in Python */
     V r = __builtin_fmod~(a, b);
@@ -68,7 +77,7 @@ _ARITY = {"fma": 3, "accumulate": 3, "sqrt": 1, "exp": 1, "log": 1, "tanh": 1, "
 
 
 class Helpers:
-    """For the CPU. A GPU's dialect overrides how things are spelled."""
+    """Collects the vector types and helper functions that one C file uses. A GPU's dialect overrides the spelling."""
 
     qualifiers = "static inline"
     index_type = CType("int64")
@@ -83,9 +92,8 @@ class Helpers:
 
     def text(self) -> str:
         functions = "\n\n".join(self._functions.values())
-        return "\n\n".join(
-            filter(None, [_MAY_BE_UNUSED * ("#else" in functions), "\n".join(self._types.values()), functions])
-        )
+        pragma = _MAY_BE_UNUSED if "#else" in functions else ""
+        return "\n\n".join(filter(None, [pragma, "\n".join(self._types.values()), functions]))
 
     def type(self, ctype: CType) -> str:
         if ctype.lanes > 1 and ctype.name not in self._types:
@@ -95,13 +103,13 @@ class Helpers:
 
     def function(self, name: str, ctype: CType) -> str:
         if ctype.lanes == 1 and ctype.is_float and name in _BUILTINS:
-            return f"__builtin_{_BUILTINS[name]}{_suffix(ctype)}"
+            return f"__builtin_{_BUILTINS[name]}{ctype.suffix}"
         full_name = f"{ctype.prefix}_{name}"
         if full_name not in self._functions:
             names = {"V": ctype, "T": ctype.scalar, "M": ctype.mask}
             text = re.sub(r"\b[VTM]\b", lambda m: self.type(names[m[0]]), "V NAME" + self._template(name, ctype))
             text = re.sub(r"@(\w+)", lambda m: self.function(m[1], ctype), text)
-            text = re.sub(r"(?<=[a-z])~", _suffix(ctype), text).replace("NAME", full_name, 1)
+            text = re.sub(r"(?<=[a-z])~", ctype.suffix, text).replace("NAME", full_name, 1)
             self._functions[full_name] = f"{self.qualifiers} {text}"
         return full_name
 
@@ -109,17 +117,15 @@ class Helpers:
         arguments = "abc"[: _ARITY.get(name, 2)]
         signature = f"({', '.join(f'V {each}' for each in arguments)})"
         if ctype.lanes == 1:
-            tables = [_SCALAR, _SCALAR_FLOAT] if ctype.is_float else [_SCALAR_INTEGER]
-            for table in [_SCALAR_UNSIGNED] * (ctype.dtype == "uint8") + tables:
-                if name in table:
-                    return table[name]
+            if template := _scalar_templates(ctype).get(name):
+                return template.replace("BITS", str(8 * ctype.element_bytes))
             # One lane of the vector routine, so that vectorizing changes no bit of the result.
             wide = CType(ctype.dtype, 16 // ctype.element_bytes)
             splats = ", ".join(f"{self.function('splat', wide)}({each})" for each in arguments)
             return f"{signature} {{ return {self.function(name, wide)}({splats})[0]; }}"
         if name == "splat":
             return f"(T x) {{ return (V){{{', '.join('x' * ctype.lanes)}}}; }}"
-        # Its instructions take no vector of two, which goes lane by lane so that every width gives the same bits.
+        # The instructions of this one routine need over two lanes. Going lane by lane then gives the same bits.
         fits = name != "inverse_three_quarters" or ctype.lanes > 2
         if (
             fits
@@ -130,7 +136,8 @@ class Helpers:
         if name in _ONE_SIDED:
             (comparison, word), width = _ONE_SIDED[name], ctype.lanes * ctype.element_bytes
             portable = f"    a = @select((M)(a {comparison} b), a, b);"
-            native = f'    __asm__("v{word}{_kind(ctype)} %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));'
+            instruction = f"v{word}{dtypes.of_float(ctype.dtype).x86}"
+            native = f'    __asm__("{instruction} %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));'
             test = f"defined({'__AVX512F__' if width == 64 else '__AVX__'})"
             body = f"#if {test}\n{native}\n#else\n{portable}\n#endif" if width >= 16 else portable
             return f"{signature} {{\n{body}\n    return a;\n}}"
@@ -145,35 +152,39 @@ class Helpers:
         return f"{signature} {{\n#{branches}#else\n{by_lane}\n#endif\n    return a;\n}}"
 
 
-def _suffix(ctype: CType) -> str:
-    return "f" if ctype.dtype == "float32" else ""
-
-
-def _kind(ctype: CType) -> str:
-    return "ps" if ctype.dtype == "float32" else "pd"
+def _scalar_templates(ctype: CType) -> dict[str, str]:
+    if ctype.is_float:
+        return _SCALAR | _SCALAR_FLOAT
+    if not ctype.is_unsigned:
+        return _SCALAR_INTEGER
+    return _SCALAR_INTEGER | _SCALAR_UNSIGNED | (_SCALAR_UNSIGNED_BYTE if ctype.element_bytes == 1 else {})
 
 
 def _instructions(name: str, ctype: CType) -> list[tuple[str, str]]:
-    """Where C has no operator for an instruction. Including <immintrin.h> would double the time to compile."""
-    width, kind = ctype.lanes * ctype.element_bytes, _kind(ctype)
+    """The ways to reach a vector instruction that C has no operator for, each as an `#if` test and its code.
+
+    Intrinsics are not used, because including <immintrin.h> would double the time to compile.
+    """
+    width, kind = ctype.lanes * ctype.element_bytes, dtypes.of_float(ctype.dtype).x86
     if name == "accumulate":
         # Given the builtin, gcc moves a tile's sums from register to register until it runs out of them.
         test = f"defined({'__AVX512F__' if width == 64 else '__FMA__'}) && !defined(__clang__)"
         in_place = f'__asm__("vfmadd231{kind} %2, %1, %0" : "+v"(c) : "v"(a), "v"(b)); a = c;'
-        return [(test, in_place)] * (width >= 16) + [e for e in _instructions("fma", ctype) if "ia32" not in e[1]]
+        others = [each for each in _instructions("fma", ctype) if "ia32" not in each[1]]
+        return [(test, in_place), *others] if width >= 16 else others
     operands = "a, b, c" if name == "fma" else "a"
     choices = [(f"LS_HAS_BUILTIN(__builtin_elementwise_{name})", f"a = __builtin_elementwise_{name}({operands});")]
     if name == "fma" and width == 64:
         choices.append(("defined(__AVX512F__)", f"a = __builtin_ia32_vfmadd{kind}512_mask(a, b, c, -1, 4);"))
     elif name == "fma" and width in (16, 32):
-        choices.append(("defined(__FMA__)", f"a = __builtin_ia32_vfmadd{kind}{'256' * (width == 32)}(a, b, c);"))
+        choices.append(("defined(__FMA__)", f"a = __builtin_ia32_vfmadd{kind}{'256' if width == 32 else ''}(a, b, c);"))
     elif width == 64:
         choices.append(("defined(__AVX512F__)", f'__asm__("vsqrt{kind} %1, %0" : "=v"(a) : "v"(a));'))
     elif width in (16, 32):
         test = "defined(__AVX__)" if width == 32 else "defined(__SSE2__)"
-        choices.append((test, f"a = __builtin_ia32_sqrt{kind}{'256' * (width == 32)}(a);"))
+        choices.append((test, f"a = __builtin_ia32_sqrt{kind}{'256' if width == 32 else ''}(a);"))
     if width == 16:
-        shape = "4s" if kind == "ps" else "2d"
+        shape = dtypes.of_float(ctype.dtype).arm
         fma = f'__asm__("fmla %0.{shape}, %1.{shape}, %2.{shape}" : "+w"(c) : "w"(a), "w"(b)); a = c;'
         sqrt = f'__asm__("fsqrt %0.{shape}, %1.{shape}" : "=w"(a) : "w"(a));'
         choices.append(("defined(__aarch64__)", fma if name == "fma" else sqrt))

@@ -1,4 +1,4 @@
-"""exp, log, tanh, erf and power as branch-free vector code, for float32 and float64.
+"""exp, log, tanh, erf and power as branch-free vector code, for each float dtype.
 
 The templates are those of `helpers`, and `#(x)` is a vector of the constant x. Every coefficient is a
 Taylor coefficient or is computed here.
@@ -10,24 +10,12 @@ from decimal import Decimal, localcontext
 from fractions import Fraction
 from functools import cache
 from string import Template
-from typing import NamedTuple
 
 import numpy as np
 
+from ..ir import dtypes
+
 _LN2 = Fraction(Decimal(2).ln())
-
-
-class _Format(NamedTuple):
-    mantissa: int
-    bias: int
-    exp_terms: int
-    log_terms: int
-    erf_terms: int
-    erfc_terms: int
-    erf_is_one: int  # from here on, erf rounds to 1
-
-
-_FORMATS = {"float32": _Format(23, 127, 7, 6, 12, 9, 4), "float64": _Format(52, 1023, 13, 12, 20, 21, 6)}
 
 _TEMPLATES = {
     "abs": "(V a) { return (V)((M)a & ~(M)#(-0.0)); }",
@@ -142,25 +130,28 @@ def _horner(result: str, variable: str, coefficients: Sequence[float]) -> str:
 
 @cache
 def _constants(dtype: str) -> dict[str, object]:
-    form, rounded = _FORMATS[dtype], np.dtype(dtype).type
+    form, rounded = dtypes.of_float(dtype).series, np.dtype(dtype).type
+    mantissa, bias = int(np.finfo(dtype).nmant), int(np.finfo(dtype).maxexp) - 1
     # Few enough bits that its product with any exponent is exact.
-    scale = 2 ** (form.mantissa - form.bias.bit_length() - 2)
+    scale = 2 ** (mantissa - bias.bit_length() - 2)
     ln2_high = Fraction(round(_LN2 * scale), scale)
     erf = [2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(form.erf_terms)]
     return {
-        **form._asdict(),
-        "whole": 2.0**form.mantissa,
-        "rounder": 1.5 * 2.0**form.mantissa,
-        "biased_rounder": 1.5 * 2.0**form.mantissa + 2 * form.bias,
+        "mantissa": mantissa,
+        "bias": bias,
+        "erf_is_one": form.erf_is_one,
+        "whole": 2.0**mantissa,
+        "rounder": 1.5 * 2.0**mantissa,
+        "biased_rounder": 1.5 * 2.0**mantissa + 2 * bias,
         "exp_polynomial": _horner("p", "r", [1.0, 1.0, *_exp_remainder_polynomial(form.exp_terms - 2)]),
-        "smallest": 2.0 ** (1 - form.bias),
+        "smallest": 2.0 ** (1 - bias),
         "root_half": math.sqrt(0.5),
         "log2e": float(1 / _LN2),
         "ln2_high": float(ln2_high),
         "ln2_low": float(_LN2 - ln2_high),
         "two_thirds": 2 / 3,
         "two_thirds_low": float(Fraction(2, 3) - Fraction(float(rounded(2 / 3)))),
-        "exp_limit": math.ceil((form.bias + form.mantissa + 2) * math.log(2)),
+        "exp_limit": math.ceil((bias + mantissa + 2) * math.log(2)),
         "exp_series": _horner("p", "r", [1 / math.factorial(n) for n in range(2, form.exp_terms + 1)]),
         "log_series": _horner("p", "z", [2 / (2 * n + 1) for n in range(2, form.log_terms)]),
         "erf_series": _horner("p", "z", [0.1283791670955126, *erf[1:]]),  # 2 / sqrt(pi) - 1, rounded once

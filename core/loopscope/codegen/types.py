@@ -7,22 +7,23 @@ import numpy as np
 
 from ..ir import dtypes
 
-_SCALARS = {"float32": "float", "float64": "double", "bool": "uint8_t"} | {n: f"{n}_t" for n in dtypes.INTEGERS}
-
 
 class CType(NamedTuple):
+    """A dtype in C: one element, or a vector of several `lanes`."""
+
     dtype: str
     lanes: int = 1
 
     @property
     def prefix(self) -> str:
         """As in `f32`, or `f32x8` for a vector. Helper functions start with it."""
-        scalar = f"{'u' if self.dtype == 'bool' else self.dtype[0]}{8 * self.element_bytes}"
+        letter = "u" if self.is_unsigned else self.dtype[0]
+        scalar = f"{letter}{8 * self.element_bytes}"
         return scalar if self.lanes == 1 else f"{scalar}x{self.lanes}"
 
     @property
     def name(self) -> str:
-        return _SCALARS[self.dtype] if self.lanes == 1 else self.prefix
+        return dtypes.of(self.dtype).c_type if self.lanes == 1 else self.prefix
 
     @property
     def element_bytes(self) -> int:
@@ -31,6 +32,15 @@ class CType(NamedTuple):
     @property
     def is_float(self) -> bool:
         return self.dtype in dtypes.FLOATS
+
+    @property
+    def is_unsigned(self) -> bool:
+        return dtypes.of(self.dtype).is_unsigned
+
+    @property
+    def suffix(self) -> str:
+        """What ends the names of C's math functions for this type, as in `sqrtf`."""
+        return dtypes.of_float(self.dtype).suffix if self.is_float else ""
 
     @property
     def scalar(self) -> "CType":
@@ -44,10 +54,16 @@ class CType(NamedTuple):
 
 def literal(value: float, dtype: str) -> str:
     if dtype not in dtypes.FLOATS:
-        return "INT64_MIN" if value == -(2**63) else str(int(value))
-    suffix = "f" if dtype == "float32" else ""
+        return _integer_literal(int(value), dtypes.of(dtype))
+    suffix = dtypes.of_float(dtype).suffix
     if math.isnan(value):
         return f'__builtin_nan{suffix}("")'
     if math.isinf(value):
-        return f"{'-' * (value < 0)}__builtin_inf{suffix}()"
+        return f"{'-' if value < 0 else ''}__builtin_inf{suffix}()"
     return f"{np.dtype(dtype).type(value)!s}{suffix}"  # the shortest digits that read back exactly
+
+
+def _integer_literal(value: int, dtype: dtypes.DType) -> str:
+    if dtype.is_unsigned and dtype.bits >= 32:  # a plain literal is signed, and would not wrap as the dtype does
+        return f"{value}u" if dtype.bits == 32 else f"({dtype.c_type}){value}u"
+    return "INT64_MIN" if value == -(2**63) else str(value)

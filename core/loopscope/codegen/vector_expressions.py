@@ -1,4 +1,4 @@
-"""A store that is as wide as a vector, as C with vector types. A vector of bools is a mask."""
+"""Values as C with vector types. A vector of bools is a mask: integers with all bits set for true."""
 
 from functools import lru_cache
 from typing import Any
@@ -22,6 +22,8 @@ def _in_lane(index: Index, var: Var, lane: int) -> Index:
 
 
 class VectorStoreWriter(StoreWriter):
+    """Writes all the iterations of a vectorized loop as one store. Each iteration is one lane of the vectors."""
+
     def __init__(self, helpers: Helpers, names: dict[Any, str], scope: Scope, fuses_sums: bool, loop: For) -> None:
         super().__init__(helpers, names, scope, fuses_sums)
         assert loop.count is not None
@@ -45,6 +47,9 @@ class VectorStoreWriter(StoreWriter):
     def _convert(self, value: Text, source: CType, target: CType) -> Text:
         if source.name == target.name:
             return value
+        if source.is_float and not target.is_float and (signed := dtypes.truncated_in(target.dtype)) != target.dtype:
+            truncated = CType(signed, self.lanes)
+            return self._convert(self._convert(value, source, truncated), truncated, target)
         # gcc converts by whole vectors only where the width at most doubles or halves.
         if max(source.element_bytes, target.element_bytes) > 2 * min(source.element_bytes, target.element_bytes) or (
             source.is_float != target.is_float and min(source.element_bytes, target.element_bytes) < 4
@@ -89,7 +94,9 @@ class VectorStoreWriter(StoreWriter):
             case Holds() if not node.index.data:
                 indices = self._index_type(node.index)
                 return self._as_mask(operator("le", [Text("0"), self._indices(node.index, indices)]), indices)
-            case Cast():
+            case Cast() if node.dtype not in dtypes.INTEGERS or dtypes.fits_in(node.dtype, "int64"):
+                return self._cast(node, ctype)
+            case Cast() if node.value.dtype not in dtypes.FLOATS:  # no signed vector can carry a float to such a dtype
                 return self._cast(node, ctype)
             case Select() if self.lane not in node.condition.variables:
                 return self.choose(node, self.vector, self._name(ctype))
@@ -149,7 +156,7 @@ class VectorStoreWriter(StoreWriter):
         return call(self.helpers.function(HELPER_NAMES.get(node.name, node.name), ctype), operands)
 
     def _lane_by_lane(self, node: Node, ctype: CType) -> Text:
-        """For reads that some lanes must not make, and those at addresses that come from data."""
+        """Fills a vector in a scalar loop, as when some lanes must not read, or the addresses come from data."""
         name, lane = self.temporary(), self.temporary()
         self.names[self.lane] = lane
         with self.branch() as lines:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..checking.checker import Checker, sample_offsets
 from ..codegen import names
+from ..codegen.types import CType
 from ..language.definition import concrete
 from ..measure.measuring import Problem
 from ..runtime.arguments import check_memory_to_check
@@ -16,19 +17,22 @@ _MOST_COMPARED = 1 << 16
 
 
 def program_text(launcher: Launcher, problem: Problem, doubt: str) -> str:
-    definition, rows = problem.definition, []
+    definition, rows, readers = problem.definition, [], {}
     for tensor in (*definition.inputs, *definition.outputs):
-        dtype, count = np.dtype(tensor.dtype), math.prod(concrete(tensor.extents, problem.sizes))
-        rows.append(f"    {{{names.string(definition.names[tensor])}, '{dtype.kind}', {dtype.itemsize}, {count}}},")
+        ctype, count = CType(tensor.dtype), math.prod(concrete(tensor.extents, problem.sizes))
+        label, reader = names.string(definition.names[tensor]), f"ls_number_{ctype.prefix}"
+        readers[reader] = f"static double {reader}(const void *at) {{ return (double)*(const {ctype.name} *)at; }}"
+        rows.append(f"    {{{label}, {int(ctype.is_float)}, {ctype.element_bytes}, {count}, {reader}}},")
     arrays, sizes = [f"ls_arrays[{n}]" for n in range(len(rows))], [str(problem.sizes[var]) for var in definition.sizes]
     call = launcher.check_call(arrays, sizes)
     parts = {"call": call, "tensors": "\n".join(rows), "inputs": len(definition.inputs), "timed": launcher.timed}
+    parts["readers"] = "\n".join(readers.values())
     verdict = names.string(f"UNCHECKED, since {doubt}" if doubt else "correct")
     return bundled_template("check.c.in", __package__).substitute(parts, name=launcher.name, verdict=verdict)
 
 
 def reference_data(problem: Problem) -> tuple[str, bytes]:
-    """Why the reference proves nothing, if it does not, and the file's content."""
+    """Returns the reason why the reference cannot judge a result ("" if it can), and the data file's content."""
     definition = problem.definition
     check_memory_to_check(definition, problem.sizes)
     checker = Checker(definition, problem.sizes, problem.given, _PERIOD, problem.least_ulps)

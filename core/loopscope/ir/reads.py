@@ -36,7 +36,7 @@ def to_index(node: Node, exact: bool = False) -> Index:
     index = None
     if isinstance(node, Cast) and node.value.dtype not in dtypes.FLOATS:
         index = to_index(node.value, exact)
-    elif isinstance(node, Op) and node.name in INDEX_OPERATIONS:
+    elif isinstance(node, Op) and node.name in INDEX_OPERATIONS and dtypes.fits_in(node.dtype, "int64"):
         index = index_operation(node.name, *(to_index(operand, exact) for operand in node.operands))
     if index is not None:
         low, high = dtypes.RANGES[node.dtype]

@@ -42,7 +42,7 @@ def unwrapped_range(node: Node, operands: Sequence[Range]) -> Range:
             return node.value, node.value
         case IndexValue():
             return node.index.range
-        case Cast() if node.value.dtype not in dtypes.FLOATS:
+        case Cast() if node.value.dtype not in dtypes.FLOATS and dtypes.fits_in(node.value.dtype, "int64"):
             return operands[0]
         case Select():
             return hull(operands[1], operands[2])

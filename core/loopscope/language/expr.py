@@ -186,6 +186,7 @@ def converted(value: Expr, dtype: str) -> Node:
         low, high = dtypes.RANGES.get(dtype, (0, 0))
         if not low <= number <= high:
             raise DefinitionError(f"{value} does not fit {dtype}; widen the other operand with .astype")
+        return const(number, dtype)
     return cast(value.node, dtype)
 
 
@@ -224,7 +225,12 @@ def _beside_a_large_index(a: Expr, b: Expr, dtype: str) -> tuple[Range, Range] |
         return None
     if all(not each.weak or isinstance(each.node, Const) or fits(value_range(each.node), dtype) for each in (a, b)):
         return None
-    return value_range(a.node), value_range(b.node)
+    spans = value_range(a.node), value_range(b.node)
+    if dtypes.fits_in(dtype, "int64"):
+        return spans
+    if hull(*spans)[0] < 0:
+        raise DefinitionError(f'no dtype holds both {a} and {b}; convert the {dtype} one with .astype("int64")')
+    return None
 
 
 def _narrowest_holding(*spans: Range) -> str:
@@ -272,10 +278,26 @@ def _compare_integers(name: str, a: Expr, b: Expr) -> Expr:
             low = high = value.node.value
         return [each for each in dtypes.INTEGERS if dtypes.RANGES[each][0] <= low and high <= dtypes.RANGES[each][1]]
 
+    beyond_int64 = [not dtypes.fits_in(value.dtype, "int64") for value in (a, b)]
+    if any(beyond_int64):
+        return _compare_as_unsigned(name, a, b, a.dtype if beyond_int64[0] else b.dtype)
     given = [value.dtype for value in (a, b) if not value.weak]
     fitting = [each for each in narrowest(a) if each in narrowest(b)]
     dtype = next((each for each in [*given, *fitting] if each in fitting), "int64") if given else "int64"
     return Expr(Op(name, converted(a, dtype), converted(b, dtype)), a.weak and b.weak, a, b)
+
+
+def _compare_as_unsigned(name: str, a: Expr, b: Expr, dtype: str) -> Expr:
+    """No signed dtype holds `dtype`. So a negative operand decides the answer alone, and others are converted."""
+
+    def may_be_negative(value: Expr) -> bool:
+        return value.node.value < 0 if isinstance(value.node, Const) else not dtypes.of(value.dtype).is_unsigned
+
+    node: Node = Op(name, *(cast(e.node, dtype) if may_be_negative(e) else converted(e, dtype) for e in (a, b)))
+    for value, answer_if_negative in ((a, name in ("lt", "le", "ne")), (b, name == "ne")):
+        if may_be_negative(value):
+            node = reads.select(binary("lt", value, 0).node, const(answer_if_negative, "bool"), node)
+    return Expr(node, False, a, b)
 
 
 def where(condition: Any, then: Any, otherwise: Any) -> Expr:
@@ -308,7 +330,7 @@ def abs(x: Any) -> Expr:
     value = as_expr(x)
     if (index := _index_of(value)) is not None:
         return index_expr(algebra.maximum(algebra.maximum(index, -index), 0))
-    return value if value.dtype in ("bool", "uint8") else Expr(Op("abs", value.node), value.weak, value)
+    return value if dtypes.of(value.dtype).is_unsigned else Expr(Op("abs", value.node), value.weak, value)
 
 
 def _rounding(name: str, x: Any) -> Expr:

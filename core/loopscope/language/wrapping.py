@@ -12,7 +12,7 @@ from ..ir.nodes import Cast, IndexValue, Load, Node, Op, Reduce, Select, walk
 from ..ir.printing import show
 from ..ir.value_ranges import fits, unwrapped_range, value_range, value_ranges
 
-_NARROW = ("bool", "int8", "uint8", "int16")
+_NARROW = [name for name in dtypes.RANGES if dtypes.BYTES[name] < dtypes.BYTES["int32"]]
 _PRODUCTS = ("mul", "power", "lshift")
 
 
@@ -88,7 +88,7 @@ def _narrower_arithmetic(total: Reduce) -> Iterator[Op]:
 
 
 def _wider(dtype: str) -> str:
-    return "int32" if dtype in _NARROW else "int64"
+    return "int32" if dtypes.products_fit_int32(dtype) else "int64"
 
 
 def _holds(dtype: str) -> str:

@@ -143,7 +143,9 @@ def sign(x: Tensor) -> Tensor:
     """-1, 0 or 1; NaN stays."""
     if x.dtype == "bool":
         raise DefinitionError(f'{x.label} is bool, which has no sign; use ops.cast(x, "int8")')
-    return mapped(lambda x: expr.where(x > 0, 1, x if x.dtype == "uint8" else expr.where(x < 0, -1, x)), x)
+    if dtypes.of(x.dtype).is_unsigned:
+        return mapped(lambda x: expr.where(x > 0, 1, x), x)
+    return mapped(lambda x: expr.where(x > 0, 1, expr.where(x < 0, -1, x)), x)
 
 
 @operator(np.floor)

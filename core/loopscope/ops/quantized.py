@@ -31,7 +31,10 @@ from .convolution import (
 from .products import layer_sums, matrix_product, packed_panels, shared_panels
 from .windows import check_images
 
-_NARROW = ("int8", "uint8")
+# Zero points are subtracted in int32, so it must hold every quantized dtype.
+_QUANTIZED = [name for name in dtypes.INTEGERS if dtypes.fits_in(name, "int32")]
+_UP_TO_16_BITS = [name for name in _QUANTIZED if dtypes.BYTES[name] <= 2]
+_8_BITS = [name for name in _QUANTIZED if dtypes.BYTES[name] == 1]
 _SMALLEST_SCALE, _LARGEST_SCALE = float(np.finfo("float32").smallest_subnormal), float(np.finfo("float32").max)
 
 
@@ -82,7 +85,7 @@ def _checked_dtype(role: str, dtype: Any, *allowed: str) -> str:
 
 def _saturated(steps: Expr, zero_point: Expr, dtype: str) -> Expr:
     """Clamped while it is still a float: what a float beyond the integers becomes depends on the processor."""
-    wide, (low, high) = "float64" if dtype == "int32" else "float32", dtypes.RANGES[dtype]
+    wide, (low, high) = "float32" if dtype in _UP_TO_16_BITS else "float64", dtypes.RANGES[dtype]
     whole = expr.round(expr.where(steps == steps, steps, 0)).astype(wide) + zero_point.astype(wide)
     return expr.minimum(expr.maximum(whole, low), high).astype(dtype)
 
@@ -110,7 +113,7 @@ def quantize(
 ) -> Tensor:
     """`round(x / scale) + zero_point` in float32, with halves to even, saturated. NaN gives the zero point."""
     check_floats(x)
-    name = _checked_dtype("dtype", dtype, *_NARROW, "int16", "int32")
+    name = _checked_dtype("dtype", dtype, *_QUANTIZED)
 
     def element(*i: Expr) -> Expr:
         steps = x[i].astype("float32") / _scale(scale, x, axis, i)
@@ -125,7 +128,7 @@ def _numpy_dequantize(x: np.ndarray, scale: Any, zero_point: Any, axis: int) -> 
 
 
 def _real(x: Tensor, scale: Tensor | float, key: str, zero_point: Tensor | int, axis: int, i: Sequence[Expr]) -> Expr:
-    _checked_dtype(x.label, x.dtype, *_NARROW, "int16", "int32")
+    _checked_dtype(x.label, x.dtype, *_QUANTIZED)
     return _centred(key, zero_point, x, axis, i).astype("float32") * _scale(scale, x, axis, i)
 
 
@@ -153,7 +156,7 @@ def requantize(
 
     After a layer, `scale` is the input's scale times the weights', over the output's.
     """
-    name = _checked_dtype("dtype", dtype, *_NARROW, "int16")
+    name = _checked_dtype("dtype", dtype, *_UP_TO_16_BITS)
 
     def element(*i: Expr) -> Expr:
         steps = _real(x, scale, "x_zero_point", x_zero_point, axis, i)
@@ -165,7 +168,7 @@ def requantize(
 def _widened(key: str, x: Tensor, zero_point: Tensor | int, axis: int, other: Tensor) -> Tensor:
     """The first operand of a product, less its zero point. Padding this with 0 pads `x` with the zero point."""
     for each in (x, other):
-        _checked_dtype(each.label, each.dtype, *_NARROW)
+        _checked_dtype(each.label, each.dtype, *_8_BITS)
     return stage(x.extents, lambda *i: _centred(key, zero_point, x, axis, i), "centred")
 
 
