@@ -38,7 +38,8 @@ def members(owner: type) -> list[str]:
 
 def _entry(path: str, value: Any) -> Iterator[str]:
     if inspect.isclass(value):
-        yield f".. autoclass:: {path}" + f"\n   :members: {', '.join(members(value))}" * bool(members(value))
+        listed = ", ".join(members(value))
+        yield f".. autoclass:: {path}\n   :members: {listed}" if listed else f".. autoclass:: {path}"
     elif not inspect.ismodule(value):
         yield f".. autofunction:: {path}" if callable(value) else f".. autodata:: {path}\n   :no-value:"
 

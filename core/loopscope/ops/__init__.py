@@ -1,131 +1,35 @@
-"""The operator library. Each returns the same kind of tensor as `ls.compute`, tagged with the call that made it."""
+"""The operator library. An operator returns the same kind of tensor as `ls.compute`.
 
-from .activations import elu, gelu, hard_sigmoid, leaky_relu, prelu, relu, sigmoid, silu, softplus, tanh
-from .convolution import conv, conv2d
-from .elementwise import (
-    abs,
-    add,
-    bias_add,
-    cast,
-    ceil,
-    clip,
-    divide,
-    equal,
-    erf,
-    exp,
-    floor,
-    less,
-    less_equal,
-    log,
-    logical_and,
-    logical_not,
-    logical_or,
-    maximum,
-    minimum,
-    multiply,
-    negative,
-    power,
-    quotient,
-    round,
-    sign,
-    sqrt,
-    subtract,
-    where,
-)
-from .layout import broadcast_to, flatten, identity, reshape, squeeze, tile, transpose, unsqueeze
-from .normalization import batch_norm, layer_norm, log_softmax, softmax
-from .pooling import avg_pool, avg_pool2d, global_avg_pool, global_max_pool, max_pool, max_pool2d
-from .products import dense, matmul
-from .quantized import (
-    dequantize,
-    quantize,
-    quantized_conv,
-    quantized_conv2d,
-    quantized_dense,
-    quantized_matmul,
-    requantize,
-)
-from .reductions import argmax, argmin, max, mean, min, sum
-from .response_norm import lrn
-from .selection import concat, gather, pad, slice
+That tensor also remembers the call that made it, so that a schedule written for the operator can be chosen.
+"""
 
-__all__ = [
-    "abs",
-    "add",
-    "argmax",
-    "argmin",
-    "avg_pool",
-    "avg_pool2d",
-    "batch_norm",
-    "bias_add",
-    "broadcast_to",
-    "cast",
-    "ceil",
-    "clip",
-    "concat",
-    "conv",
-    "conv2d",
-    "dense",
-    "dequantize",
-    "divide",
-    "elu",
-    "equal",
-    "erf",
-    "exp",
-    "flatten",
-    "floor",
-    "gather",
-    "gelu",
-    "global_avg_pool",
-    "global_max_pool",
-    "hard_sigmoid",
-    "identity",
-    "layer_norm",
-    "leaky_relu",
-    "less",
-    "less_equal",
-    "log",
-    "log_softmax",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "lrn",
-    "matmul",
-    "max",
-    "max_pool",
-    "max_pool2d",
-    "maximum",
-    "mean",
-    "min",
-    "minimum",
-    "multiply",
-    "negative",
-    "pad",
-    "power",
-    "prelu",
-    "quantize",
-    "quantized_conv",
-    "quantized_conv2d",
-    "quantized_dense",
-    "quantized_matmul",
-    "quotient",
-    "relu",
-    "requantize",
-    "reshape",
-    "round",
-    "sigmoid",
-    "sign",
-    "silu",
-    "slice",
-    "softmax",
-    "softplus",
-    "sqrt",
-    "squeeze",
-    "subtract",
-    "sum",
-    "tanh",
-    "tile",
-    "transpose",
-    "unsqueeze",
-    "where",
-]
+import pkgutil
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from ..language.operators import Operator
+
+if TYPE_CHECKING:  # editors and type checkers do not run the search below, so they are given the files
+    from .activations import *  # noqa: F403
+    from .convolution import *  # noqa: F403
+    from .elementwise import *  # noqa: F403
+    from .layout import *  # noqa: F403
+    from .normalization import *  # noqa: F403
+    from .pooling import *  # noqa: F403
+    from .products import *  # noqa: F403
+    from .quantized import *  # noqa: F403
+    from .reductions import *  # noqa: F403
+    from .response_norm import *  # noqa: F403
+    from .selection import *  # noqa: F403
+
+
+def _find_operators() -> dict[str, Operator]:
+    """Every operator that a file in this folder defines, by name."""
+    files = pkgutil.iter_modules(__path__)  # noqa: F405
+    modules = [import_module(f".{each.name}", __name__) for each in files]
+    return {value.name: value for module in modules for value in vars(module).values() if isinstance(value, Operator)}
+
+
+_OPERATORS = _find_operators()
+globals().update(_OPERATORS)
+__all__ = sorted(_OPERATORS)
