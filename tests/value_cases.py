@@ -13,7 +13,8 @@ def edge_values(dtype):
     if dtype in dtypes.FLOATS:
         return np.array(SPECIAL, dtype)
     low, high = dtypes.RANGES[dtype]
-    return np.array([low, low + 1, high, high - 1, 0, 1, 2, 3, 7, 8, 33, 64, -1, -2, -7]).astype(dtype)
+    values = [low, low + 1, high, high - 1, 0, 1, 2, 3, 7, 8, 33, 64, -1, -2, -7]
+    return np.array([value % 2**64 for value in values], "uint64").astype(dtype)
 
 
 def pairs(first, second):
