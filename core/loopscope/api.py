@@ -239,7 +239,7 @@ class Schedule(StepMethods):
     @classmethod
     def decoded(cls, content: Mapping[str, Any], arrays: Arrays) -> Schedule:
         """:meta private:"""
-        from .formats.documents import at_most
+        from .formats.forms import at_most
         from .language.encoding import decode_definition
 
         steps = at_most(content["steps"], limits.STEPS, "steps")

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import math
+import os
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,7 +16,9 @@ import numpy as np
 
 from .. import limits
 from ..errors import FileError, LoopscopeError
+from .contents import check_contents
 from .files import PathLike, as_path, read_bytes, write_atomically
+from .forms import ContentError
 
 _LARGEST_INLINE_BYTES = 4096
 _LINE = 110
@@ -23,7 +26,7 @@ _BOUNDED_COMPRESSIONS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # zipfile un
 
 
 class Arrays:
-    """Turns arrays into JSON entries and back. With `inline`, no binary part is used."""
+    """Turns arrays into JSON entries and back. Large ones collect in `binary`, unless all are to be `inline`."""
 
     def __init__(self, binary: bytes = b"", inline: bool = False) -> None:
         self.binary, self.inline = bytearray(binary), inline
@@ -36,9 +39,12 @@ class Arrays:
         return {"offset": len(self.binary) - len(content)}
 
     def decode(self, entry: Mapping[str, Any], shape: tuple[int, ...], dtype: str) -> np.ndarray:
-        content = base64.b64decode(entry["base64"], validate=True) if "base64" in entry else self.binary
         stored = np.dtype("uint8" if dtype == "bool" else dtype).newbyteorder("<")
-        return np.frombuffer(content, stored, math.prod(shape), entry.get("offset", 0)).reshape(shape).astype(dtype)
+        try:
+            content = base64.b64decode(entry["base64"], validate=True) if "base64" in entry else self.binary
+            return np.frombuffer(content, stored, math.prod(shape), entry.get("offset", 0)).reshape(shape).astype(dtype)
+        except (ValueError, OverflowError) as error:
+            raise ContentError(f"an array of shape {shape} cannot be read ({error})") from None
 
 
 def write_document(path: PathLike, kind: str, version: int, content: Mapping[str, Any], arrays: Arrays) -> None:
@@ -69,15 +75,18 @@ def _layout(value: Any, depth: int) -> str:
 
 
 def read_document(path: PathLike, newest: Mapping[str, int]) -> tuple[str, dict[str, Any], Arrays]:
-    """The kind, the content and the arrays. `newest` gives the latest version of each kind that is wanted."""
+    """Returns a file's kind, its checked content and its arrays.
+
+    `newest` has the kinds that the caller can read, each with the latest version that it knows.
+    """
     text, beside = _opened(as_path(path))
     document = _parse(path, text)
     label = document.get("format") if isinstance(document, dict) else None
     if not isinstance(label, str) or not label.startswith("loopscope."):
-        raise FileError(f'{path} was not saved by Loopscope: it has no "format" such as "loopscope.plan"')
+        raise FileError(f'{path} was not saved by Loopscope: it has no "format" such as "loopscope.schedule"')
     kind, version = label.removeprefix("loopscope."), document.get("version")
     if kind not in newest:
-        advice = "; open it with loopscope_explorer.explore" * (kind in ("history", "exercise"))
+        advice = "; open it with loopscope_explorer.explore" if kind in ("history", "exercise") else ""
         raise FileError(f"{path} is a saved {kind:.40}, and not a saved {' or '.join(newest)}{advice}")
     if type(version) is not int or version < 1:
         raise FileError(f'{path} is damaged: its "version" is {version!r:.40}; restore it from a copy')
@@ -86,6 +95,7 @@ def read_document(path: PathLike, newest: Mapping[str, int]) -> tuple[str, dict[
             f"{path} has format version {version}, and this Loopscope reads up to {newest[kind]}; upgrade it"
         )
     with blamed_on_file(path):
+        check_contents(kind, document)
         return kind, document, Arrays(_binary(path, document["binary"], beside) if "binary" in document else b"")
 
 
@@ -93,21 +103,28 @@ def _parse(path: PathLike, content: bytes) -> Any:
     try:
         try:
             return json.loads(content)  # detects UTF-8, UTF-16 and UTF-32, with or without a BOM
-        except UnicodeDecodeError:
+        except UnicodeDecodeError:  # the manual promises that a file may be saved again as Windows-1252
             return json.loads(content.decode("cp1252", "replace"))
     except (ValueError, RecursionError) as error:
-        if content.startswith((b"\x1f\x8b", b"7z\xbc", b"Rar!")):
-            raise FileError(f"{path} is an archive; unpack it") from None
-        fault = f"is damaged or is not JSON ({error!s:.120})" if content.strip() else "is empty"
-        raise FileError(f"{path} {fault}; restore it from a copy, or save it again") from None
+        if not content.strip():
+            raise FileError(f"{path} is empty; restore it from a copy, or save it again") from None
+        raise FileError(
+            f"{path} is damaged or is not JSON ({error!s:.120}). "
+            "If it is an archive, unpack it. Otherwise restore it from a copy, or save it again."
+        ) from None
 
 
 def _opened(path: Path) -> tuple[bytes, Callable[[str, int], bytes | None]]:
-    """The JSON, and a reader of a file of a known size beside it. The explorer downloads the two as one archive."""
+    """Returns the JSON text, and a function that reads the binary file beside it, given its name and size.
+
+    The two may also be in one .zip, which is how the explorer downloads them.
+    """
 
     def on_disk(name: str, size: int) -> bytes | None:
-        other = path.with_name(name)
-        return None if not other.is_file() else read_bytes(other, size) if other.stat().st_size == size else b""
+        other = path.parent / name
+        if not os.path.isfile(other):
+            return None
+        return read_bytes(other, size) if other.stat().st_size == size else b""  # which fails the checksum
 
     if not (path.is_file() and _is_archive(path)):
         return read_bytes(path), on_disk
@@ -124,7 +141,7 @@ def _is_archive(path: Path) -> bool:
 
 
 def _member(path: Path, name: str | None, most: int) -> bytes | None:
-    """The file of this name, or else the only JSON file. No more is unpacked than its entry declares."""
+    """Reads the archive's file of this name, or with no name its only JSON file. At most `most` bytes are unpacked."""
     try:
         with zipfile.ZipFile(path) as archive:
             found = [e for e in archive.infolist() if (e.filename == name if name else e.filename.endswith(".json"))]
@@ -132,12 +149,12 @@ def _member(path: Path, name: str | None, most: int) -> bytes | None:
                 return None
             with archive.open(found[0]) as member:
                 return member.read(found[0].file_size)
-    except Exception as error:  # zipfile lets those of zlib, struct and the codecs through
+    except Exception as error:  # zipfile also raises the exceptions of zlib, struct and the codecs
         raise FileError(f"{path} is a damaged archive ({error!s:.100}); download or pack it again") from None
 
 
 def _binary(path: PathLike, entry: Mapping[str, Any], beside: Callable[[str, int], bytes | None]) -> bytes:
-    name = as_path(entry["file"]).name
+    name = Path(entry["file"]).name
     if type(entry["bytes"]) is not int or entry["bytes"] < 0:
         raise FileError(f"{path} is damaged: the size of its constants is not a count; restore it from a copy")
     if not limits.fits_memory(3 * entry["bytes"]):  # the file, its buffer and its arrays
@@ -153,26 +170,21 @@ def _binary(path: PathLike, entry: Mapping[str, Any], beside: Callable[[str, int
 
 @contextmanager
 def blamed_on_file(path: PathLike) -> Iterator[None]:
-    """Whatever goes wrong in interpreting a file's content is a fault of the file."""
+    """Turns a refusal of something that was read from a file into a FileError which says that the file is damaged.
+
+    Only deliberate refusals count, and those are all LoopscopeErrors. `read_document` has checked every key and type,
+    so an exception such as a TypeError points to Loopscope, and the user must not be told to give up the file.
+    """
     try:
         yield
     except FileError:
         raise
-    except KeyError as error:
-        raise FileError(f"{path} is damaged: {error!s:.80} is missing or unknown; restore it from a copy") from None
-    except (
-        LoopscopeError,
-        LookupError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        ArithmeticError,
-        RecursionError,
-    ) as error:
+    except LoopscopeError as error:
         raise FileError(f"{path} is damaged: {error!s:.600}\nCorrect that, or restore it from a copy.") from None
-
-
-def at_most(entries: Any, most: int, what: str) -> Any:
-    if len(entries) > most:
-        raise ValueError(f"it has {len(entries):,} {what}; the limit is {most:,}")
-    return entries
+    except RecursionError as error:
+        raise FileError(f"{path} cannot be opened, because something in it is nested too deeply") from error
+    except (LookupError, TypeError, ValueError) as error:
+        raise FileError(
+            f"{path} cannot be opened, because of an unexpected {type(error).__name__}: {error!s:.200}\n"
+            "That may be a bug in Loopscope, so keep the file."
+        ) from error

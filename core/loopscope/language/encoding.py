@@ -1,4 +1,7 @@
-"""A definition as plain data. Decoding checks everything that defining does, so a file can do no more than a user."""
+"""Turns a definition into plain lists and dicts that can be saved as JSON, and back again.
+
+Decoding makes the same checks as `ls.compute`, so a file cannot define anything that a user could not.
+"""
 
 import hashlib
 import json
@@ -10,7 +13,8 @@ import numpy as np
 
 from .. import limits
 from ..errors import DefinitionError
-from ..formats.documents import Arrays, at_most
+from ..formats.documents import Arrays
+from ..formats.forms import Known, at_most
 from ..ir import dtypes, reads
 from ..ir.index import Atom, Clamp, Index, Opaque, Quotient, Var, as_index, product, size_var, total
 from ..ir.nodes import (
@@ -59,6 +63,8 @@ def encode_definition(definition: Definition, arrays: Arrays) -> dict[str, Any]:
 
 
 class _Outlines(Arrays):
+    """Leaves the values of arrays out."""
+
     def encode(self, array: np.ndarray) -> dict[str, Any]:
         return {}
 
@@ -74,7 +80,7 @@ def structure_of(definition: Definition, with_data: bool = False) -> str:
 
 
 class _Encoder:
-    """Values are listed operands first, and refer to each other and to axes by position."""
+    """Encodes one tensor. Its values are listed operands first, and refer to each other and to axes by position."""
 
     def __init__(self, names: Mapping[Tensor, str]) -> None:
         self.names = names
@@ -138,7 +144,7 @@ class _Encoder:
 
 
 def decode_definition(content: Mapping[str, Any], arrays: Arrays) -> Definition:
-    tensors: dict[str, Tensor] = {}
+    tensors: dict[str, Tensor] = Known("tensor")
     for entry in at_most(content["tensors"], 4 * limits.STAGES, "tensors"):
         _expect(entry["name"] not in tensors, "a second tensor is called", entry["name"])
         tensors[checked_name(entry["name"])] = _Decoder(tensors).tensor(entry, arrays)
@@ -152,11 +158,24 @@ def _expect(condition: object, fault: str, found: Any) -> None:
         raise DefinitionError(f"{fault} {found!r:.80}")
 
 
+def _are_positions(entries: list[Any]) -> bool:
+    return bool(entries) and all(isinstance(each, int) for each in entries)
+
+
+def _number(kind: type[int] | type[float], text: str) -> Any:
+    try:
+        return kind(text)
+    except ValueError:
+        raise DefinitionError(f"there is no {kind.__name__} {text!r:.80}") from None
+
+
 class _Decoder:
+    """Decodes one tensor, given the tensors that come before it."""
+
     def __init__(self, tensors: Mapping[str, Tensor]) -> None:
         self.tensors = tensors
-        self.axes: dict[int, Var] = {}
-        self.nodes: dict[int, Node] = {}
+        self.axes: dict[int, Var] = Known("axis")
+        self.nodes: dict[int, Node] = Known("value")
 
     def tensor(self, entry: Mapping[str, Any], arrays: Arrays) -> Tensor:
         name, dtype = entry["name"], dtypes.dtype_name(entry["dtype"])
@@ -169,8 +188,9 @@ class _Decoder:
             return Tensor(extents, dtype, name, data=data)
         if "values" not in entry:
             return Tensor(extents, dtype, name)
+        _expect(len(entry["axes"]) == len(extents), f"the shape of {name} does not go with the axes", entry["axes"])
         named = [*zip(entry["axes"], extents, strict=True), *((n, self._extent(e)) for n, e in entry["reduce_axes"])]
-        self.axes = {number: Var(checked_name(n), extent, object()) for number, (n, extent) in enumerate(named)}
+        self.axes |= {number: Var(checked_name(n), extent, object()) for number, (n, extent) in enumerate(named)}
         for number, value in enumerate(at_most(entry["values"], limits.FORMULA_SIZE, "values")):
             self.nodes[number] = Expr(self._node(value, len(extents))).node
         body = self.nodes[len(self.nodes) - 1]
@@ -183,13 +203,19 @@ class _Decoder:
             return None
         attributes = {key: self._attribute(value) for key, value in entry["attributes"].items()}
         inputs = tuple(self.tensors[name] for name in entry["inputs"])
-        lists = {key: int(count) for key, count in entry.get("lists", {}).items()}
-        return Tag(checked_name(entry["operator"]), inputs, attributes, lists)
+        return Tag(checked_name(entry["operator"]), inputs, attributes, dict(entry.get("lists", {})))
 
     def _attribute(self, entry: Any) -> Any:
-        if isinstance(entry, dict):
-            return index_expr(self._extent(entry["size"])) if "size" in entry else float(entry["float"])
-        return tuple(map(self._attribute, entry)) if isinstance(entry, list) else entry
+        match entry:
+            case {"size": size}:
+                return index_expr(self._extent(size))
+            case {"float": str(text)}:
+                return _number(float, text)
+            case dict():
+                raise DefinitionError(f"there is no attribute {entry!r:.80}")
+            case list():
+                return tuple(map(self._attribute, entry))
+        return entry
 
     def _extent(self, entry: Any) -> Index:
         return as_extent(index_expr(self._index(entry)))
@@ -201,11 +227,11 @@ class _Decoder:
                 index = as_index(entry)
             case ["size", name]:
                 index = size_var(checked_name(name)).index
-            case ["axis", number]:
+            case ["axis", int(number)]:
                 index = self.axes[number].index
-            case ["value", number] if self.nodes[number].dtype not in dtypes.FLOATS:
+            case ["value", int(number)] if self.nodes[number].dtype not in dtypes.FLOATS:
                 index = Opaque(self.nodes[number]).index
-            case ["sum", offset, *terms]:
+            case ["sum", offset, *terms] if all(isinstance(term, list) for term in terms):
                 index = self._index(offset) + total(self._term(term) for term in terms)
             case ["floordiv" | "minimum" | "maximum" as name, first, second]:
                 index = reads.index_operation(name, self._index(first), self._index(second))
@@ -223,23 +249,26 @@ class _Decoder:
         nodes = self.nodes
         match entry:
             case ["const", dtype, str(text)] if dtype in dtypes.FLOATS:
-                return const(float(text), dtype)
-            case ["const", dtype, str(text)] if dtypes.RANGES[dtype][0] <= int(text) <= dtypes.RANGES[dtype][1]:
-                return const(int(text), dtype)
+                return const(_number(float, text), dtype)
+            case ["const", str(dtype), str(text)] if dtype in dtypes.RANGES:
+                if dtypes.RANGES[dtype][0] <= (whole := _number(int, text)) <= dtypes.RANGES[dtype][1]:
+                    return const(whole, dtype)
             case ["index", index]:
                 return index_expr(self._index(index)).node
             case ["holds", index]:
                 return holds(self._index(index))
-            case ["load", name, *indices] if len(indices) == self.tensors[name].ndim:
+            case ["load", str(name), *indices] if len(indices) == self.tensors[name].ndim:
                 return Load(self.tensors[name], tuple(map(self._index, indices)), self.tensors[name].dtype)
-            case ["cast", dtype, value]:
+            case ["cast", str(dtype), int(value)]:
                 return cast(nodes[value], dtypes.dtype_name(dtype))
-            case ["where", test, a, b] if nodes[test].dtype == "bool" and nodes[a].dtype == nodes[b].dtype:
-                return reads.select(nodes[test], nodes[a], nodes[b])
-            case ["reduce", reducer, term, [*axes]] if reducer in REDUCERS and min(axes) >= rank:
-                return Reduce(reducer, nodes[term], tuple(self.axes[axis] for axis in dict.fromkeys(axes)))
-            case [str(name), *operands] if name in OPERATIONS and len(operands) == OPERATIONS[name][0]:
+            case ["where", int(test), int(a), int(b)]:
+                if nodes[test].dtype == "bool" and nodes[a].dtype == nodes[b].dtype:
+                    return reads.select(nodes[test], nodes[a], nodes[b])
+            case ["reduce", str(reducer), int(term), [*axes]] if reducer in REDUCERS and _are_positions(axes):
+                if min(axes) >= rank:
+                    return Reduce(reducer, nodes[term], tuple(self.axes[axis] for axis in dict.fromkeys(axes)))
+            case [str(name), *operands] if name in OPERATIONS and _are_positions(operands):
                 kinds = {nodes[operand].dtype for operand in operands}
-                if len(kinds) == 1 and kinds <= set(OPERATIONS[name][1]):
+                if len(operands) == OPERATIONS[name][0] and len(kinds) == 1 and kinds <= set(OPERATIONS[name][1]):
                     return Op(name, *(nodes[operand] for operand in operands))
         raise DefinitionError(f"there is no value {entry!r:.80}")

@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError, DefinitionError, brief, listing
+from ..formats.contents import REGIONS
+from ..formats.forms import ContentError, Known, check_form
 from ..ir.printing import show
 from .definition import Definition
 from .operators import Operator, operator_names, operator_of, parts_of
@@ -245,7 +247,7 @@ def encode_regions(definition: Definition, regions: Iterable[Region]) -> list[di
 
 
 def decode_regions(definition: Definition, entries: Any, reasons: Mapping[str, str]) -> Definition:
-    tensors = {name: tensor for tensor, name in definition.names.items()}
+    tensors = Known("tensor", {name: tensor for tensor, name in definition.names.items()})
 
     def node(operator: str, name: str) -> Operation:
         tensor = tensors[name]
@@ -254,15 +256,21 @@ def decode_regions(definition: Definition, entries: Any, reasons: Mapping[str, s
         return Operation(operator, tensor, definition)
 
     def match(entry: Mapping[str, Any]) -> Match:
+        if not entry["nodes"]:
+            raise ContentError("a region has a match with no nodes")
         (first, *rest), pattern = (node(*each) for each in entry["nodes"]), entry["pattern"]
         return Match(None if pattern is None else checked_name(pattern), (first, *rest))
 
+    def region(entry: Mapping[str, Any]) -> Region:
+        name, accelerator, codegen = (checked_name(entry[key]) for key in ("name", "accelerator", "codegen"))
+        if not entry["matches"]:
+            raise ContentError(f"the region {name} has no matches")
+        first, *rest = map(match, entry["matches"])
+        return Region(name, accelerator, codegen, (first, *rest))
+
     try:
-        regions = []
-        for entry in entries:
-            name, accelerator, codegen = (checked_name(entry[key]) for key in ("name", "accelerator", "codegen"))
-            first, *rest = map(match, entry["matches"])
-            regions.append(Region(name, accelerator, codegen, (first, *rest)))
-    except (LookupError, TypeError, ValueError) as error:
-        raise DefinitionError(f"the regions are not as ls.partition makes them: {brief(repr(error))}") from None
-    return with_regions(definition, regions, {str(name): str(text) for name, text in reasons.items()})
+        check_form(entries, REGIONS, "regions")  # they may come from a script, as well as from a file
+        regions = [region(entry) for entry in entries]
+    except ContentError as error:
+        raise DefinitionError(f"the regions are not as ls.partition makes them: {error}") from None
+    return with_regions(definition, regions, dict(reasons))
