@@ -41,7 +41,8 @@ def seeded_input(shape: tuple[int, ...], dtype: str, seed: int, style: str, peri
         return np.resize(seeded_input((period,), dtype, seed, style, None), shape)
     generator = np.random.default_rng(seed)
     if dtype in dtypes.FLOATS and style != "coarse":
-        unit = np.asarray(generator.random(shape, np.float32 if dtypes.BYTES[dtype] < 8 else np.float64))
+        drawn_as = "float32" if dtypes.BYTES[dtype] < 8 else "float64"  # NumPy draws no other floats
+        unit = np.asarray(generator.random(shape, np.dtype(drawn_as)))
         return np.asarray(unit + 0.5 if style == "positive" else unit * 2 - 1, dtype)
     low, high = {"signed": (-100, 100), "positive": (1, 100), "coarse": (-2, 2)}[style]
     least, most = dtypes.RANGES.get(dtype, (low, high))
