@@ -1,4 +1,8 @@
-"""NumPy arithmetic that also tracks how far a correct kernel's result may lie from it."""
+"""NumPy arithmetic that also tracks how far a correct kernel's result may lie from NumPy's.
+
+A kernel may add floats in another order, and its `exp` is not NumPy's, so its results can differ in the last digits.
+The difference that is allowed for an element is called its slack.
+"""
 
 import itertools
 import math
@@ -15,7 +19,7 @@ GPU_ULPS = 16  # the most that the OpenCL standard allows any of them; CUDA prom
 
 
 class Value(NamedTuple):
-    """`slack` is None where a kernel must give exactly `array`."""
+    """The expected `array`, and the `slack` of each element. With no slack, a kernel must give exactly `array`."""
 
     array: Any
     slack: Any = None
@@ -73,7 +77,7 @@ def operate(name: str, dtype: str, operands: tuple[Value, ...], least_ulps: int 
 
 
 def _carried(name: str, result: Any, operands: tuple[Value, ...]) -> Any:
-    """How far the operands' slack moves the result."""
+    """How far the result can move when each operand moves within its slack."""
     first, last = operands[0], operands[-1]
     spread = slack_of(first) + (slack_of(last) if len(operands) > 1 else 0)
     if name in ("eq", "ne", "lt", "le"):

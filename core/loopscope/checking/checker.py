@@ -1,4 +1,7 @@
-"""Inputs for a definition, and the verdict on what a kernel makes of them."""
+"""Checks a kernel: makes inputs for its definition, and compares its outputs with the reference.
+
+The reference is the result that NumPy computes from the definition's formulas.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -18,21 +21,22 @@ _LOOSEST = 0.05  # slack beyond this share of a tensor's typical value proves no
 
 
 class Verdict(NamedTuple):
-    """`correct` is None if the reference is of no use."""
+    """The outcome of a check. `correct` is None if the reference could not tell, as when it is mostly NaN."""
 
     correct: bool | None
     message: str
 
 
 class Expected(NamedTuple):
-    """Elements of one output. `offsets` is None if these are all of them."""
+    """The expected elements of one output, at these row-major `offsets`. With None for those, it has all elements."""
 
     offsets: np.ndarray | None
     value: Value
 
 
-# Seeded inputs are of the first style that gives a telling reference. Both signs test most. A logarithm or a root
-# needs positive values. A few small sixteenths make sums exact and values equal, as an argmax or a count needs.
+# The styles of random input, tried in turn until one gives a reference that would expose errors. Values of both signs
+# test the most. A logarithm or a root needs positive values. "coarse" has only a few multiples of 1/16, so that sums
+# are exact and some values are equal, which an argmax or a count needs.
 _STYLES = ("signed", "positive", "coarse")
 
 
@@ -51,6 +55,8 @@ def seeded_input(shape: tuple[int, ...], dtype: str, seed: int, style: str, peri
 
 
 class Checker:
+    """Holds the inputs for one definition and the outputs to expect from them, and judges kernels by those."""
+
     def __init__(
         self,
         definition: Definition,
@@ -59,7 +65,7 @@ class Checker:
         period: int | None = None,
         least_ulps: int = 0,
     ) -> None:
-        """Inputs that are not `given` are seeded, and repeat after `period` elements."""
+        """Inputs that are not `given` get random values from a fixed seed, which repeat after `period` elements."""
         self.definition, self.sizes = definition, sizes
         self.shapes = [concrete(tensor.extents, sizes) for tensor in definition.outputs]
         worths = {}
@@ -71,7 +77,11 @@ class Checker:
             self._prepare(given, best, period, least_ulps)
 
     def _prepare(self, given: Mapping[str, np.ndarray], style: str, period: int | None, ulps: int) -> tuple[bool, ...]:
-        """Returns whether the reference is of use, whether its values differ at all, and whether nearly all tell."""
+        """Makes inputs of one style, and their reference. Returns three signs of how good a check they make.
+
+        These are whether half of the elements would expose an error, whether the values differ from each other, and
+        whether nearly all elements would expose an error.
+        """
         definition = self.definition
         self.inputs = [
             given[name]
@@ -109,7 +119,7 @@ class Checker:
         return self.usefulness()
 
     def usefulness(self) -> Verdict:
-        """The verdict on outputs that agree with the reference."""
+        """The verdict for outputs that agree with the reference. It says how much that agreement proves."""
         for tensor, share in zip(self.definition.outputs, self._telling, strict=True):
             if share < 0.5:
                 return Verdict(
@@ -124,7 +134,7 @@ class Checker:
 
 
 def sample_offsets(shape: tuple[int, ...], count: int) -> np.ndarray:
-    """Seeded elements. Half of the coordinates lie at or near an edge, where tails go wrong."""
+    """Picks elements to check, always the same ones. Half of the coordinates lie near an edge, where most bugs are."""
     if math.prod(shape) <= count:
         return np.arange(math.prod(shape))
     generator, coordinates = np.random.default_rng(0), []

@@ -24,6 +24,11 @@ _PRODUCT_SPEEDUP = 100  # of a matrix product over elementwise operations
 
 
 class Reference:
+    """Computes the tensors of a definition in NumPy.
+
+    A costly one is computed only at the elements that are asked for.
+    """
+
     def __init__(self, definition: Definition, inputs: Sequence[np.ndarray], sizes: Sizes, least_ulps: int = 0) -> None:
         self.sizes, self.least_ulps = sizes, least_ulps
         self.values = {tensor: Value(array) for tensor, array in zip(definition.inputs, inputs, strict=True)}

@@ -64,7 +64,7 @@ class GpuWriter:
     def _kernel(self, launch: Launch) -> str:
         """It takes the buffers that it uses, and then every size."""
         dialect, taken, self._launch = self.dialect, set(self.scope.taken), launch
-        pointers = {b: f"{'const ' * (b is not launch.written)}{CType(b.dtype).name} *" for b in launch.arguments}
+        pointers = {b: f"{'' if b is launch.written else 'const '}{CType(b.dtype).name} *" for b in launch.arguments}
         parameters = [f"{dialect.spaces[0]}{each}{dialect.restrict} {self.names[b]}" for b, each in pointers.items()]
         parameters += [f"int64_t {self.names[size]}" for size in self.program.definition.sizes]
         lines = []
@@ -132,12 +132,15 @@ class GpuWriter:
             self.names[held[access].source] = f"{name}.lane"
             names.append(name)
             first = Substitution({loop.var: as_index(0)}).index(access.source.offset(access.indices))
-            pointer = f"{self.dialect.spaces[access.source.shared]}{'const ' * (access is not store.target)}{vector} *"
+            pointer = (
+                f"{self.dialect.spaces[access.source.shared]}{'' if access is store.target else 'const '}{vector} *"
+            )
             element = f"*({pointer})&{self.names[access.source]}[{self.index(first)}]"
             before.append(
-                f"{vector} {name}" + f" = {element}" * bool(access is not store.target or store.reducer) + ";"
+                f"{vector} {name} = {element};" if access is not store.target or store.reducer else f"{vector} {name};"
             )
-            after += [f"{element} = {name};"] * (access is store.target)
+            if access is store.target:
+                after.append(f"{element} = {name};")
         target, value = (
             held.get(store.target, store.target),
             LoadReplacement(lambda load: held.get(load, load)).node(store.value),

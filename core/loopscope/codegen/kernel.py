@@ -45,6 +45,8 @@ _POOL = ("const ls_pool *", "ls_threads")
 
 @dataclass(frozen=True)
 class _Parameter:
+    """A parameter of a C function."""
+
     type: str
     name: str
 
@@ -54,6 +56,8 @@ class _Parameter:
 
 
 class KernelWriter(LoopWriter):
+    """Writes a lowered program as C for a CPU."""
+
     def __init__(self, program: Program, fuses_sums: bool, prefix: str = "ls_region_") -> None:
         """`prefix` starts the names of the regions' functions, which the linker sees."""
         program, self.externals = with_external_code(program, prefix, fuses_sums)
@@ -141,12 +145,17 @@ class KernelWriter(LoopWriter):
         return name, [parameter.name for parameter in parameters]
 
     def _head(self, name: str, block: Block) -> str:
-        """A core overlaps long chains only if their instructions alternate. That would make a register tile spill."""
+        """The start of a function's definition. It may ask gcc to interleave instructions.
+
+        A routine such as exp is a long chain in which each instruction waits for the last. The processor overlaps
+        several such chains only if their instructions alternate. Around a sum of products we do not ask for that,
+        because it would take the registers that hold the sums.
+        """
         own = stores(block)
         long = any(isinstance(node, Op) and node.name in LONG_ROUTINES for node in walk(*(each.value for each in own)))
         interleaved = long and not any(each.reducer == "sum" and _is_product(each.value) for each in own)
         self._interleaves |= interleaved
-        return f"static {'LS_INTERLEAVED ' * interleaved}__attribute__((noinline)) void {name}"
+        return f"static {'LS_INTERLEAVED ' if interleaved else ''}__attribute__((noinline)) void {name}"
 
     def _captures(self, block: Block, threaded: For | None) -> list[_Parameter]:
         """What a function that runs `block` must be given."""
@@ -163,7 +172,7 @@ class KernelWriter(LoopWriter):
         parameters = [_Parameter(self.pointer_type(b, b in written), self.names[b]) for b in buffers]
         parameters += [_Parameter("int64_t", name) for name in sorted(self.names[var] for var in used)]
         forks = any(isinstance(each, For) and each.kind == PARALLEL for each in statements(block))
-        return parameters + [_Parameter(*_POOL)] * forks
+        return [*parameters, _Parameter(*_POOL)] if forks else parameters
 
     def fork(self, loop: For, lines: list[str]) -> list[str]:
         """Move the loop into a function that threads call for parts of its range."""
@@ -179,7 +188,9 @@ class KernelWriter(LoopWriter):
                 values.append(self.index(aligned_bytes(private[each.name])))
                 arguments[-1] = f"({each.type})((char *){arguments[-1]} + ls_thread * ls_from->ls_stride_{each.name})"
         span = ["int64_t ls_begin", "int64_t ls_end"]
-        task = [f"const {name}_captures *ls_from = ls_captures;", *["(void)ls_thread;"] * (not private)]
+        task = [f"const {name}_captures *ls_from = ls_captures;"]
+        if not private:
+            task.append("(void)ls_thread;")
         task.append(f"{name}({', '.join(arguments)}, ls_begin, ls_end);")
         self._functions += [
             function(

@@ -10,6 +10,8 @@ _MARK = "\0"
 
 
 class SourceLine(NamedTuple):
+    """One line of source code, and where in the schedule it comes from."""
+
     text: str
     stage: str | None = None
     loop: str | None = None
@@ -22,6 +24,8 @@ def _marked(statement: Statement, lines: list[str]) -> list[str]:
 
 
 class AnnotatingKernelWriter(KernelWriter):
+    """Writes C in which each line is marked with its stage and loop. `annotated_lines` reads the marks."""
+
     def statement(self, statement: Statement, declared: set[Buffer]) -> list[str]:
         return _marked(statement, super().statement(statement, declared))
 
@@ -30,6 +34,8 @@ class AnnotatingKernelWriter(KernelWriter):
 
 
 class AnnotatingGpuWriter(GpuWriter):
+    """Writes CUDA or OpenCL in which each line is marked with its stage and loop."""
+
     def statement(self, statement: Statement) -> list[str]:
         return _marked(statement, super().statement(statement))
 

@@ -27,6 +27,8 @@ from .vector_expressions import VectorStoreWriter
 
 
 class LoopWriter:
+    """Writes the statements of a loop nest as C, without the function around them."""
+
     def __init__(self, memory: MemoryPlan, fuses_sums: bool) -> None:
         """With `fuses_sums`, sums of products accumulate by fused multiply-add."""
         self.memory, self.fuses_sums = memory, fuses_sums

@@ -46,8 +46,9 @@ def python_script(definition: Definition, steps: Sequence[Step]) -> str:
     regions = encode_regions(
         definition, (by_formulas(e, lambda node: node.tensor not in calls) for e in definition.regions)
     )
-    lines += ["", f"regions = {pprint.pformat(regions, width=110, sort_dicts=False)}"] * bool(regions)
-    lines += ["", f"schedule = ls.Schedule({outputs}, inputs=[{inputs}]{', regions=regions' * bool(regions)})"]
+    if regions:
+        lines += ["", f"regions = {pprint.pformat(regions, width=110, sort_dicts=False)}"]
+    lines += ["", f"schedule = ls.Schedule({outputs}, inputs=[{inputs}]{', regions=regions' if regions else ''})"]
     lines += [f"schedule = schedule.{step}" for step in steps]
     imports = {"base64": "import base64", "np": "import numpy as np", "ops": "from loopscope import ops"}
     header = ["import loopscope as ls", *(line for module, line in imports.items() if module in writer.modules)]
@@ -60,6 +61,8 @@ def _identifier(name: str) -> str:
 
 
 class _ScriptWriter(ValuePrinter):
+    """Writes the Python statements that define the tensors again."""
+
     def __init__(self, definition: Definition) -> None:
         super().__init__()
         self.definition, self.modules = definition, set[str]()
@@ -76,7 +79,7 @@ class _ScriptWriter(ValuePrinter):
         taken.add(self.names[item])
 
     def _shape(self, tensor: Tensor) -> str:
-        return f"({', '.join(self.index(extent).text for extent in tensor.extents)}{',' * (tensor.ndim == 1)})"
+        return f"({', '.join(self.index(extent).text for extent in tensor.extents)}{',' if tensor.ndim == 1 else ''})"
 
     def _binding(self, tensor: Tensor, function: str, *arguments: str) -> str:
         name = literal(self.definition.names[tensor])
@@ -118,7 +121,7 @@ class _ScriptWriter(ValuePrinter):
             lines += ["", f"def formula({parameters}):", *(f"    {line}" for line in (*bindings, f"return {text}")), ""]
             formula = "formula"
         renamed = any(self.names[axis] != axis.name for axis in tensor.axes)
-        loops = [f"loops={literal([axis.name for axis in tensor.axes])}"] * renamed
+        loops = [f"loops={literal([axis.name for axis in tensor.axes])}"] if renamed else []
         return [*lines, self._binding(tensor, "ls.compute", self._shape(tensor), formula, *loops)]
 
     def operator_call(self, tensor: Tensor) -> str | None:
@@ -135,7 +138,7 @@ class _ScriptWriter(ValuePrinter):
         for key, parameter in tag.made_by.__signature__.parameters.items():
             by_keyword = by_keyword or parameter.default is not parameter.empty
             if key != "name" and repr(given[key]) != repr(parameter.default):
-                arguments.append(f"{key}=" * by_keyword + self._argument(given[key]))
+                arguments.append((f"{key}=" if by_keyword else "") + self._argument(given[key]))
         return self._binding(tensor, f"ops.{tag.operator}", *arguments)
 
     def _argument(self, value: Any) -> str:
@@ -143,7 +146,7 @@ class _ScriptWriter(ValuePrinter):
             return self.names[value] if isinstance(value, Tensor) else self.index(to_index(value.node)).text
         if isinstance(value, list | tuple):
             items = ", ".join(map(self._argument, value))
-            return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+            return f"[{items}]" if isinstance(value, list) else f"({items}{',' if len(value) == 1 else ''})"
         return f'float("{value}")' if isinstance(value, float) and not math.isfinite(value) else literal(value)
 
     def variable(self, var: Var) -> str:

@@ -1,7 +1,10 @@
-"""The one normal form of an index: a sum of integer multiples of products of atoms.
+"""Indices: the integer expressions that say which element is read, such as `4*i + j`.
 
-There is no mod atom: `x % c` is `x - c * (x // c)`, so neighbouring quotients cancel by plain addition.
-`Index.with_remainders` finds the pairs again, for range analysis and printing only.
+Every index is kept in one normal form, so that equal indices look the same: a sum of terms, each an integer times a
+product of atoms. An atom is a variable, or something that cannot be multiplied out, such as `i // 4`.
+
+There is no atom for a remainder. `x % c` is stored as `x - c * (x // c)`, so that `c * (x // c) + x % c` becomes `x` by
+plain addition. `Index.with_remainders` finds the remainders again, for printing and for working out ranges.
 """
 
 from __future__ import annotations
@@ -39,7 +42,7 @@ class Atom(metaclass=Interned):
 
 
 class Var(Atom):
-    """A loop variable with `0 <= var < extent`, or a size if it has no extent."""
+    """A loop's variable, with `0 <= var < extent`. One without an extent is a symbolic size."""
 
     def __init__(self, name: str, extent: Index | None, owner: Hashable) -> None:
         rank = text_rank(f"{owner}.{name}" if isinstance(owner, str) else name)
@@ -102,6 +105,8 @@ Monomial = tuple[Atom, ...]
 
 
 class Index:
+    """An integer expression in normal form. A monomial is a product of atoms, and `terms` gives each one's factor."""
+
     def __init__(self, terms: dict[Monomial, int]) -> None:
         """`terms` maps each monomial to its factor, which is never 0. The constant's monomial is `()`."""
         self.terms = terms

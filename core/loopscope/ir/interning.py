@@ -1,4 +1,7 @@
-"""Hash-consing: equal IR objects are one object, so comparing and memoizing them is cheap."""
+"""Makes equal indices and values the same Python object, so that comparing and caching them is cheap.
+
+The technique is known as interning, or hash-consing.
+"""
 
 import threading
 import zlib
@@ -11,6 +14,8 @@ _creating = threading.RLock()
 
 
 class Interned(type):
+    """A metaclass. Calling the class again with the same arguments returns the object that was made before."""
+
     def __call__(cls, *arguments: Any) -> Any:
         key = (cls, arguments)
         found = _table.get(key)

@@ -1,4 +1,4 @@
-"""Loop-nest statements: what a schedule lowers to."""
+"""The statements of a loop nest: loops, conditions and stores. Lowering turns a schedule into these."""
 
 from __future__ import annotations
 
@@ -22,10 +22,12 @@ COOPERATIVE = "cooperative"  # a copy's loops, whose iterations all the threads 
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
+    """An array in memory, in row-major order, that the nest reads or writes."""
+
     name: str
     dtype: str
     shape: tuple[Index, ...]
-    shared: bool = False  # by the threads of a block
+    shared: bool = False  # whether all the threads of a GPU's block use the same one
 
     @cached_property
     def bytes(self) -> Index:
@@ -40,7 +42,7 @@ _offset = lru_cache(maxsize=4096)(flatten)  # unrolled code asks for the same ad
 
 @dataclass(frozen=True)
 class For:
-    """`var` runs from `start` up to `stop`, which lie within its extent."""
+    """A loop in which `var` runs from `start` up to `stop`. `kind` says how it runs, such as in parallel."""
 
     var: Var
     start: Index
@@ -56,9 +58,9 @@ class For:
 
 @dataclass(frozen=True)
 class If:
-    """Runs `body` if every condition is >= 0.
+    """Runs `body` if every condition is >= 0, and else `otherwise`.
 
-    It is `paddable` if, where it fails, the stores inside would go to slots that nothing else uses.
+    It is `paddable` if running the body anyway would do no harm, because its stores would go to unused elements.
     """
 
     conditions: tuple[Index, ...]

@@ -1,4 +1,7 @@
-"""Typed values. Operands already have their operation's dtype: every conversion is a `Cast`."""
+"""The values that formulas are made of, as a graph of nodes.
+
+Each node has a dtype. Nothing is converted implicitly: where an operand needs another dtype, there is a `Cast`.
+"""
 
 from __future__ import annotations
 
@@ -32,6 +35,8 @@ REDUCERS = ("sum", "max", "min")
 
 
 class Node(metaclass=Interned):
+    """One value. It is computed from other values, its `operands`, and from `indices`."""
+
     def __init__(self, label: str, dtype: str, operands: tuple[Node, ...] = (), indices: tuple[Index, ...] = ()):
         self.dtype, self.operands, self.indices = dtype, operands, indices
         self.children = operands + tuple(node for index in indices for node in index.data)
@@ -48,7 +53,7 @@ class Node(metaclass=Interned):
 
 
 class Const(Node):
-    """Held as text, which tells 0.0 from -0.0 and makes NaN equal to itself."""
+    """A number. It is held as text, which tells 0.0 from -0.0 and makes NaN equal to itself."""
 
     def __init__(self, text: str, dtype: str) -> None:
         super().__init__(text, dtype)
@@ -57,6 +62,8 @@ class Const(Node):
 
 
 class IndexValue(Node):
+    """An index that is used as a value, such as the `i` in `A[i] * i`."""
+
     def __init__(self, index: Index) -> None:
         super().__init__("index", "int64", (), (index,))
         self.index = index
@@ -79,19 +86,26 @@ class Load(Node):
 
 
 class Cast(Node):
+    """A value converted to another dtype."""
+
     def __init__(self, value: Node, dtype: str) -> None:
         super().__init__(dtype, dtype, (value,))
         self.value = value
 
 
 class Op(Node):
+    """An operation such as "add", on operands of one dtype. `OPERATIONS` lists them."""
+
     def __init__(self, name: str, *operands: Node) -> None:
         super().__init__(name, "bool" if name in COMPARISONS else operands[0].dtype, operands)
         self.name = name
 
 
 class Select(Node):
-    """`then` where `condition` holds. If it `guards`, the other side's reads must not happen."""
+    """`then` where `condition` holds, and else `otherwise`.
+
+    If `guards` is set, the side that is not chosen may read out of bounds, so it must not be evaluated.
+    """
 
     def __init__(self, condition: Node, then: Node, otherwise: Node, guards: bool) -> None:
         super().__init__("where", then.dtype, (condition, then, otherwise))
@@ -99,6 +113,8 @@ class Select(Node):
 
 
 class Reduce(Node):
+    """The sum, the largest or the smallest of `term`, over all values of `axes`."""
+
     def __init__(self, reducer: str, term: Node, axes: tuple[Var, ...]) -> None:
         super().__init__(reducer, term.dtype, (term,))
         self.reducer, self.term, self.axes = reducer, term, axes
@@ -141,7 +157,7 @@ def cast(value: Node, dtype: str) -> Node:
 
 
 def fold(name: str, *operands: Node) -> Node:
-    """An operation, less the logic that a known operand decides."""
+    """Makes an operation. A logical one with a constant operand is simplified, so that `x & True` is `x`."""
     if name in ("and", "or") and operands[0].dtype == "bool":
         decides = FALSE if name == "and" else TRUE
         for known, other in (operands, operands[::-1]):
@@ -153,7 +169,7 @@ def fold(name: str, *operands: Node) -> Node:
 
 
 def combine(reducer: str, total: Node, term: Node) -> Node:
-    """One step of a reduction."""
+    """The value that takes one more term into the running total of a reduction."""
     if total.dtype == "bool":
         return Op("and" if reducer == "min" else "or", total, term)
     return Op({"sum": "add", "max": "maximum", "min": "minimum"}[reducer], total, term)

@@ -20,6 +20,8 @@ _LONG = 60  # a repeated subexpression that is longer than this gets a name
 
 
 class Text(NamedTuple):
+    """A piece of an expression, with the precedence of its outermost operator, which tells when it needs brackets."""
+
     text: str
     precedence: int = ATOM
 

@@ -88,7 +88,7 @@ def facts_of(condition: Node, truth: bool, known: Facts = ()) -> Facts:
 
 
 def in_bounds(indices: tuple[Index, ...], shape: tuple[Index, ...]) -> list[Index]:
-    """The conditions that keep `indices` inside `shape`, less those that always hold."""
+    """The conditions that keep `indices` inside `shape`. Those that always hold are left out."""
     claims = [claim for index, extent in zip(indices, shape, strict=True) for claim in (index, extent - 1 - index)]
     return [claim for claim in claims if not ranges.proves(claim)]
 
@@ -99,7 +99,7 @@ def select(condition: Node, then: Node, otherwise: Node) -> Select:
 
 
 def check_reads(body: Node, axes: tuple[Var, ...]) -> list[Requirement]:
-    """Refuse a read that may be out of bounds, and return what is left to check of the sizes."""
+    """Refuses a read that may be out of bounds. Returns the conditions on sizes that must be checked at run time."""
     requirements: list[Requirement] = []
     start = (body, tuple(axis.extent - 1 for axis in axes))
     seen, stack = {start}, [start]

@@ -23,7 +23,7 @@ from .nodes import (
 
 
 class Rewriter:
-    """The identity. Subclasses override `visit`, `visit_atom` or `load`."""
+    """Rebuilds a value or an index unchanged. A subclass changes parts of it in `visit`, `visit_atom` or `load`."""
 
     def __init__(self) -> None:
         self._nodes: dict[Node, Node] = {}
@@ -84,6 +84,8 @@ class Rewriter:
 
 
 class Substitution(Rewriter):
+    """Puts indices in the place of variables."""
+
     def __init__(self, values: Mapping[Var, Index]) -> None:
         super().__init__()
         self.values = values
@@ -98,6 +100,8 @@ class Substitution(Rewriter):
 
 
 class LoadReplacement(Rewriter):
+    """Puts other values in the place of reads of tensors."""
+
     def __init__(self, replace: Callable[[Load], Node]) -> None:
         super().__init__()
         self.replace = replace

@@ -30,6 +30,11 @@ def fresh_name(wanted: str, taken: Container[str]) -> str:
 
 
 class Definition:
+    """What is to be computed: the outputs, and every tensor that they depend on. It says nothing about loops.
+
+    `tensors` has the inputs, then the constants, then the `computed` tensors, each after all those that it reads.
+    """
+
     def __init__(self, outputs: Any, inputs: Any = None, names: Mapping[Tensor, str] | None = None) -> None:
         """`names` take the place of the tensors' own, as when a part of a larger definition keeps its names."""
         self.outputs = _tensors(outputs, "outputs")
@@ -123,7 +128,7 @@ class Definition:
         return tuple(dict.fromkeys(found))
 
     def bind_sizes(self, given: Mapping[str, Any] | None, shapes: Mapping[Tensor, tuple[int, ...]]) -> Sizes:
-        """Every size, from those given by name and the shapes of arrays, checked against both."""
+        """Works out each symbolic size from `given` and from the arrays' shapes, and checks that they agree."""
         sizes, origins = self._given_sizes(given), {}
         for tensor, shape in shapes.items():
             if len(shape) != tensor.ndim:
@@ -142,9 +147,8 @@ class Definition:
             if concrete(tensor.extents, sizes) != shape:
                 used = [var for var in self.sizes if any(var in extent.variables for extent in tensor.extents)]
                 since = listing(f"{var.name} is {sizes[var]} (from {origins.get(var, 'sizes=')})" for var in used)
-                raise ArgumentError(
-                    f"{self.names[tensor]} must have shape {tensor.shape}, but has {shape}" + f"; {since}" * bool(used)
-                )
+                fault = f"{self.names[tensor]} must have shape {tensor.shape}, but has {shape}"
+                raise ArgumentError(f"{fault}; {since}" if used else fault)
         for requirement in self.requirements:
             if not requirement.met(sizes):
                 raise ArgumentError(f"{requirement}, but {listing(f'{v.name} is {sizes[v]}' for v in self.sizes)}")
@@ -180,9 +184,9 @@ def _tensors(value: Any, role: str) -> tuple[Tensor, ...]:
     tensors = tuple(value) if isinstance(value, list | tuple) else (value,)
     for each in tensors:
         if not isinstance(each, Tensor):
+            advice = "; use its .schedule" if hasattr(type(each), "schedule") else ""
             raise DefinitionError(
-                f"the {role} must be tensors from ls.compute, ls.placeholder or ops, not {type(each).__name__}"
-                + "; use its .schedule" * hasattr(type(each), "schedule")
+                f"the {role} must be tensors from ls.compute, ls.placeholder or ops, not {type(each).__name__}{advice}"
             )
     if len(set(tensors)) < len(tensors):
         raise DefinitionError(f"a tensor is listed twice among the {role}; list it once")

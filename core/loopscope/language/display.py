@@ -25,6 +25,8 @@ def code_html(text: str) -> str:
 
 
 class _FormulaPrinter(ValuePrinter):
+    """Prints a formula with the names that its definition gives the tensors."""
+
     def __init__(self, names: dict[Tensor, str]) -> None:
         super().__init__()
         self.names = names

@@ -1,4 +1,8 @@
-"""The expressions that users write: operators, promotion and the math functions."""
+"""The expressions that users write inside a formula: arithmetic, math functions and reducers.
+
+When the operands of an operation have different dtypes, the result's dtype is chosen by NumPy's rules. That choice is
+called promotion.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +27,7 @@ _UFUNCS = {
     "lshift": np.left_shift, "rshift": np.right_shift,
     "lt": np.less, "le": np.less_equal, "eq": np.equal, "ne": np.not_equal,
 }  # fmt: skip
-# Wrapping an operand of these would change the result beyond repair, where that of + - * only wraps with it.
+# These need their operands' true values. With + - *, an operand that has wrapped still gives the right wrapped result.
 _TAKE_TRUE_VALUES = ("minimum", "maximum", "floordiv", "mod", "rshift")
 _ON_BOOLS = {"add": "or", "maximum": "or", "mul": "and", "minimum": "and"}
 
@@ -33,25 +37,36 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Expr, Any], Expr]
 
 
 class Expr:
-    """A value inside a `compute`, or a symbolic size. A `weak` one promotes like a Python number."""
+    """One value inside a formula, such as `A[i] + 1`, or a size made by `ls.var`. It has no number until a kernel runs.
+
+    Combine expressions with Python's operators, as you would NumPy's scalars. An index, a size or a Python number is
+    `weak`: it takes the dtype of the value that it is combined with.
+    """
 
     def __init__(self, node: Node, weak: bool = False, *parts: Expr, settles: Iterable[Node] = ()) -> None:
-        """`parts` are what it is made of. It `settles` the values whose dtype the user has just chosen outright."""
+        """`parts` are the expressions that this one was built from.
+
+        `settles` are the values whose dtype the user has just chosen, as with `astype`. No WrapWarning is given for
+        them.
+        """
         if node.depth > limits.EXPRESSION_DEPTH:
             raise DefinitionError(
                 f"the expression is nested more than {limits.EXPRESSION_DEPTH} deep; "
-                "use ls.sum over a reduce axis, or several stages"
+                "use ls.sum over a reduce axis, or split it into several tensors"
             )
         self.node, self.weak = node, weak
         self.settled: frozenset[Node] = frozenset(settles).union(*(part.settled for part in parts))
 
     @property
     def dtype(self) -> str:
-        """Its name, such as "float32"."""
+        """The name of its dtype, such as "float32"."""
         return self.node.dtype
 
     def astype(self, dtype: Any) -> Expr:
-        """Convert as NumPy does: floats are truncated, and integers wrap."""
+        """Converts to another dtype, as NumPy does.
+
+        A float loses its fraction, and an integer that does not fit wraps.
+        """
         node = cast(self.node, dtypes.dtype_name(dtype))
         return Expr(node, False, self, settles=_arithmetic_of(node))
 
@@ -72,7 +87,7 @@ class Expr:
     __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Expr:
-        """`np.float32(2) * x` comes here, with its dtype, and so does `np.exp(x)`."""
+        """NumPy calls this for `np.float32(2) * x` and for `np.exp(x)`."""
         if method == "__call__" and not options:
             if name := next((name for name, each in _UFUNCS.items() if each is ufunc), None):
                 return binary(name, *operands)
@@ -98,7 +113,9 @@ class Expr:
 
     def __invert__(self) -> Expr:
         if self.dtype in dtypes.FLOATS:
-            raise DefinitionError(f"~ needs a bool or an integer, but {self} is {self.dtype}; bracket each comparison")
+            raise DefinitionError(
+                f"~ needs a bool or an integer, but {self} is {self.dtype}; bracket each comparison, as in ~(a < b)"
+            )
         return Expr(Op("not", self.node), self.weak, self)
 
     def __abs__(self) -> Expr:
@@ -110,14 +127,15 @@ class Expr:
             return bool(self.node.value)
         raise DefinitionError(
             f"Python cannot branch on {self}, which has no value until the kernel runs.\n"
-            "Use ls.where for if/else, & | ~ for and/or/not and for chained comparisons, "
-            "and ls.maximum or ls.minimum for max or min."
+            "Use ls.where in place of if/else, and & | ~ in place of and/or/not. Write the chained a < b < c as "
+            "(a < b) & (b < c). Use ls.maximum or ls.minimum in place of max or min."
         )
 
     def _no_value(self, *_: Any) -> NoReturn:
         raise DefinitionError(
             f"{self} has no value until the kernel runs, so Python cannot use it as a number.\n"
-            "Use .astype, ls.exp, ls.floor and the like; loop with ls.reduce_axis; index tables made by ls.constant."
+            "In place of int(), float() or the math module, use .astype, ls.floor, ls.exp and the like. "
+            "In place of range(), use ls.reduce_axis. To index a list or an array, wrap it in ls.constant first."
         )
 
     __int__ = __float__ = __index__ = __round__ = _no_value
@@ -156,7 +174,9 @@ def as_expr(value: Any) -> Expr:
 
 def checked_size(index: Index) -> Index:
     if index.size > limits.INDEX_SIZE:
-        raise DefinitionError(f"an index has more than {limits.INDEX_SIZE} terms; compute it in several stages")
+        raise DefinitionError(
+            f"an index has more than {limits.INDEX_SIZE} terms; compute parts of it in tensors of their own"
+        )
     return index
 
 
@@ -178,7 +198,7 @@ def _index_of(value: Expr) -> Index | None:
 
 
 def converted(value: Expr, dtype: str) -> Node:
-    """Promotion's cast. Like NumPy, it refuses a Python integer that the dtype cannot hold."""
+    """Converts an operand to the dtype of its operation. Like NumPy, it refuses a Python integer that does not fit."""
     if value.weak and isinstance(value.node, Const) and value.dtype == "int64":
         number = value.node.value
         if dtype in dtypes.FLOATS:
@@ -207,7 +227,9 @@ def binary(name: str, left: Any, right: Any) -> Expr:
     try:
         dtype = _UFUNCS[name].resolve_dtypes((_promotes_as(a), _promotes_as(b), None))[0].name
     except TypeError:
-        advice = "bracket each comparison" if name in ("and", "or") else "convert them with .astype"
+        advice = (
+            "bracket each comparison, as in (a < b) & (b < c)" if name in ("and", "or") else "convert them with .astype"
+        )
         raise DefinitionError(f"cannot {name} {a} ({a.dtype}) and {b} ({b.dtype}); {advice}") from None
     if name == "power" and dtype in dtypes.INTEGERS and isinstance(b.node, Const) and b.node.value < 0:
         raise DefinitionError(f"the integer {a} cannot be raised to a negative power; convert it with .astype")
@@ -270,7 +292,7 @@ def _on_indices(name: str, x: Index, y: Index) -> Expr | None:
 
 
 def _compare_integers(name: str, a: Expr, b: Expr) -> Expr:
-    """Exact, as in NumPy 2: `uint8 < 256` is always true."""
+    """Compares the true values, as NumPy 2 does. So a uint8 is always less than 256, although 256 is no uint8."""
 
     def narrowest(value: Expr) -> list[str]:
         low, high = value.node.index.range if isinstance(value.node, IndexValue) else dtypes.RANGES[value.dtype]
@@ -301,7 +323,10 @@ def _compare_as_unsigned(name: str, a: Expr, b: Expr, dtype: str) -> Expr:
 
 
 def where(condition: Any, then: Any, otherwise: Any) -> Expr:
-    """`then` where the condition holds, else `otherwise`. The side not chosen reads nothing out of bounds."""
+    """Gives `then` where the condition is true and `otherwise` elsewhere, like `np.where`.
+
+    The side that is not chosen may read outside its tensor, as in `ls.where(i > 0, A[i - 1], 0)`.
+    """
     test, a, b = as_expr(condition), as_expr(then), as_expr(otherwise)
     dtype = np.result_type(*(kind() if isinstance(kind, type) else kind for kind in map(_promotes_as, (a, b)))).name
     if _beside_a_large_index(a, b, dtype):
@@ -311,12 +336,18 @@ def where(condition: Any, then: Any, otherwise: Any) -> Expr:
 
 
 def maximum(a: Any, b: Any) -> Expr:
-    """The larger value, or NaN if either is."""
+    """The larger of two values, like `np.maximum`.
+
+    It is NaN if either is. For the largest along an axis, use `ls.max`.
+    """
     return binary("maximum", a, b)
 
 
 def minimum(a: Any, b: Any) -> Expr:
-    """The smaller value, or NaN if either is."""
+    """The smaller of two values, like `np.minimum`.
+
+    It is NaN if either is. For the least along an axis, use `ls.min`.
+    """
     return binary("minimum", a, b)
 
 
@@ -381,6 +412,8 @@ def erf(x: Any) -> Expr:
 
 
 class ReduceAxis(Expr):
+    """An index that a reducer such as `ls.sum` runs over. `ls.reduce_axis` makes one."""
+
     def __init__(self, var: Var) -> None:
         super().__init__(IndexValue(var.index), weak=True)
         self.var = var
@@ -407,18 +440,25 @@ def _reduce(reducer: str, term: Any, axis: Axes | None, dtype: Any) -> Expr:
 
 
 def sum(term: Any, axis: Axes | None = None, dtype: Any = None) -> Expr:
-    """The sum over one reduce axis or several, in the term's dtype unless `dtype` is given.
+    """Adds up `term` for every value of `axis`, which is an `ls.reduce_axis` or a list of them.
 
-    NumPy's sum widens bools and small integers by itself. This one does not, and warns where it can wrap.
+    The sum has the dtype of `term`, unless `dtype` is given. NumPy's sum widens bools and small integers by itself.
+    This one does not, and warns where the result can wrap.
     """
     return _reduce("sum", term, axis, dtype)
 
 
 def max(term: Any, axis: Axes | None = None, dtype: Any = None) -> Expr:
-    """The largest term over one reduce axis or several, or NaN if any term is."""
+    """The largest `term` over all values of `axis`, which is an `ls.reduce_axis` or a list of them.
+
+    The result is NaN if any term is.
+    """
     return _reduce("max", term, axis, dtype)
 
 
 def min(term: Any, axis: Axes | None = None, dtype: Any = None) -> Expr:
-    """The smallest term over one reduce axis or several, or NaN if any term is."""
+    """The smallest `term` over all values of `axis`, which is an `ls.reduce_axis` or a list of them.
+
+    The result is NaN if any term is.
+    """
     return _reduce("min", term, axis, dtype)

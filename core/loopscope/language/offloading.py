@@ -1,4 +1,7 @@
-"""Regions: the parts of a definition that accelerators compute. The formulas stay, as what the result must be."""
+"""Regions, which are the parts of a definition that accelerators compute.
+
+A region's tensors keep their formulas, so that the accelerator's results can be checked against them.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,7 @@ COMPUTE = "compute"  # the operator of a tensor that no operator made
 
 
 def operator_name(given: Any) -> str:
-    """Of an operator that exists. A misspelt one would silently match nothing."""
+    """The name of an operator, which must exist. In a pattern, a misspelt name would silently match nothing."""
     name, known = given.name if isinstance(given, Operator) else given, [COMPUTE, *operator_names()]
     if not isinstance(name, str) or name not in known:
         close = difflib.get_close_matches(brief(name).lower(), known, 3, 0.5)
@@ -35,7 +38,10 @@ def operator_name(given: Any) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Operation:
-    """A node of the graph: one call of an `operator`, such as "conv2d", or a "compute". `tensor` is its result."""
+    """One node of a computation's graph: a call of an operator, or a tensor made by `ls.compute`.
+
+    `operator` is the operator's name, such as "conv2d", or else "compute". `tensor` is the result.
+    """
 
     operator: str
     tensor: Tensor
@@ -136,12 +142,12 @@ class Region:
 
     @cached_property
     def nodes(self) -> tuple[Operation, ...]:
-        """Those of all its matches."""
+        """The nodes of all its matches."""
         return tuple(node for match in self.matches for node in match.nodes)
 
     @property
     def stage(self) -> str:
-        """The name of its stage in a schedule, which is that of its last output."""
+        """The name of its stage in a schedule, which is the name of its last output."""
         return self.definition.names[self.outputs[-1]]
 
     @property

@@ -1,4 +1,8 @@
-"""An operator: a definition, a NumPy reference and its implementations, under one name."""
+"""Operators: named functions from tensors to a tensor, such as `ops.matmul`.
+
+An operator has a definition in terms of `ls.compute`, a reference in NumPy to check it against, and any number of
+implementations, which are functions that schedule it.
+"""
 
 from __future__ import annotations
 
@@ -38,7 +42,11 @@ def _is_ours(function: Callable[..., Any]) -> bool:
 
 @dataclass(frozen=True)
 class Implementation:
-    """`schedule(s, call)` returns `s` with more steps. `when(call)` is true where it applies, or else says why not."""
+    """One way to schedule an operator on one kind of target.
+
+    `schedule(s, call)` returns `s` with more steps. `when(call)` returns True where it applies, or else the reason why
+    not.
+    """
 
     name: str
     target: str
@@ -48,7 +56,7 @@ class Implementation:
 
     @property
     def rank(self) -> float:
-        """The priority, once a strategy has worked it out."""
+        """The priority as a number. One that is a function has been evaluated for the call by then."""
         assert not callable(self.priority)
         return self.priority
 
@@ -64,7 +72,10 @@ class Implementation:
 
 
 class Operator:
-    """Call it like its definition, with `name=` if you wish. Make one with `ls.operator`."""
+    """A named function from tensors to a tensor, which can have schedules of its own. Make one with `ls.operator`.
+
+    Call it with the arguments of the function that defines it. Add `name=` to name the result.
+    """
 
     def __init__(self, definition: Callable[..., Tensor], reference: Callable[..., Any]) -> None:
         self.name = checked_name(getattr(definition, "__name__", None))
@@ -86,7 +97,7 @@ class Operator:
         return f"<operator {self.name}({', '.join(self.__signature__.parameters)})>"
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Tensor:
-        label = "ops." * self.is_built_in + self.name
+        label = f"ops.{self.name}" if self.is_built_in else self.name
         try:
             bound = self.__signature__.bind(*arguments, **keywords)
         except TypeError as error:
@@ -165,11 +176,14 @@ class Operator:
     def implementation(
         self, target: str = "cpu", *, name: str | None = None, priority: Any = 20, when: Any = None
     ) -> Callable[[Function], Function]:
-        """Registers a function `(s, call) -> s` that schedules this operator on "cpu", "gpu", "cuda" or "opencl".
+        """A decorator that adds a way to schedule this operator on "cpu", "gpu", "cuda" or "opencl".
 
-        Of those whose `when(call)` is true, the highest priority is chosen; the built-in ones have 15 or less.
-        `when` may return a text in place of False, to say why not. `priority` may be a function of the call too.
-        An implementation of the same name and target is replaced.
+        The decorated function takes a schedule `s` and an `ls.Call`, and returns `s` with more steps. It replaces any
+        implementation of the same name and target.
+
+        `when(call)` says whether it applies. In place of False, it may return a text that says why not. Among those
+        that apply, `ls.auto_schedule` takes the one with the highest `priority`, which is a number or a function of the
+        call. The built-in ones have 15 or less.
         """
         if not isinstance(target, str) or target not in TARGETS:
             raise DefinitionError(
@@ -199,9 +213,10 @@ class Operator:
 
 
 def operator(reference: Callable[..., Any]) -> Callable[[Callable[..., Tensor]], Operator]:
-    """Makes an operator of a function that returns a tensor.
+    """A decorator that turns a function which returns a tensor into an `ls.Operator`.
 
-    `reference` takes the same arguments, with NumPy arrays for the tensors, and returns the result.
+    `reference` computes the same result in NumPy, so that the operator can be checked. It takes the same arguments,
+    with arrays in place of the tensors.
     """
     if not callable(reference):
         raise DefinitionError("write @ls.operator(reference=...), with a function that gives the result in NumPy")
@@ -235,7 +250,7 @@ def _all_operators() -> dict[str, Operator]:
 
 
 def plain_attribute(key: str, value: Any) -> Any:
-    """An attribute as it can be saved."""
+    """Turns an attribute, which is any argument other than a tensor, into a value that JSON can hold."""
     if isinstance(value, np.ndarray | np.generic) and value.size <= 1024:
         value = value.tolist()
     if isinstance(value, list | tuple | range):
@@ -291,7 +306,10 @@ def is_whole_call(definition: Definition, tensor: Tensor) -> bool:
 
 
 def operator_of(tensor: Tensor) -> Operator | None:
-    """A tag that came from a file is only a claim, so it counts only if the call gives the same formulas again."""
+    """The operator that made a tensor, if any.
+
+    A file can claim any operator for a tensor. That is believed only if calling the operator gives the same formulas.
+    """
     tag = tensor.tag
     if tag is None or tag.made_by is not None:
         return tag.made_by if tag else None

@@ -11,7 +11,10 @@ Shapes = Mapping[Tensor, tuple[int, ...]]
 
 
 class InputOrderWarning(UserWarning):
-    """A kernel takes two inputs that look alike, and not in the order in which their placeholders were made."""
+    """Two arrays may have been passed to a kernel in each other's places.
+
+    It is given when the kernel takes two inputs that look alike in another order than their placeholders were made in.
+    """
 
 
 class OrderCheck:
@@ -24,7 +27,7 @@ class OrderCheck:
         self._last_call: tuple[int, Shapes] | None = None
 
     def before_call(self, by_position: int, shapes: Shapes, sizes: Any) -> None:
-        """The first `by_position` inputs came without their names. A call like the last is not looked at again."""
+        """Warns if two of the first `by_position` inputs, which were passed without names, could have been swapped."""
         if not self._is_surprising or (by_position, shapes) == self._last_call:
             return
         for first, second in self._reversed_pairs(by_position):

@@ -23,7 +23,7 @@ from .wrapping import WrapWarning, wrap_risks
 if TYPE_CHECKING:
     from .operators import Operator
 
-next_serial = itertools.count().__next__  # tells the tensors that a call made from those that were there before
+next_serial = itertools.count().__next__  # numbers the tensors in the order in which they are made
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,11 @@ class Tag:
 
 
 class Tensor:
-    """An array in a computation. It has a `dtype` and a `name`. Index it inside `ls.compute` to read an element."""
+    """An array in a computation. It has a `shape`, a `dtype` and a `name`, but nothing is computed until a kernel runs.
+
+    Make one with `ls.placeholder`, `ls.constant`, `ls.compute` or an operator. Inside the formula of an `ls.compute`,
+    index it to read an element, as in `A[i, j]`.
+    """
 
     def __init__(
         self,
@@ -55,7 +59,7 @@ class Tensor:
         self.axes, self.body, self.data, self.tag = axes, body, data, tag
         self.serial, self.role = next_serial(), ""
         self.owner: Tensor | None = None  # an operator's inner stage is named after its result, and its own `role`
-        self.model_inputs: tuple[Tensor, ...] = ()  # an output of a loaded model has the inputs that it declares
+        self.model_inputs: tuple[Tensor, ...] = ()  # for an output of an ONNX model: the model's inputs, in order
         if len(extents) > limits.RANK:
             raise DefinitionError(f"{self.label} has {len(extents)} axes; the limit is {limits.RANK}")
         if product(e for e in extents if e.constant).range[0] > limits.ELEMENTS:
@@ -77,7 +81,7 @@ class Tensor:
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        """An int for each fixed axis, and an expression for each symbolic one."""
+        """The length of each axis. That is an int, or an expression if it depends on an `ls.var`."""
         return tuple(index_expr(extent) if extent.constant is None else extent.constant for extent in self.extents)
 
     @property
@@ -144,7 +148,8 @@ def _check_body(label: str, body: Node, axes: tuple[Var, ...]) -> list[reads.Req
     for count, node in enumerate(walk(body), 1):
         if count > limits.FORMULA_SIZE:
             raise DefinitionError(
-                f"{label} has over {limits.FORMULA_SIZE:,} operations; use ls.sum over a reduce axis, or several stages"
+                f"{label} has over {limits.FORMULA_SIZE:,} operations; "
+                "use ls.sum over a reduce axis, or split it into several tensors"
             )
         if isinstance(node, Reduce):
             for axis in node.axes:
@@ -174,12 +179,15 @@ def as_extents(shape: Any) -> tuple[Index, ...]:
 
 
 def var(name: str = "n") -> Expr:
-    """A size that is given when the kernel is called. Sizes of one name are the same size."""
+    """A symbolic size: a length that is not known until the kernel is called. Use it in shapes, in place of an int.
+
+    Two sizes with the same name are the same size.
+    """
     return index_expr(size_var(checked_name(name)).index)
 
 
 def placeholder(shape: Any, dtype: Any = "float32", name: str | None = None) -> Tensor:
-    """An input of the computation."""
+    """An input of the computation. It stands for an array of this shape and dtype, which you pass to the kernel."""
     return Tensor(as_extents(shape), dtypes.dtype_name(dtype), name)
 
 
@@ -198,7 +206,10 @@ def constant(array: Any, name: str | None = None) -> Tensor:
 
 
 def reduce_axis(extent: Any, name: str | None = None) -> ReduceAxis:
-    """An axis from 0 up to `extent`, for `ls.sum`, `ls.max` or `ls.min` to run over."""
+    """An index that runs over `range(extent)`, for use with `ls.sum`, `ls.max` or `ls.min`.
+
+    For example, with `k = ls.reduce_axis(n)`, the sum of row `i` is `ls.sum(A[i, k], axis=k)`.
+    """
     index = as_extent(extent)
     _extent_requirements((index,), f"the extent {show(index)} of a reduce axis")
     return ReduceAxis(Var("k" if name is None else checked_name(name), index, object()))
@@ -207,9 +218,10 @@ def reduce_axis(extent: Any, name: str | None = None) -> ReduceAxis:
 def compute(
     shape: Any, formula: Callable[..., Any], name: str | None = None, *, loops: Sequence[str] | None = None
 ) -> Tensor:
-    """A tensor whose element at each index is `formula(*index)`.
+    """Defines a tensor by a formula for one element, as in `ls.compute((n,), lambda i: A[i] + B[i])`.
 
-    Its loops are named after the formula's parameters, unless `loops` names them.
+    `formula` takes one index for each axis of `shape`. It is called once, with symbols in place of numbers, and returns
+    an expression. The tensor's loops are named after the formula's parameters, unless `loops` names them.
     """
     tensor, value = _defined(as_extents(shape), formula, name, loops)
     for risk in wrap_risks(value.node, value.settled).values():
@@ -220,7 +232,10 @@ def compute(
 def define(
     extents: tuple[Index, ...], formula: Callable[..., Any], name: str | None, loops: Sequence[str] | None = None
 ) -> Tensor:
-    """As `compute`, for the library's operators. They state their dtypes, so nothing warns of wrapping."""
+    """Like `compute`, for the library's operators.
+
+    It gives no WrapWarning, since each operator documents its dtypes.
+    """
     return _defined(extents, formula, name, loops)[0]
 
 

@@ -40,10 +40,13 @@ def load(
     sizes: Mapping[str, int] | None = None,
     values: Mapping[str, Any] | None = None,
 ) -> list[Tensor]:
-    """The outputs of a model. Tensors keep their names, and weights are constants.
+    """Reads an ONNX model, and returns its outputs as tensors that can be scheduled like any others.
 
-    A kernel of them takes the model's inputs in the order that the model declares.
-    A named dimension becomes an `ls.var`, unless `sizes` fixes it. `values` makes constants of inputs.
+    Tensors keep the names that they have in the model, and weights become constants. A kernel takes the inputs in the
+    order that the model declares.
+
+    A dimension that has a name in place of a number becomes an `ls.var`, unless `sizes` gives it a value, as in
+    `sizes={"batch": 1}`. `values` maps the names of inputs to arrays, and turns those inputs into constants.
     """
     return imported(read(path_or_model), sizes, values).outputs
 
@@ -68,6 +71,8 @@ def _label(node: onnx.NodeProto) -> str:
 
 
 class _Importer:
+    """Converts one model, node by node. `tensors` holds what has been made so far, by its name in the model."""
+
     def __init__(self, source: Source, sizes: dict[str, int], values: dict[str, Any]) -> None:
         self.source, self.graph, self.sizes, self.values = source, source.model.graph, sizes, values
         self.weights = {each.name: each for each in self.graph.initializer}
@@ -125,7 +130,10 @@ class _Importer:
             if self._schema(node) is None:
                 missing.setdefault(brief(f"{node.domain}.{node.op_type}".lstrip(".")), []).append(_label(node))
         if missing:
-            lines = [f"  {name}: node{'s' * (len(nodes) > 1)} {listing(nodes, 8)}" for name, nodes in missing.items()]
+            lines = [
+                f"  {name}: {'nodes' if len(nodes) > 1 else 'node'} {listing(nodes, 8)}"
+                for name, nodes in missing.items()
+            ]
             raise DefinitionError(
                 "\n".join([f"{label} has operators that are not supported at its opset, {self.opset}:", *lines])
                 + "\nloopscope.onnx.supported_operators() lists those that are. "

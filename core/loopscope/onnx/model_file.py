@@ -24,6 +24,8 @@ def dtype_of(code: int, what: str) -> str:
 
 
 class Source(NamedTuple):
+    """A model, and the path of its file if it has one. Weights that are stored apart are found by that path."""
+
     model: onnx.ModelProto
     path: Path | None
 

@@ -1,4 +1,7 @@
-"""One node of a model, as a converter sees it. An attribute that no converter asks for is an error."""
+"""What a converter works with. A converter is a function that turns one node of an ONNX model into tensors.
+
+An attribute that the converter never asks for is an error, so that none can be ignored by mistake.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,6 +20,8 @@ CONVERTERS: dict[str, Converter] = {}
 
 
 def converts(*operators: str) -> Callable[[Converter], Converter]:
+    """A decorator that makes a function the converter of these ONNX operators."""
+
     def register(converter: Converter) -> Converter:
         CONVERTERS.update(dict.fromkeys(operators, converter))
         return converter
@@ -25,7 +30,10 @@ def converts(*operators: str) -> Callable[[Converter], Converter]:
 
 
 class Node:
-    """`version` is the opset in which the operator last changed."""
+    """One node of a model. `node[0]` is its first input, as a tensor.
+
+    An opset is a version of the ONNX standard. `version` is the opset in which the node's operator last changed.
+    """
 
     def __init__(self, proto: onnx.NodeProto, schema: Any, inputs: list[Tensor | None], source: Source) -> None:
         self.operator, self.version, self.outputs = proto.op_type, schema.since_version, list(proto.output)
@@ -57,7 +65,7 @@ class Node:
         return tensors
 
     def attribute(self, name: str, default: Any = None) -> Any:
-        """If it is not given: the default of this opset, or else `default`."""
+        """An attribute's value. If the node does not set it, this is the standard's default, or else `default`."""
         self.unread.pop(name, None)
         known = self._schema.attributes.get(name)
         proto = self._given.get(name) or (known.default_value if known and known.default_value.name else None)
@@ -69,12 +77,12 @@ class Node:
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
     def without_effect(self, *names: str) -> None:
-        """For attributes that, by the standard, change nothing in what is accepted here."""
+        """Marks attributes as read. Use it for those that make no difference in the cases that Loopscope accepts."""
         for name in names:
             self.unread.pop(name, None)
 
     def values(self, place: int, name: str) -> list[Any] | None:
-        """What older opsets give as the attribute `name`, and newer ones as an input."""
+        """The numbers that older opsets give as the attribute `name`, and newer ones as the input at `place`."""
         if name in self._schema.attributes:
             value = self.attribute(name)
             return value if value is None or isinstance(value, list) else [value]

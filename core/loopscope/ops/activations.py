@@ -1,4 +1,4 @@
-"""Activation functions. Like all elementwise work, they are fused into what comes before them."""
+"""The activation functions of neural networks. Each is applied to every element by itself."""
 
 import math
 from typing import Any
@@ -16,27 +16,27 @@ from .elementwise import mapped, on_floats
 
 @operator(lambda x, out=None: np.maximum(x, 0, out=out))
 def relu(x: Tensor) -> Tensor:
-    """`max(x, 0)`."""
+    """Sets negative elements to 0: `np.maximum(x, 0)`."""
     return mapped(lambda x: expr.maximum(x, 0), x)
 
 
 @operator(lambda x, alpha: np.where(x < 0, x * alpha, x))
 def leaky_relu(x: Tensor, alpha: float = 0.01) -> Tensor:
-    """`x`, or `alpha * x` below 0."""
+    """`alpha * x` where `x` is negative, and `x` elsewhere."""
     check_numbers(alpha=alpha)
     return on_floats(lambda x: expr.where(x < 0, x * alpha, x), x)
 
 
 @operator(lambda x, slope: np.where(x < 0, x * slope, x))
 def prelu(x: Tensor, slope: Tensor) -> Tensor:
-    """`x`, or `slope * x` below 0."""
+    """`slope * x` where `x` is negative, and `x` elsewhere. `slope` is a tensor that broadcasts to `x`."""
     check_stretches("the slope", slope, x.extents)
     return mapped(lambda x, slope: expr.where(x < 0, x * slope, x), x, slope)
 
 
 @operator(lambda x, alpha: np.where(x < 0, alpha * np.expm1(np.minimum(x, 0)), x))
 def elu(x: Tensor, alpha: float = 1.0) -> Tensor:
-    """`x`, or `alpha * (exp(x) - 1)` below 0."""
+    """`alpha * (exp(x) - 1)` where `x` is negative, and `x` elsewhere."""
     check_numbers(alpha=alpha)
     return on_floats(lambda x: expr.where(x < 0, alpha * (expr.exp(x) - 1), x), x)
 
@@ -80,7 +80,10 @@ def _numpy_gelu(x: np.ndarray, approximate: str) -> Any:
 
 @operator(_numpy_gelu)
 def gelu(x: Tensor, approximate: str = "none") -> Tensor:
-    """`x` times the normal distribution's share below `x`, or with "tanh", the usual approximation of that."""
+    """`x * P(X <= x)`, where X has the standard normal distribution.
+
+    With `approximate="tanh"`, the probability comes from the usual approximation by tanh.
+    """
     check_choice("approximate", approximate, "none", "tanh")
 
     def centred_share(x: Expr) -> Expr:

@@ -17,7 +17,11 @@ Reader = Callable[[Sequence[Any]], Expr]  # an element, by its indices
 def stage(
     extents: Sequence[Index], formula: Callable[..., Any], role: str | None = None, loops: Sequence[str] = ()
 ) -> Tensor:
-    """`role` ends the name of an inner stage."""
+    """Defines a tensor inside an operator, like `ls.compute`.
+
+    For a tensor that is not the result, give a `role`. Its name is the result's name followed by that, as in
+    `softmax_max`.
+    """
     return define(tuple(extents), formula, role, loops or loop_names(len(extents)))
 
 
@@ -47,7 +51,7 @@ def broadcast_indices(extents: Sequence[Index], indices: Sequence[Expr]) -> tupl
 
 
 def stretched(tensor: Tensor, indices: Sequence[Expr]) -> Expr:
-    """The element that broadcasting gives."""
+    """The element of `tensor` that is found at these indices once it is broadcast to a larger shape."""
     return tensor[broadcast_indices(tensor.extents, indices)]
 
 
@@ -99,7 +103,7 @@ def check_choice(key: str, value: Any, *choices: str) -> None:
 
 
 def element_of(tensor: Tensor, key: str, value: Any) -> Any:
-    """A number as the tensor's dtype holds it. An integer dtype must hold it exactly."""
+    """Checks that an attribute is a number which the tensor's dtype can hold. An integer dtype must hold it exactly."""
     if not isinstance(value, int | float):
         raise DefinitionError(f"{key} must be a number, not {brief(repr(value))}")
     if tensor.dtype in dtypes.FLOATS:

@@ -58,9 +58,17 @@ def convolved(x: Tensor, w: Tensor, geometry: Sequence[Any], image: Tensor, weig
 
 @operator(numpy_conv)
 def conv2d(x: Tensor, w: Tensor, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1) -> Tensor:
-    """Of NCHW images with OIHW filters, by the loops `n`, `c`, `y`, `x`, `rc`, `ry` and `rx`.
+    """A convolution layer: slides each filter over the images, and sums the products under it.
 
-    `padding` is an int, a pair, or (top, left, bottom, right). With as many groups as channels, it is depthwise.
+    `x` has the axes (image, channel, row, column), which is called NCHW. `w` has the axes (output channel, input
+    channel, row, column), which is called OIHW.
+
+    `stride` is how far the filter moves at a time, and `dilation` is the distance between the pixels that it reads.
+    `padding` adds a border of zeros, and is an int, a pair, or (top, left, bottom, right). `groups` divides the
+    channels into sets that are convolved separately. With one group for each channel, the convolution is called
+    depthwise.
+
+    The loops `n`, `c`, `y` and `x` run over the result, and `rc`, `ry` and `rx` over a filter.
     """
     check_images(x, 2)
     return convolved(x, w, (stride, padding, dilation, groups), x, w.__getitem__)
@@ -68,13 +76,16 @@ def conv2d(x: Tensor, w: Tensor, stride: Any = 1, padding: Any = 0, dilation: An
 
 @operator(numpy_conv)
 def conv(x: Tensor, w: Tensor, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1) -> Tensor:
-    """Like `conv2d`, over one, two or three axes."""
+    """Like `conv2d`, for data with one, two or three axes after the channel axis."""
     check_images(x, None)
     return convolved(x, w, (stride, padding, dilation, groups), x, w.__getitem__)
 
 
 def by_estimate(call: Call) -> float:
-    """Above `channel_vectors` if a model of the core gives it fewer cycles."""
+    """The priority of `pixel_vectors`.
+
+    It is above that of `channel_vectors` if a cost model expects it to be faster.
+    """
     return 12 if estimated_cycles(call, "x") <= estimated_cycles(call, "c") else 10
 
 

@@ -1,6 +1,6 @@
-"""Arithmetic and comparisons, element by element, with NumPy's broadcasting and promotion.
+"""Arithmetic and comparisons, element by element. Shapes are broadcast and dtypes are promoted as in NumPy.
 
-They need no implementations of their own: they are fused into their neighbours, or else the general rules apply.
+These need no schedules of their own. They are usually computed inside the loops of a neighbouring operator.
 """
 
 from collections.abc import Callable
@@ -20,6 +20,7 @@ from .common import broadcast, check_floats, checked_axis, described, element_of
 
 
 def mapped(formula: Callable[..., Any], *tensors: Tensor) -> Tensor:
+    """Applies a formula to the matching elements of tensors, which are broadcast against each other."""
     extents = reduce(broadcast, (tensor.extents for tensor in tensors))
     if all(tensor.extents == extents for tensor in tensors):
         return stage(extents, lambda *i: formula(*(tensor[i] for tensor in tensors)))
@@ -27,6 +28,7 @@ def mapped(formula: Callable[..., Any], *tensors: Tensor) -> Tensor:
 
 
 def on_floats(formula: Callable[[Expr], Any], x: Tensor) -> Tensor:
+    """Applies a formula to each element of a tensor, which must hold floats."""
     check_floats(x)
     return mapped(formula, x)
 
@@ -57,7 +59,7 @@ def divide(a: Tensor, b: Tensor) -> Tensor:
 
 @operator(lambda a, b: (a - np.fmod(a, b)) // b)
 def quotient(a: Tensor, b: Tensor) -> Tensor:
-    """The quotient of integers, rounded toward zero as in C and ONNX. Dividing by 0 gives 0."""
+    """Divides integers and rounds toward zero, as C and ONNX do. NumPy's `//` rounds down. Dividing by 0 gives 0."""
     if a.dtype not in dtypes.INTEGERS or b.dtype not in dtypes.INTEGERS:
         raise DefinitionError(f"it takes integers, not {a.dtype} and {b.dtype}; use ops.divide")
     return mapped(lambda a, b: expr.where(((a < 0) ^ (b < 0)) & (a % b != 0), a // b + 1, a // b), a, b)
@@ -74,13 +76,13 @@ def power(a: Tensor, b: Tensor) -> Tensor:
 
 @operator(np.maximum)
 def maximum(a: Tensor, b: Tensor) -> Tensor:
-    """The larger of the two, or NaN if either is."""
+    """The larger of each pair of elements, like `np.maximum`. It is NaN if either is."""
     return mapped(expr.maximum, a, b)
 
 
 @operator(np.minimum)
 def minimum(a: Tensor, b: Tensor) -> Tensor:
-    """The smaller of the two, or NaN if either is."""
+    """The smaller of each pair of elements, like `np.minimum`. It is NaN if either is."""
     return mapped(expr.minimum, a, b)
 
 
@@ -104,19 +106,19 @@ def less_equal(a: Tensor, b: Tensor) -> Tensor:
 
 @operator(np.logical_and)
 def logical_and(a: Tensor, b: Tensor) -> Tensor:
-    """Whether both are non-zero."""
+    """True where both `a` and `b` are non-zero."""
     return mapped(lambda a, b: a.astype("bool") & b.astype("bool"), a, b)
 
 
 @operator(np.logical_or)
 def logical_or(a: Tensor, b: Tensor) -> Tensor:
-    """Whether either is non-zero."""
+    """True where `a` or `b` is non-zero."""
     return mapped(lambda a, b: a.astype("bool") | b.astype("bool"), a, b)
 
 
 @operator(np.logical_not)
 def logical_not(x: Tensor) -> Tensor:
-    """Whether it is zero."""
+    """True where `x` is zero."""
     return mapped(lambda x: ~x.astype("bool"), x)
 
 
@@ -140,7 +142,7 @@ def abs(x: Tensor) -> Tensor:
 
 @operator(np.sign)
 def sign(x: Tensor) -> Tensor:
-    """-1, 0 or 1; NaN stays."""
+    """-1 where `x` is negative, 1 where it is positive, and `x` itself where it is 0 or NaN."""
     if x.dtype == "bool":
         raise DefinitionError(f'{x.label} is bool, which has no sign; use ops.cast(x, "int8")')
     if dtypes.of(x.dtype).is_unsigned:
@@ -192,13 +194,13 @@ def erf(x: Tensor) -> Tensor:
 
 @operator(lambda x, dtype: x.astype(dtype))
 def cast(x: Tensor, dtype: Any) -> Tensor:
-    """Converts as NumPy does: floats are truncated, and integers wrap."""
+    """Converts to another dtype, like `astype`. A float loses its fraction, and an integer that does not fit wraps."""
     return mapped(lambda x: x.astype(dtype), x)
 
 
 @operator(lambda x, low, high: x if low is None and high is None else np.clip(x, low, high))
 def clip(x: Tensor, low: float | None = None, high: float | None = None) -> Tensor:
-    """`min(max(x, low), high)`. A bound may be None."""
+    """Keeps each element between `low` and `high`, like `np.clip`. A bound that is None does not apply."""
 
     def clipped(value: Expr) -> Expr:
         value = value if low is None else expr.maximum(value, element_of(x, "low", low))
@@ -214,7 +216,10 @@ def _numpy_bias_add(x: np.ndarray, bias: np.ndarray, axis: int | None, out: np.n
 
 @operator(_numpy_bias_add)
 def bias_add(x: Tensor, bias: Tensor, *, axis: int | None = None) -> Tensor:
-    """Adds a vector along the channel axis: the columns of a matrix, the C of NCHW, unless `axis` says otherwise."""
+    """Adds `bias[c]` to every element of channel `c`.
+
+    The channels lie along axis 1, unless `axis` says otherwise. For a matrix those are its columns.
+    """
     along = checked_axis(min(1, x.ndim - 1) if axis is None else axis, x)
     if bias.extents != (x.extents[along],):
         raise DefinitionError(

@@ -33,7 +33,10 @@ def identity(x: Tensor) -> Tensor:
 
 @operator(lambda x, shape: x.reshape(shape))
 def reshape(x: Tensor, shape: Any) -> Tensor:
-    """The same elements, in row-major order, in another shape. One extent may be -1; a 0 is zero."""
+    """The same elements in another shape, like `np.reshape`.
+
+    One length may be -1, and is then worked out from the others. Unlike in ONNX, a 0 means a length of 0.
+    """
     shape = shape if isinstance(shape, tuple) else (shape,)
     free = [axis for axis, each in enumerate(shape) if is_whole(each) and each == -1]
     if len(free) > 1:
@@ -50,14 +53,14 @@ def reshape(x: Tensor, shape: Any) -> Tensor:
 
 @operator(lambda x, axis: x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
 def flatten(x: Tensor, axis: int = 1) -> Tensor:
-    """A matrix, whose rows are the axes before `axis`, and whose columns are the rest."""
+    """Reshapes `x` to a matrix. The axes before `axis` become its rows, and the others its columns."""
     cut = axis if is_whole(axis) and axis == x.ndim else checked_axis(axis, x)
     return _reshaped(x, (product(x.extents[:cut]), product(x.extents[cut:])))
 
 
 @operator(lambda x, axes: np.squeeze(x, axes))
 def squeeze(x: Tensor, axes: int | Sequence[int] | None = None) -> Tensor:
-    """Drops these axes of extent 1, or all of them."""
+    """Removes these axes, which must have a length of 1. By default it removes all such axes, like `np.squeeze`."""
     if axes is None and any(extent.constant is None for extent in x.extents):
         raise DefinitionError(f"which axes of {described(x)} are 1 depends on the sizes; name them with axes=")
     units = [axis for axis, extent in enumerate(x.extents) if extent == ONE]
@@ -71,7 +74,7 @@ def squeeze(x: Tensor, axes: int | Sequence[int] | None = None) -> Tensor:
 
 @operator(lambda x, axes: np.expand_dims(x, axes))
 def unsqueeze(x: Tensor, axes: int | Sequence[int]) -> Tensor:
-    """Adds axes of extent 1, at these places in the result."""
+    """Adds axes of length 1 at these places of the result, like `np.expand_dims`."""
     rank = x.ndim + (len(axes) if isinstance(axes, tuple) else 1)
     added, old = checked_axes(axes, x, rank), iter(x.extents)
     extents = [ONE if axis in added else next(old) for axis in range(rank)]
@@ -91,7 +94,7 @@ def transpose(x: Tensor, axes: Sequence[int] | None = None) -> Tensor:
 
 @operator(lambda x, shape: np.broadcast_to(x, shape))
 def broadcast_to(x: Tensor, shape: Any) -> Tensor:
-    """Repeats `x` along its axes of extent 1, and along new leading ones."""
+    """Repeats `x` to fill a larger shape, like `np.broadcast_to`."""
     extents = as_extents(shape)
     check_stretches("the tensor", x, extents)
     return stage(extents, lambda *i: stretched(x, i))
@@ -99,7 +102,7 @@ def broadcast_to(x: Tensor, shape: Any) -> Tensor:
 
 @operator(lambda x, repeats: np.tile(x, repeats))
 def tile(x: Tensor, repeats: Sequence[int]) -> Tensor:
-    """Repeats all of `x` along each axis."""
+    """Repeats all of `x` along each axis, like `np.tile`. `repeats` has a count for each axis."""
     counts = as_extents(repeats)
     if len(counts) != x.ndim:
         raise DefinitionError(f"repeats is {show_shape(counts)}, but {described(x)} needs a count for each axis")

@@ -40,7 +40,7 @@ def softmax(x: Tensor, axis: int = -1) -> Tensor:
 
 @operator(_numpy_log_softmax)
 def log_softmax(x: Tensor, axis: int = -1) -> Tensor:
-    """The logarithm of `softmax`, with no underflow."""
+    """The logarithm of `softmax`. It stays accurate where the softmax itself would round to 0."""
     check_floats(x)
     along = [checked_axis(axis, x)]
     top = reduced(x, along, lambda i, k: expr.max(x[i], axis=k), role="max")
@@ -66,7 +66,10 @@ def _numpy_layer_norm(x: np.ndarray, scale: np.ndarray, bias: np.ndarray | None,
 
 @operator(_numpy_layer_norm)
 def layer_norm(x: Tensor, scale: Tensor, bias: Tensor | None = None, axis: int = -1, epsilon: float = 1e-5) -> Tensor:
-    """Brings the axes from `axis` on to mean 0 and variance 1, then scales and shifts."""
+    """Normalizes `x` to a mean of 0 and a variance of 1, multiplies by `scale`, and adds `bias`.
+
+    The mean and the variance are taken over `axis` and all later axes. `epsilon` is added to the variance.
+    """
     check_floats(x, scale, bias)
     check_numbers(epsilon=epsilon)
     along = range(checked_axis(axis, x), x.ndim)
@@ -113,7 +116,10 @@ def _numpy_batch_norm(x: np.ndarray, scale: Any, bias: Any, mean: Any, variance:
 
 @operator(_numpy_batch_norm)
 def batch_norm(x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, epsilon: float = 1e-5) -> Tensor:
-    """Normalizes each channel by a given mean and variance, as at inference. It is elementwise, so it is fused."""
+    """`(x - mean) / sqrt(variance + epsilon) * scale + bias`, as a trained network computes it.
+
+    `scale`, `bias`, `mean` and `variance` have one element for each channel, and the channels lie along axis 1.
+    """
     check_floats(x, scale, bias, mean, variance)
     check_numbers(epsilon=epsilon)
     for role, each in (("scale", scale), ("bias", bias), ("mean", mean), ("variance", variance)):

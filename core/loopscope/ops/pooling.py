@@ -51,7 +51,11 @@ def _maxima(x: Tensor, kernel: Any, stride: Any, padding: Any, ceil_mode: bool, 
 def max_pool2d(
     x: Tensor, kernel: Any, stride: Any, padding: Any = 0, ceil_mode: bool = False, *, dilation: Any = 1
 ) -> Tensor:
-    """The largest element in each window of NCHW images. Padding never wins."""
+    """Slides a window of the size `kernel` over each channel of the images, and takes its largest element.
+
+    `x`, `stride` and `padding` are as for `conv2d`, but the padding is never taken as the largest. With `ceil_mode`,
+    the last window may reach past the edge.
+    """
     check_images(x, 2)
     return _maxima(x, kernel, stride, padding, ceil_mode, dilation)
 
@@ -60,7 +64,7 @@ def max_pool2d(
 def max_pool(
     x: Tensor, kernel: Any, stride: Any, padding: Any = 0, ceil_mode: bool = False, *, dilation: Any = 1
 ) -> Tensor:
-    """Like `max_pool2d`, over one, two or three axes."""
+    """Like `max_pool2d`, for data with one, two or three axes after the channel axis."""
     check_images(x, None)
     return _maxima(x, kernel, stride, padding, ceil_mode, dilation)
 
@@ -107,7 +111,11 @@ def avg_pool2d(
     *,
     dilation: Any = 1,
 ) -> Tensor:
-    """The mean of each window of NCHW images. What `ceil_mode` adds beyond the padding is never counted."""
+    """Like `max_pool2d`, but takes the mean of each window.
+
+    The padding counts as zeros if `count_include_pad` is true, and is left out of the mean otherwise. What `ceil_mode`
+    adds beyond the padding is always left out.
+    """
     check_images(x, 2)
     return _averages(x, kernel, stride, padding, ceil_mode, count_include_pad, dilation)
 
@@ -123,7 +131,7 @@ def avg_pool(
     *,
     dilation: Any = 1,
 ) -> Tensor:
-    """Like `avg_pool2d`, over one, two or three axes."""
+    """Like `avg_pool2d`, for data with one, two or three axes after the channel axis."""
     check_images(x, None)
     return _averages(x, kernel, stride, padding, ceil_mode, count_include_pad, dilation)
 
@@ -139,7 +147,7 @@ def planes(s: Schedule, call: Call) -> Schedule:
 
 @operator(lambda x: x.mean(tuple(range(2, x.ndim)), keepdims=True))
 def global_avg_pool(x: Tensor) -> Tensor:
-    """The mean of each channel of each image, with the other axes kept as 1."""
+    """The mean of each channel of each image. The axes of the rows and columns remain, with a length of 1."""
     check_images(x, None)
     check_floats(x)
     count = index_expr(product(x.extents[2:]))
@@ -148,6 +156,9 @@ def global_avg_pool(x: Tensor) -> Tensor:
 
 @operator(lambda x: x.max(tuple(range(2, x.ndim)), keepdims=True))
 def global_max_pool(x: Tensor) -> Tensor:
-    """The largest element in each channel of each image, with the other axes kept as 1."""
+    """The largest element in each channel of each image.
+
+    The axes of the rows and columns remain, with a length of 1.
+    """
     check_images(x, None)
     return reduced(x, range(2, x.ndim), lambda i, k: expr.max(x[i], axis=k), keepdims=True)

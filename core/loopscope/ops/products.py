@@ -22,12 +22,16 @@ def _loops(batch: int, rows: int, columns: int) -> list[str]:
 
 @operator(np.matmul)
 def matmul(a: Tensor, b: Tensor) -> Tensor:
-    """`a @ b`, as in NumPy, with the loops `i`, `j` and `k`. Leading axes are batches: `b0`, `b1`, ..."""
+    """The matrix product `a @ b`, as in NumPy.
+
+    Its loops are `i` over the rows, `j` over the columns and `k` over the terms of a sum. Any axes before the last two
+    hold a batch of matrices, and have the loops `b0`, `b1` and so on.
+    """
     return matrix_product(a, b, a, b.__getitem__)
 
 
 def matrix_product(a: Tensor, b: Tensor, first: Tensor, second: Reader) -> Tensor:
-    """The sum reads `first` in place of `a`, and `second` in place of `b`."""
+    """The product of `a` and `b`. It reads their elements from `first` and `second`, which may have changed them."""
     if not a.ndim or not b.ndim or a.extents[-1] != b.extents[-min(b.ndim, 2)]:
         raise DefinitionError(
             f"cannot multiply {described(a)} by {described(b)}; "
@@ -52,7 +56,7 @@ def _numpy_dense(x: np.ndarray, w: np.ndarray, bias: np.ndarray | None) -> Any:
 
 @operator(_numpy_dense)
 def dense(x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`x @ w.T + bias`: a layer whose weights have a row for each output. Its loops are those of `matmul`."""
+    """A fully connected layer: `x @ w.T + bias`. `w` has a row for each output. The loops are those of `matmul`."""
     return layer_sums(x, w, bias, x, w.__getitem__)
 
 

@@ -1,7 +1,9 @@
-"""Quantized operators. An integer `q` stands for `(q - zero_point) * scale`. Every schedule gives the same bits.
+"""Quantized operators, which compute with small integers in place of floats.
 
-A scale or a zero point is a number, or a tensor: one element, a vector along the channel axis, or of the operand's
-rank, to be broadcast.
+An integer `q` stands for the number `(q - zero_point) * scale`. Every schedule gives exactly the same result.
+
+A scale or a zero point is a number or a tensor. Such a tensor has one element, or one for each channel, or as many axes
+as the operand, to which it is then broadcast.
 """
 
 from collections.abc import Sequence
@@ -111,7 +113,11 @@ def _numpy_quantize(x: np.ndarray, scale: Any, zero_point: Any, dtype: str, axis
 def quantize(
     x: Tensor, scale: Tensor | float, zero_point: Tensor | int = 0, dtype: Any = "int8", axis: int = 1
 ) -> Tensor:
-    """`round(x / scale) + zero_point` in float32, with halves to even, saturated. NaN gives the zero point."""
+    """Turns floats into integers: `round(x / scale) + zero_point`, computed in float32.
+
+    Halves round to the even number. A result that `dtype` cannot hold becomes its lowest or highest value, and NaN
+    becomes the zero point. A `scale` or `zero_point` that is a vector runs along `axis`.
+    """
     check_floats(x)
     name = _checked_dtype("dtype", dtype, *_QUANTIZED)
 
@@ -134,7 +140,7 @@ def _real(x: Tensor, scale: Tensor | float, key: str, zero_point: Tensor | int, 
 
 @operator(_numpy_dequantize)
 def dequantize(x: Tensor, scale: Tensor | float, zero_point: Tensor | int = 0, axis: int = 1) -> Tensor:
-    """`(x - zero_point) * scale`, as float32."""
+    """Turns quantized integers back into float32: `(x - zero_point) * scale`."""
     return stage(x.extents, lambda *i: _real(x, scale, "zero_point", zero_point, axis, i))
 
 
@@ -152,9 +158,10 @@ def requantize(
     axis: int = 1,
     x_zero_point: Tensor | int = 0,
 ) -> Tensor:
-    """`round((x - x_zero_point) * scale) + zero_point` in float32, with halves to even, saturated.
+    """Brings quantized integers to another scale: `round((x - x_zero_point) * scale) + zero_point`.
 
-    After a layer, `scale` is the input's scale times the weights', over the output's.
+    It rounds and limits its result as `quantize` does. After a quantized layer, `scale` is `input_scale * weight_scale
+    / output_scale`.
     """
     name = _checked_dtype("dtype", dtype, *_UP_TO_16_BITS)
 
@@ -198,7 +205,10 @@ def quantized_conv2d(
     dilation: Any = 1,
     groups: int = 1,
 ) -> Tensor:
-    """`conv2d` of int8 or uint8 tensors, less their zero points, summed in int32. It pads with the zero point."""
+    """`conv2d(x - x_zero_point, w - w_zero_point)` for int8 or uint8 tensors, computed exactly in int32.
+
+    The padding stands for the number 0, so it is as if `x` were padded with its zero point.
+    """
     check_images(x, 2)
     return _quantized_conv(x, w, x_zero_point, w_zero_point, stride, padding, dilation, groups)
 
@@ -214,21 +224,27 @@ def quantized_conv(
     dilation: Any = 1,
     groups: int = 1,
 ) -> Tensor:
-    """Like `quantized_conv2d`, over one, two or three axes."""
+    """Like `quantized_conv2d`, for data with one, two or three axes after the channel axis."""
     check_images(x, None)
     return _quantized_conv(x, w, x_zero_point, w_zero_point, stride, padding, dilation, groups)
 
 
 @operator(lambda x, w, x_zero, w_zero: _numpy_centred(x, x_zero, -2) @ _numpy_centred(w, w_zero, 0).T)
 def quantized_dense(x: Tensor, w: Tensor, x_zero_point: Tensor | int = 0, w_zero_point: Tensor | int = 0) -> Tensor:
-    """`dense` of int8 or uint8 tensors, less their zero points, summed in int32. Those may differ from row to row."""
+    """`dense(x - x_zero_point, w - w_zero_point)` for int8 or uint8 tensors, computed exactly in int32.
+
+    Each row may have its own zero point.
+    """
     centred = _widened("x_zero_point", x, x_zero_point, -2, w)
     return layer_sums(x, w, None, centred, lambda i: _centred("w_zero_point", w_zero_point, w, 0, i))
 
 
 @operator(lambda a, b, a_zero, b_zero: _numpy_centred(a, a_zero, -2) @ _numpy_centred(b, b_zero, -1))
 def quantized_matmul(a: Tensor, b: Tensor, a_zero_point: Tensor | int = 0, b_zero_point: Tensor | int = 0) -> Tensor:
-    """Like `quantized_dense`, for `matmul`. Zero points may differ by row of `a`, and by column of `b`."""
+    """`(a - a_zero_point) @ (b - b_zero_point)` for int8 or uint8 tensors, computed exactly in int32.
+
+    Each row of `a`, and each column of `b`, may have its own zero point.
+    """
     centred = _widened("a_zero_point", a, a_zero_point, -2, b)
     return matrix_product(a, b, centred, lambda i: _centred("b_zero_point", b_zero_point, b, -1, i))
 

@@ -44,13 +44,16 @@ def _axes(x: Tensor, axis: Axes, keepdims: bool) -> list[int]:
 
 @operator(lambda x, axis, keepdims: np.sum(x, axis, x.dtype, keepdims=bool(keepdims)))
 def sum(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    """The sum over these axes, or all of them, in the dtype of `x`."""
+    """Sums over `axis`, which is one axis, several, or None for all.
+
+    Unlike `np.sum`, it always keeps the dtype of `x`.
+    """
     return reduced(x, _axes(x, axis, keepdims), lambda i, k: expr.sum(x[i], axis=k), keepdims)
 
 
 @operator(lambda x, axis, keepdims: np.mean(x, axis, keepdims=bool(keepdims)))
 def mean(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    """The mean over these axes, or all of them."""
+    """The mean over `axis`, which is one axis, several, or None for all, like `np.mean`."""
     check_floats(x)
     axes = _axes(x, axis, keepdims)
     count = index_expr(product(x.extents[each] for each in axes))
@@ -59,13 +62,13 @@ def mean(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
 
 @operator(lambda x, axis, keepdims: x.max(axis, None, bool(keepdims), dtypes.reducer_identity("max", x.dtype.name)))
 def max(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    """The largest element along these axes, or all of them. Of no elements, it is the dtype's lowest value."""
+    """The largest element along `axis`, like `np.max`. If there are no elements, it is the dtype's lowest value."""
     return reduced(x, _axes(x, axis, keepdims), lambda i, k: expr.max(x[i], axis=k), keepdims)
 
 
 @operator(lambda x, axis, keepdims: x.min(axis, None, bool(keepdims), dtypes.reducer_identity("min", x.dtype.name)))
 def min(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    """The smallest element along these axes, or all of them. Of no elements, it is the dtype's highest value."""
+    """The smallest element along `axis`, like `np.min`. If there are no elements, it is the dtype's highest value."""
     return reduced(x, _axes(x, axis, keepdims), lambda i, k: expr.min(x[i], axis=k), keepdims)
 
 
@@ -95,11 +98,17 @@ def _numpy_place(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @operator(_numpy_place(np.argmax))
 def argmax(x: Tensor, axis: int = -1, keepdims: bool = False, last: bool = False) -> Tensor:
-    """Where the largest element, or a NaN, is along an axis: the first such place, or the `last`."""
+    """The index of the largest element along an axis, like `np.argmax`.
+
+    A NaN counts as the largest. Among equal elements it takes the first, or the last if `last` is true.
+    """
     return _place_of(expr.max, x, axis, keepdims, last)
 
 
 @operator(_numpy_place(np.argmin))
 def argmin(x: Tensor, axis: int = -1, keepdims: bool = False, last: bool = False) -> Tensor:
-    """Where the smallest element, or a NaN, is along an axis: the first such place, or the `last`."""
+    """The index of the smallest element along an axis, like `np.argmin`.
+
+    A NaN counts as the smallest. Among equal elements it takes the first, or the last if `last` is true.
+    """
     return _place_of(expr.min, x, axis, keepdims, last)

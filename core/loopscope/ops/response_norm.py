@@ -27,7 +27,10 @@ def _numpy_lrn(x: np.ndarray, size: int, alpha: float, beta: float, bias: float)
 
 @operator(_numpy_lrn)
 def lrn(x: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Tensor:
-    """Divides by `(bias + alpha * m) ** beta`, where `m` is the mean square over `size` neighbouring channels."""
+    """Local response normalization: divides each element by `(bias + alpha * m) ** beta`.
+
+    `m` is the mean of the squares at the same pixel, over `size` neighbouring channels.
+    """
     check_floats(x)
     check_numbers(alpha=alpha, beta=beta, bias=bias)
     if not 2 <= x.ndim <= 5:

@@ -28,7 +28,10 @@ def padded(
     def element(*indices: Expr) -> Expr:
         inside, tests = [i - index_expr(before) for i, (before, _) in zip(indices, borders, strict=True)], []
         for i, length, (before, after) in zip(inside, x.shape, borders, strict=True):
-            tests += [i >= 0] * (before != ZERO) + [i < length] * (after != ZERO)
+            if before != ZERO:
+                tests.append(i >= 0)
+            if after != ZERO:
+                tests.append(i < length)
         for other in tests[1:]:
             tests[0] &= other
         return expr.where(tests[0], x[inside], value) if tests else x[inside]
@@ -44,7 +47,11 @@ def _numpy_pad(x: np.ndarray, widths: Any, value: float, mode: Any) -> Any:
 
 @operator(_numpy_pad)
 def pad(x: Tensor, widths: Sequence[tuple[int, int]], value: float = 0, mode: str = "constant") -> Tensor:
-    """Adds `(before, after)` elements to each axis: `value`, or with mode "edge", "reflect" or "wrap", those of `x`."""
+    """Adds a border around `x`, like `np.pad`. `widths` has a pair (before, after) for each axis.
+
+    The border is filled with `value`. With the `mode` "edge", "reflect" or "wrap", it is filled from `x` as NumPy does
+    it.
+    """
     check_choice("mode", mode, "constant", "edge", "reflect", "wrap")
     pairs = isinstance(widths, tuple) and all(isinstance(each, tuple) and len(each) == 2 for each in widths)
     if not pairs or len(widths) != x.ndim or not all(is_whole(n) and n >= 0 for each in widths for n in each):
@@ -95,7 +102,10 @@ def slice(
     axes: Sequence[int] | None = None,
     steps: Sequence[int] | None = None,
 ) -> Tensor:
-    """`x[start:stop:step]` along each of `axes`, or else along the first axes."""
+    """Takes `start:stop:step` along each of `axes`, which by default are the first axes.
+
+    `starts`, `stops` and `steps` are lists, with one number for each of those axes.
+    """
     count = len(starts) if isinstance(starts, tuple) else -1
     axes, steps = tuple(range(count)) if axes is None else axes, (1,) * count if steps is None else steps
     if any(not isinstance(each, tuple) or len(each) != count for each in (starts, stops, axes, steps)):
@@ -116,7 +126,7 @@ def slice(
 
 @operator(lambda tensors, axis: np.concatenate(tensors, axis))
 def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
-    """Joins tensors along an axis."""
+    """Joins a list of tensors along an axis, like `np.concatenate`."""
     first = tensors[0]
     along = checked_axis(axis, first)
     for other in tensors:
@@ -146,7 +156,10 @@ def _numpy_gather(x: np.ndarray, indices: np.ndarray, axis: int) -> Any:
 
 @operator(_numpy_gather)
 def gather(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
-    """The slices of `x` at these indices. Negative ones count from the end, and those beyond an end are clamped."""
+    """Picks the slices of `x` at these indices along an axis, like `np.take`.
+
+    A negative index counts from the end. An index that is out of range gives the nearest slice that exists.
+    """
     along = checked_axis(axis, x)
     if indices.dtype not in dtypes.INTEGERS:
         raise DefinitionError(f'the indices {indices.label} are {indices.dtype}; use ops.cast(indices, "int32")')
