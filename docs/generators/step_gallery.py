@@ -22,6 +22,7 @@ def _samples() -> SimpleNamespace:
         chain=chain,
         attached=chain.split("C", "i", 4, into=("io", "ii")).compute_at("B", "C", "io"),
         row_sums=ls.Schedule(S),
+        scaled_sums=ls.Schedule(ls.compute((8,), lambda i: ls.sum(A[i, k] * 3, axis=k), "S")),
         rectified=ls.Schedule(ops.relu(S, "Y")),
         product=product,
         panels=product.split("C", "j", 8, into=("jo", "ji")).reorder("C", "jo", "i", "k", "ji"),

@@ -35,7 +35,10 @@ class RecordsWarning(UserWarning):
 
 
 class Key(NamedTuple):
-    """`computation` is a digest of the formulas and shapes. `machine` tells apart devices of one name."""
+    """What a record is for.
+
+    `computation` is a hash of the formulas and shapes. `machine` tells apart devices that have the same name.
+    """
 
     computation: str
     sizes: tuple[tuple[str, int], ...]
@@ -91,7 +94,10 @@ class Record(NamedTuple):
 
 
 def described(definition: Definition) -> tuple[str, str]:
-    """Its operators and the shapes of what it reads, for people, and to tell that a record is for another shape."""
+    """The computation's operators, and the shapes of what it reads, as text.
+
+    People can read them in the file, and `near_misses` uses them to say that a record is for another shape.
+    """
     operators = " ".join(t.tag.operator if t.tag else "compute" for t in definition.computed if t.tag or not t.owner)
     given = (*definition.inputs, *definition.constants)
     return operators, ", ".join(f"{t.dtype}[{', '.join(map(show, t.extents))}]" for t in given)
@@ -240,7 +246,10 @@ class Records:
         return Record(key, operators, shapes, names, steps, status, message, seconds, speedup, start, knobs, *origin)
 
     def append(self, record: Record | None) -> None:
-        """One write to a file that is open for appending, so two searches can share it. None only tries the file."""
+        """Adds a line in a single write, so that two searches can share the file.
+
+        With None it adds nothing, and only checks that the file can be written.
+        """
         line = ""
         if record is not None:
             key, rest = record.key, {name: value for name, value in record._asdict().items() if name != "key"}
@@ -262,7 +271,8 @@ class Records:
                 size = file.seek(0, os.SEEK_END)
                 file.seek(max(size - len(newline), 0))
                 torn = size > 0 and file.read(len(newline)) != newline
-                content = (bytes(-size % len(newline)) + newline) * torn + added if line else b""
+                ending = bytes(-size % len(newline)) + newline if torn else b""  # for a line that was cut short
+                content = ending + added if line else b""
                 if file.write(content) != len(content):
                     raise OSError(0, "the disk is full")
         except OSError as error:
@@ -296,6 +306,7 @@ class Records:
                 and (other.computation == key.computation or first.operators == operators)
             ):
                 sizes = "".join(f", {name} = {value}" for name, value in other.sizes)
-                elsewhere = " (another machine)" * (other.device == key.device and other.machine != key.machine)
+                is_namesake = other.device == key.device and other.machine != key.machine
+                elsewhere = " (another machine)" if is_namesake else ""
                 found.append(f"{first.shapes}{sizes} on {other.device}{elsewhere}")
         return found

@@ -25,7 +25,7 @@ class Bind(Step):
     is_vital = True
 
     loop: LoopArg
-    axis: Annotated[str, OneOf(*GPU_AXES)]
+    axis: Annotated[str, OneOf(*GPU_AXES, plural="axes")]
 
     def transform(self, plan: Plan) -> Plan:
         stage = plan.editable(self.stage)

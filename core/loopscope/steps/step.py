@@ -150,8 +150,13 @@ class Step(_Record):
 
     @classmethod
     def offers_for_loops(cls, focus: Focus) -> Iterator[Step]:
-        """For several loops that are picked in the explorer. By default, a step that needs that many is offered."""
-        if cls._required(Loops) or len(cls._required(LoopOf)) == len(focus.picked):
+        """For several loops that are picked in the explorer.
+
+        By default, a step is offered if it takes any number of loops, or if they are adjacent and it takes that many.
+        """
+        places = [list(focus.loops).index(name) for name in focus.nested]
+        are_adjacent = places[-1] - places[0] == len(places) - 1
+        if cls._required(Loops) or (are_adjacent and len(cls._required(LoopOf)) == len(focus.picked)):
             yield from cls._suggested(focus, *focus.nested)
 
     @classmethod

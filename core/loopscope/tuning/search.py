@@ -1,4 +1,11 @@
-"""The search for one computation: evolve, race the finalists, and drop the steps that do not matter."""
+"""The tuner's search for one computation.
+
+It varies the fastest schedules found so far, and times each new candidate. The best few then meet in a final, a race
+in which they are timed in turns. Last, the steps that make no difference are dropped from the winner.
+
+A candidate is timed alternately with a known schedule, the pacemaker, and is ranked by the ratio of the two times.
+Load on the machine slows both alike, and so cancels out.
+"""
 
 import hashlib
 import math
@@ -28,17 +35,20 @@ _FINAL_ROUNDS = 40
 _LONGEST_TIE_BREAK = 5  # seconds; a space that is used up should not wait out a long budget
 _BATCH_FOR_EACH_COMPILER, _PROPOSED_FOR_EACH_TRIED = 4, 2.5
 _FEWEST_TO_LEARN_FROM, _PARENTS, _FINALISTS, _MOST_RESUMED = 8, 6, 5, 150
-_TRIAL_SECONDS, _FIRST_GUESS = 0.02, 0.5  # the latter, of what a quick candidate costs in all
+_TRIAL_SECONDS, _FIRST_GUESS = 0.02, 0.5  # the guess is the seconds that compiling and timing a candidate take
 _CONFIRMING_SECONDS = 0.06
 _PRICE_OF_LENGTH = 0.001  # of the best speed, for each statement: long code takes the time of several trials
-_NOISE = 1.015  # what a final cannot tell apart
+_NOISE = 1.015  # a final cannot tell apart two speeds whose ratio is smaller
 _REJOINING_SECONDS = 5  # how long to wait for a worker to come back, when none is left
 _ATTEMPTS = 3  # at a timing that the search cannot do without, if its worker is lost each time
 
 
 @dataclass(eq=False)
 class Trial:
-    """`speedup` is over the start, from timings taken in turns. Only a trial whose status is "ok" has one."""
+    """A candidate that was tried, and how it did.
+
+    `speedup` is how many times faster than the start it is. Only a trial whose status is "ok" has one.
+    """
 
     candidate: Candidate
     status: str
@@ -47,7 +57,7 @@ class Trial:
     speedup: float = math.nan
     code: str = ""
     is_new: bool = True
-    has_won: bool = False  # the final of an earlier search
+    has_won: bool = False  # whether it won the final of an earlier search
 
     @property
     def schedule(self) -> Schedule:
@@ -55,7 +65,11 @@ class Trial:
 
 
 def _gain(pacemaker: Outcome, candidate: Outcome) -> float:
-    """A few rounds may all be interrupted, which only ever adds time. So the best times must bear the rounds out."""
+    """How many times faster than the pacemaker the candidate is.
+
+    An interruption only ever adds time, and could hit all of a few rounds. So the ratio of the two shortest times is
+    used when there are few rounds, and otherwise limits the ratio that the rounds give.
+    """
     by_rounds, at_best = ratio(pacemaker.samples, candidate.samples), min(pacemaker.samples) / min(candidate.samples)
     return at_best if len(candidate.samples) < 5 else min(by_rounds, at_best * TRIAL_NOISE)
 
@@ -65,6 +79,8 @@ def _is_void(outcomes: Sequence[Outcome]) -> bool:
 
 
 class Search:
+    """One search. `open` times the schedules that it starts from, and `run` spends the rest of the budget."""
+
     def __init__(
         self,
         graph: Graph,
@@ -112,7 +128,7 @@ class Search:
         return self._openings[0].schedule
 
     def ranked(self) -> list[Trial]:
-        """Fastest first, and one for each distinct code."""
+        """The correct trials, fastest first. Of several that compile to the same code, only the first is listed."""
         ordered = sorted((each for each in self.trials if each.status == "ok"), key=lambda each: -each.speedup)
         firsts: dict[object, Trial] = {}
         for trial in ordered:
@@ -247,7 +263,7 @@ class Search:
         return self._features[s.steps]
 
     def _proposals(self, count: int, end: float) -> list[Candidate]:
-        """Offspring of the best so far and some strangers, of which the model picks those that are worth measuring."""
+        """The next candidates. The cost model picks them from variations of the best so far and some random ones."""
         learned = [each for each in self.trials if each.status not in ("lost", "cancelled")]
         guided = self._guided and len(learned) >= _FEWEST_TO_LEARN_FROM
         wanted, pool = (
@@ -426,7 +442,10 @@ class Search:
         return outcomes
 
     def _pruned(self, winner: Trial, end: float) -> list[Trial]:
-        """Shorter schedules, the shortest first: without every step that could be missed, and without one of them."""
+        """Schedules that are as fast as the winner and have fewer steps, the shortest first.
+
+        Each step is left out in turn. One result lacks all the steps that made no difference, and one lacks just one.
+        """
         steps, start = winner.schedule.steps, self._graph.start
         places = sorted(range(len(steps)), key=lambda place: (steps[place].is_vital, -place))
         tried: dict[tuple[Step, ...], int] = {}

@@ -15,7 +15,7 @@ from .fields import EnclosingLoopArg, OneOf, TensorArg, WholeNumber
 from .menu import NEAREST, Focus, MenuEntry
 from .names import enclosing_site
 
-ScopeArg = Annotated[str, OneOf("local", "shared")]
+ScopeArg = Annotated[str, OneOf("local", "shared", plural="scopes")]
 PadArg = Annotated[int, WholeNumber(0, 1024)]
 
 

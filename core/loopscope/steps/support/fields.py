@@ -201,16 +201,17 @@ class NewStageName(FieldType):
 
 
 class OneOf(FieldType):
-    """One of a few fixed strings."""
+    """One of a few fixed strings. `plural` is what an error message calls them."""
 
-    def __init__(self, *choices: str) -> None:
+    def __init__(self, *choices: str, plural: str = "choices") -> None:
         super().__init__()
-        self.choices = choices
+        self.choices, self.plural = choices, plural
 
     def check(self, given: Argument, plan: Plan) -> None:
         if given.value not in self.choices:
-            choices = " or ".join(f"{given.name}={literal(each)}" for each in self.choices)
-            raise ScheduleError(f"there is no {given.name} {brief(repr(given.value))}; use {choices}")
+            raise ScheduleError(
+                f"there is no {given.name} {brief(repr(given.value))}; the {self.plural} are {listing(self.choices)}"
+            )
 
     def suggestions(self, focus: Focus) -> Sequence[Any]:
         return self.choices
