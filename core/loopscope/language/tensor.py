@@ -97,6 +97,11 @@ class Tensor:
         """
         return tuple(dict.fromkeys(load.source for load in loads(self.body))) if self.body is not None else ()
 
+    @property
+    def _sources(self) -> tuple[Tensor, ...]:
+        """The earlier name of `sources`."""
+        return self.sources
+
     def __getitem__(self, key: Any) -> Expr:
         keys = key if isinstance(key, tuple | list) else (key,)
         if len(keys) != self.ndim or any(isinstance(each, slice) or each is None or each is ... for each in keys):
