@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import FrozenInstanceError, dataclass, replace
 from inspect import Parameter, Signature
 from random import Random
 from typing import Any, ClassVar, Self, dataclass_transform
@@ -33,12 +33,39 @@ STEP_TYPES: dict[str, type[Step]] = {}  # every step's class, by its kind
 
 @dataclass_transform(frozen_default=True)
 class _Record:
-    """Makes each subclass a frozen dataclass, and reads the types of its fields."""
+    """Makes each subclass a dataclass whose instances never change, and reads the types of its fields.
+
+    The methods are written once, here. Letting `dataclass` compile them for each step would slow `import loopscope`.
+    """
 
     fields: ClassVar[tuple[Field, ...]]
+    _defaults: ClassVar[dict[str, Any]]
+    _required_names: ClassVar[set[str]]
+    _positional: ClassVar[list[str]]
 
     def __init_subclass__(cls) -> None:
-        cls.fields = fields_of(dataclass(frozen=True, repr=False)(cls))
+        cls.fields = fields_of(dataclass(init=False, repr=False, eq=False)(cls))
+        cls._defaults = {field.name: field.default for field in cls.fields}
+        cls._required_names = {field.name for field in cls.fields if field.is_required}
+        cls._positional = [field.name for field in cls.fields if field.passing != Parameter.KEYWORD_ONLY]
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        given = dict(zip(self._positional, map(_plain, arguments), strict=False))
+        for name, value in keywords.items():
+            given[name] = _plain(value)
+        are_distinct = len(given) == len(arguments) + len(keywords)
+        if not (are_distinct and self._required_names <= given.keys() <= self._defaults.keys()):
+            raise TypeError(f"{type(self).__name__} takes the fields {listing(self._defaults)}, each of them once")
+        vars(self).update(self._defaults | given)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise FrozenInstanceError(f"a step never changes; use dataclasses.replace for one with another {name}")
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(tuple(vars(self).values()))
 
 
 class Step(_Record):
@@ -66,10 +93,6 @@ class Step(_Record):
         super().__init_subclass__()
         if is_step and (other := STEP_TYPES.setdefault(cls.kind, cls)) is not cls:
             raise TypeError(f"{other.__module__} already has a step called {cls.kind}; choose another kind")
-
-    def __post_init__(self) -> None:
-        for field in self.fields:
-            object.__setattr__(self, field.name, _plain(getattr(self, field.name)))
 
     # What it does.
 
@@ -242,8 +265,10 @@ class Step(_Record):
 
 def _plain(value: Any) -> Any:
     """The value with Python's numbers for NumPy's, and tuples for lists, so that it can be compared and saved."""
-    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
-    if isinstance(value, list | tuple):
+    if value is None or type(value) in (str, int):
+        return value
+    value = value.tolist() if isinstance(value, (np.ndarray, np.generic)) else value
+    if isinstance(value, (list, tuple)):
         return tuple(_plain(each) for each in value)
     return value
 
