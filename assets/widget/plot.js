@@ -1,64 +1,109 @@
-// plotly.js comes from the kernel, once for the whole page, when the first figure is shown.
+// Draws a Plotly figure. plotly.js comes from the kernel, once for the whole page, when the first figure is shown.
 
-function loadPlotly(ui) {
-  globalThis.loopscopePlotly ??= ui.ask("plotly").then(async ({ buffers, failure }) => {
-    if (failure) throw new Error(failure);
-    // As a module with its own `module`, it meets neither RequireJS nor another copy of Plotly.
-    const parts = ["const module = {exports: {}}, exports = module.exports, define = undefined;\n", buffers[0]];
-    const url = URL.createObjectURL(new Blob([...parts, "\n;export default module.exports;"], { type: "text/javascript" }));
-    try {
-      return (await import(url)).default;
-    } finally {
-      URL.revokeObjectURL(url);
-    }
+import { h } from "preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
+
+/** @import { Kernel } from "./kernel.js" */
+
+/** @typedef {{ data: object[], layout: object }} Figure As `panels/figures.py` makes it. */
+/**
+ * @typedef {object} Plotly The part of plotly.js that is used.
+ * @property {(node: Element, data: object[], layout: object, config: object) => Promise<unknown>} react
+ * @property {(node: Element) => void} purge
+ */
+/** @typedef {{ points: { customdata?: unknown }[] }} Click */
+/** @typedef {HTMLElement & { data?: object[], on: (event: string, listener: (click: Click) => void) => void }} PlotNode */
+/** @typedef {{ ui: Kernel, figure: Figure, pick?: (customdata: unknown) => void }} PlotProps */
+
+const DELAY_MS = 60; // drawing takes a while, so the nest is painted first and quick changes are merged
+const CONFIG = { displayModeBar: false, doubleClick: false, typesetMath: false };
+const shared = /** @type {{ loopscopePlotly?: Promise<Plotly> }} */ (globalThis); // by all explorers on the page
+
+/**
+ * @param {Kernel} kernel
+ * @returns {Promise<Plotly>}
+ */
+async function fetchPlotly(kernel) {
+  const { buffers, failure } = await kernel.ask("plotly");
+  if (failure) throw new Error(failure);
+  // As a module with its own `module`, it meets neither RequireJS nor another copy of Plotly.
+  const opening = "const module = {exports: {}}, exports = module.exports, define = undefined;\n";
+  const parts = [opening, buffers[0], "\n;export default module.exports;"];
+  const address = URL.createObjectURL(new Blob(parts, { type: "text/javascript" }));
+  try {
+    return (await import(address)).default;
+  } finally {
+    URL.revokeObjectURL(address);
+  }
+}
+
+/**
+ * If the explorer that asked first has failed or gone, this one asks for itself.
+ * @param {Kernel} kernel
+ * @returns {Promise<Plotly>}
+ */
+async function loadPlotly(kernel) {
+  const asksItself = !shared.loopscopePlotly;
+  shared.loopscopePlotly ??= fetchPlotly(kernel);
+  const loading = shared.loopscopePlotly;
+  try {
+    return await loading;
+  } catch (error) {
+    if (shared.loopscopePlotly === loading) shared.loopscopePlotly = undefined;
+    if (asksItself) throw error;
+    return loadPlotly(kernel);
+  }
+}
+
+/**
+ * @param {PlotNode} node
+ * @param {{ current: PlotProps }} latest
+ */
+async function draw(node, latest) {
+  if (!node.offsetWidth) return; // it is out of view, and is drawn when it gets a size
+  const plotly = await loadPlotly(latest.current.ui).catch((error) => {
+    node.textContent = `The plot cannot be drawn: ${error.message}`;
   });
-  return globalThis.loopscopePlotly;
-}
-
-const PLOT_DELAY_MS = 60; // drawing takes a while, so the nest is painted first and quick changes are merged
-
-function plot(ui, figure, pick) {
-  const own = (node) => {
-    node.lsPick = pick;
-    if (node.lsFigure === figure) return;
-    if (!node.lsFigure) watchSize(ui, node);
-    node.lsFigure = figure;
-    drawSoon(ui, node);
-  };
-  return h("div", { class: "ls-plot", key: "plot", own });
-}
-
-function drawSoon(ui, node) {
-  clearTimeout(node.lsTimer);
-  node.lsTimer = setTimeout(() => drawPlot(ui, node), PLOT_DELAY_MS);
-}
-
-// A plot that is out of view has no size, and is drawn when it gets one.
-function watchSize(ui, node) {
-  const observer = new ResizeObserver(() => {
-    if (node.offsetWidth) return drawSoon(ui, node);
-    if (node.closest(".ls-explorer") && !ui.closed) return;
-    observer.disconnect();
-    if (node.data) globalThis.loopscopePlotly.then((Plotly) => Plotly.purge(node));
-  });
-  observer.observe(node);
-}
-
-async function drawPlot(ui, node) {
-  if (ui.closed || !node.offsetWidth) return;
-  const [asksItself, loading] = [!globalThis.loopscopePlotly, loadPlotly(ui)];
-  const Plotly = await loading.catch((error) => {
-    if (globalThis.loopscopePlotly === loading) globalThis.loopscopePlotly = undefined;
-    if (asksItself) node.textContent = `The plot cannot be drawn: ${error.message}`;
-    else drawSoon(ui, node); // the explorer that had asked is gone
-  });
-  if (!Plotly || !node.offsetWidth) return;
+  if (!plotly || !node.offsetWidth) return;
   const first = !node.data;
   if (first) node.textContent = "";
-  const { data, layout } = structuredClone(node.lsFigure);
+  const { data, layout } = structuredClone(latest.current.figure);
   const { fontFamily, fontSize } = getComputedStyle(node);
-  layout.font = { family: fontFamily, size: 0.9 * parseFloat(fontSize) };
-  Object.assign(layout, { width: node.clientWidth, height: node.clientHeight });
-  await Plotly.react(node, data, layout, { displayModeBar: false, doubleClick: false, typesetMath: false });
-  if (first) node.on("plotly_click", ({ points }) => points[0].customdata !== undefined && node.lsPick(points[0].customdata));
+  const font = { family: fontFamily, size: 0.9 * parseFloat(fontSize) };
+  await plotly.react(node, data, { ...layout, font, width: node.clientWidth, height: node.clientHeight }, CONFIG);
+  if (!first || !node.data) return;
+  node.on("plotly_click", ({ points: [{ customdata }] }) => {
+    if (customdata !== undefined) latest.current.pick?.(customdata);
+  });
+}
+
+/** @param {PlotProps} props `pick` is given the `customdata` of a point that is clicked. */
+export function Plot(props) {
+  const ref = useRef(/** @type {PlotNode | null} */ (null));
+  const latest = useRef(props);
+  latest.current = props;
+
+  useLayoutEffect(() => {
+    const node = /** @type {PlotNode} */ (ref.current);
+    let timer = 0;
+    // An observer also reports the size that it finds at first, which draws the new figure.
+    const observer = new ResizeObserver(() => {
+      clearTimeout(timer);
+      timer = setTimeout(() => draw(node, latest), DELAY_MS);
+    });
+    observer.observe(node);
+    return () => {
+      observer.disconnect();
+      clearTimeout(timer);
+    };
+  }, [props.figure]);
+
+  useLayoutEffect(() => {
+    const node = /** @type {PlotNode} */ (ref.current);
+    return () => {
+      if (node.data) shared.loopscopePlotly?.then((plotly) => plotly.purge(node));
+    };
+  }, []);
+
+  return h("div", { class: "ls-plot", ref });
 }

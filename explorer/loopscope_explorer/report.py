@@ -5,7 +5,7 @@ from html import escape
 from string import Template
 
 from loopscope import BuildError
-from loopscope.language.display import code_html, formula
+from loopscope.inspection.code import code_html, formulas
 
 from . import resources
 from .panels.timings import timings_figure
@@ -15,21 +15,16 @@ from .state.session import Session
 
 
 def report_html(session: Session) -> str:
-    schedule, definition = session.current.schedule, session.problem.definition
+    schedule = session.current.schedule
     devices = sorted({m.device for _, m in session.records})
     head = "".join(f"<th>{escape(title)}</th>" for title in ("state", "step", "name", *devices))
     path = set(session.current.path())
     rows = [_row(state, level, devices, state in path) for state, level in session.history.in_tree_order()]
-    nests = [
-        f"<details{' open' * (state is session.current)}><summary>{state.number}: {escape(state.title)}</summary>"
-        f"{code_html(str(state.schedule.lower()))}</details>"
-        for state in session.nearby()
-        if state in path
-    ]
-    template = Template((resources.folder("assets") / "widget" / "report.html").read_text(encoding="utf-8"))
+    nests = [_nest(state, is_open=state is session.current) for state in session.nearby() if state in path]
+    template = Template(resources.page_file("report.html"))
     return template.substitute(
         title=escape(session.title),
-        formulas=code_html("\n".join(formula(definition, tensor) for tensor in definition.computed)),
+        formulas=code_html("\n".join(formulas(schedule).values())),
         table=f"<tr>{head}</tr>{''.join(rows)}",
         nests="".join(nests),
         python=escape(schedule.to_python()),
@@ -37,6 +32,12 @@ def report_html(session: Session) -> str:
         figure=json.dumps(timings_figure(session)).replace("<", "\\u003c"),
         plotly=resources.plotly_script(),
     )
+
+
+def _nest(state: State, is_open: bool) -> str:
+    opening = "<details open>" if is_open else "<details>"
+    heading = f"<summary>{state.number}: {escape(state.title)}</summary>"
+    return f"{opening}{heading}{code_html(str(state.schedule.lower()))}</details>"
 
 
 def _row(state: State, level: int, devices: list[str], on_path: bool) -> str:

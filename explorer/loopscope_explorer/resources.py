@@ -1,29 +1,32 @@
 """The files that ship with the explorer."""
 
+import json
 from functools import cache
 from pathlib import Path
 
-# The page is one module made of these, so that it needs no build step and no server for its parts.
-_SCRIPTS = (
-    "dom", "plot", "gallery", "toolbar", "dag", "code", "notices", "steps", "timings", "history", "sweep", "groups",
-    "tuning", "exercise", "partition", "breakdown", "traversal", "cache", "roofline", "launch", "explorer",
-)  # fmt: skip
-
 
 def folder(name: str) -> Path:
-    """Inside the package when it is installed from a wheel, else in the checkout."""
+    """The folder is inside the package when that is installed from a wheel, and otherwise in the checkout."""
     package = Path(__file__).parent
     return package / name if (package / name).is_dir() else package.parents[1] / name
 
 
+def page_file(name: str) -> str:
+    return (folder("assets") / "widget" / name).read_text(encoding="utf-8")
+
+
 @cache
 def script() -> str:
-    return "\n".join((folder("assets") / "widget" / f"{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS)
+    """The one text that anywidget takes. It is the loader, called with the text of each other module by its path."""
+    root = folder("assets") / "widget"
+    paths = sorted(path.relative_to(root).as_posix() for path in root.rglob("*") if path.suffix in (".js", ".mjs"))
+    # Editors leave hidden copies, such as those in `.ipynb_checkpoints`.
+    sources = {path: page_file(path) for path in paths if path != "load.js" and "/." not in f"/{path}"}
+    return f"{page_file('load.js')}\nexport default start({json.dumps(sources)});\n"
 
 
-@cache
 def stylesheet() -> str:
-    return (folder("assets") / "widget" / "explorer.css").read_text(encoding="utf-8")
+    return page_file("explorer.css")
 
 
 def plotly_script() -> str:

@@ -1,4 +1,8 @@
-"""The one widget behind an explorer. What it shows is held in traits, so a reloaded page gets it all back."""
+"""The one widget behind an explorer.
+
+What it shows is held in traits, which are values that Jupyter keeps the same in Python and in the browser. So a page
+that is reloaded gets it all back.
+"""
 
 from typing import Any
 
@@ -16,6 +20,8 @@ from .state.workbench import Workbench
 
 
 class Page(anywidget.AnyWidget):
+    """Carries each panel's data to the browser, and the browser's clicks and requests back to the workbench."""
+
     _esm = resources.script()
     _css = resources.stylesheet()
     toolbar = traitlets.Dict().tag(sync=True)

@@ -533,3 +533,60 @@ def test_a_lesson_is_run_and_its_exercise_solved_by_its_hints(user):
     user.changes_state(panel.get_by_role("button", name="Solution").click)
     expect(panel).to_contain_text("✓ Solved")
     expect(user.page.locator(".jp-RenderedText[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)
+
+
+def test_the_passes_are_stepped_through_from_the_nest_to_the_c(user):
+    def places():
+        return user.root.evaluate("""root => [...root.querySelectorAll(".ls-stops button, .ls-source")].map((each) => {
+            const [box, frame] = [each.getBoundingClientRect(), root.getBoundingClientRect()];
+            return [box.x - frame.x, box.y - frame.y, box.width].map(Math.round);
+        })""")
+
+    user.opens("explore(ls.Schedule(workloads.matmul(10, 30, 8)).split('C', 'j', 4).unroll('C', 'k'), baseline=False)")
+    user.waits_for_timings()
+    user.notebook.evaluate("(gate := __import__('threading').Event()) and None")
+    held = "lambda *given, real=passes.nests_by_pass: gate.wait(60) and real(*given)"
+    user.notebook.evaluate(f"exec('from loopscope_explorer.panels import passes; passes.nests_by_pass = {held}')")
+    user.shows("Passes")
+    name, stops = user.root.locator(".ls-pass-name"), user.root.get_by_role("toolbar", name="Passes")
+    expect(user.root.locator(".ls-passes")).to_contain_text("Working it out")
+    before = places()
+    user.notebook.evaluate("gate.set()")
+    expect(user.nest).to_contain_text("unrolled for k in range(8):")
+    assert places() == before
+    stops.get_by_label("Next pass").dblclick()
+    expect(name).to_have_text("share_repeated_nests changes nothing in this nest")
+    stops.get_by_label("unroll_loops").click()
+    expect(user.nest.locator(".ls-removed").first).to_contain_text("unrolled for k")
+    expect(user.root.locator(".ls-pass-about pre")).to_contain_text(["unrolled for i", "# i = 0"])
+    assert places() == before
+    user.page.keyboard.press("ArrowLeft")
+    expect(name).to_contain_text("peel_edges")
+    user.picks("C", "i")
+    user.page.keyboard.press("[")
+    expect(name).to_contain_text(re.compile(r"trim_loops \d+ lines? added"))
+    expect(user.nest.locator(".ls-picked")).to_contain_text("for i in range(10):")
+    user.looks("passes")
+    for key in "]]]]]]":
+        user.page.keyboard.press(key)
+    expect(user.root.locator(".ls-listing .ls-picked").first).to_be_visible()
+    expect(stops.get_by_label("Next pass")).to_have_attribute("aria-disabled", "true")
+    user.notebook.evaluate("ex._page._receive(None, {'action': 'use_target', 'kind': 'cuda'}, [])")
+    stops.get_by_label("size_launches").click()
+    expect(user.root.locator(".ls-passes .ls-notice")).to_contain_text("C is not bound to the GPU yet")
+    user.looks("passes-refused")
+
+
+def test_the_page_works_though_a_tab_is_broken_or_slow_to_load(user):
+    setup = """from loopscope_explorer import resources, widget
+broken = {"tabs/cache.js": "import { x } from \\"./nothing.js\\";", "tabs/sweep.js": "export default () => null.x;"}
+broken["tabs/launch.js"] = "await new Promise((done) => setTimeout(done, 2500));"  # longer than anywidget waits
+real = resources.page_file
+resources.page_file = lambda name: broken.get(name) or real(name)
+widget.Page._esm = resources.script.__wrapped__()"""
+    user.opens(f"exec({setup!r}) or explore(workloads.matmul(4, 5, 6), baseline=False)")
+    for tab, reason in [("Cache", "no such module: tabs/cache.js → tabs/nothing.js"), ("Sweep", "tabs/sweep.js:1")]:
+        user.shows(tab)
+        expect(user.root.locator(".ls-tab .ls-notice")).to_contain_text(reason)
+    user.shows("History")
+    expect(user.root.locator(".ls-history")).to_contain_text("no steps")

@@ -109,6 +109,7 @@ def revise(workbench: Workbench, state: int, factors: Mapping[str, Any] | None =
 
 @_action()
 def show(workbench: Workbench, **options: Any) -> None:
+    """Sets what is shown, such as `view`, `pass_name` or `tab`. A tab may keep options of its own here too."""
     workbench.options |= options
 
 

@@ -1,0 +1,140 @@
+// Draws the lines of a loop nest, or of source code. A click on a line selects the stage and loop that it belongs to.
+
+import { h } from "preact";
+import { classes, roving } from "./elements.js";
+
+/** @import { Selection, Ui } from "./kernel.js" */
+
+/**
+ * `mark` is "+" on a new line, "−" on a removed one, and "⋯" on a note that stands for lines that are left out.
+ * @typedef {{ depth: number, text: string, stage: string | null, loop: string | null, mark: string }} NestLine
+ */
+/** @typedef {[text: string, stage: string | null, loop: string | null]} SourceLine */
+
+const WORDS =
+  /\b(def|for|in|if|else|and|return|static|const|void|typedef)\b|\b(parallel|vectorized|unrolled|cooperative|barrier|shared|private|\w+Idx\.[xyz])\b/;
+/** @type {Record<string, string>} */
+const MARKS = { "+": "ls-added", "−": "ls-removed", "⋯": "ls-left-out" };
+
+/** @param {string} text */
+function coloured(text) {
+  const kinds = [null, "ls-keyword", "ls-marked"];
+  return text
+    .split(WORDS)
+    .map((part, at) => (part && at % 3 ? h("span", { class: kinds[at % 3] }, part) : part || null));
+}
+
+/** @type {(stage: string | null, loop: string | null, selection: Selection) => boolean} */
+const isPicked = (stage, loop, selection) =>
+  stage === selection.stage && loop !== null && selection.loops.includes(loop);
+
+/** @type {(stage: string | null, loop: string | null, selection: Selection) => string} */
+const lineClasses = (stage, loop, selection) =>
+  classes(
+    "ls-line",
+    stage && stage === selection.stage && "ls-in-stage",
+    isPicked(stage, loop, selection) && "ls-picked",
+  );
+
+/**
+ * The selector of the lines to keep in view.
+ * @param {Selection} selection
+ */
+export const selectedLines = (selection) => (selection.loops.length ? ".ls-picked" : ".ls-in-stage");
+
+/** @param {NestLine} line */
+const isSelectable = (line) => line.stage !== null && line.mark !== "−";
+
+/**
+ * @param {NestLine} line
+ * @param {Selection} selection
+ * @param {object | null} interaction
+ */
+function nestLine({ depth, text, stage, loop, mark }, selection, interaction) {
+  const order =
+    selection.loops.length > 1 && isPicked(stage, loop, selection) && selection.loops.indexOf(loop ?? "") + 1;
+  return h(
+    "div",
+    { class: classes(lineClasses(stage, loop, selection), MARKS[mark]), ...interaction },
+    h("span", { class: "ls-mark" }, mark),
+    h(
+      "span",
+      { class: "ls-text", style: `padding-left: ${2 * depth + 4}ch` },
+      coloured(text),
+      order && h("span", { class: "ls-order" }, order),
+    ),
+  );
+}
+
+/**
+ * Lines that are only to look at.
+ * @param {NestLine[]} lines
+ * @param {Ui} ui
+ */
+export const plainNest = (lines, ui) => lines.map((line) => nestLine(line, ui.selection, null));
+
+/**
+ * @param {NestLine} line
+ * @param {boolean} isTabStop
+ * @param {Ui} ui
+ */
+function interactionOf({ stage, loop }, isTabStop, ui) {
+  /** @param {boolean} extend */
+  const pick = (extend) => ui.act("select", { stage, loop, extend });
+  return {
+    role: "option",
+    "aria-selected": isPicked(stage, loop, ui.selection),
+    tabIndex: isTabStop ? 0 : -1,
+    "data-stage": stage,
+    "data-loop": loop,
+    /** @param {MouseEvent} event */
+    onClick: (event) => pick(event.shiftKey || event.ctrlKey || event.metaKey),
+    /** @param {MouseEvent} event */
+    onMouseDown(event) {
+      if (event.shiftKey) event.preventDefault(); // it would select text, or the notebook's cells
+    },
+    /** @param {KeyboardEvent} event */
+    onKeyDown(event) {
+      if (event.key !== "Enter" && event.key !== " ") return;
+      event.preventDefault();
+      pick(event.key === " ");
+    },
+  };
+}
+
+/**
+ * @param {NestLine[]} lines
+ * @param {Ui} ui
+ */
+export function nest(lines, ui) {
+  const { selection } = ui;
+  const selectable = lines.filter(isSelectable);
+  const tabStop =
+    selectable.find((line) => isPicked(line.stage, line.loop, selection)) ??
+    selectable.find((line) => line.stage === selection.stage) ??
+    selectable[0];
+  const onKeyDown = roving("[role=option]", "ArrowUp", "ArrowDown");
+  return h(
+    "div",
+    { class: "ls-nest", role: "listbox", "aria-label": "Loop nest", "aria-multiselectable": true, onKeyDown },
+    lines.map((line) =>
+      nestLine(line, selection, isSelectable(line) ? interactionOf(line, line === tabStop, ui) : null),
+    ),
+  );
+}
+
+/**
+ * @param {SourceLine[]} lines
+ * @param {Ui} ui
+ */
+export function listing(lines, ui) {
+  /** @param {MouseEvent} event */
+  const onClick = (event) => {
+    const stage = /** @type {Element} */ (event.target).closest(".ls-line")?.getAttribute("data-stage");
+    if (stage && getSelection()?.isCollapsed) ui.act("select", { stage }); // unless the user is marking text to copy
+  };
+  const drawn = lines.map(([text, stage, loop]) =>
+    h("div", { class: lineClasses(stage, loop, ui.selection), "data-stage": stage }, coloured(text || " ")),
+  );
+  return h("div", { class: "ls-listing", tabIndex: 0, onClick }, drawn);
+}

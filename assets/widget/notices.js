@@ -1,3 +1,0 @@
-function noticesPanel({ failure, notice, troubles = [] }) {
-  return [failure && { text: failure, error: true }, notice, ...troubles].map(noticeOf);
-}

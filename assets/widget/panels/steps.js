@@ -1,0 +1,161 @@
+// The steps for the selection. Pointing at one, or moving the focus to it, explains it and previews its nest.
+
+import { h } from "preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { about, button, classes, Field, form, noticeOf, prose, typedInto, waitingOrFailure } from "../elements.js";
+import { reveal } from "../scrolling.js";
+
+/** @import { EventOn, Status, Typed } from "../elements.js" */
+/** @import { Props, Selection, Ui } from "../kernel.js" */
+/** @import { Point, Pointed, Step } from "../preview.js" */
+
+/** @typedef {Pointed & { label: string, hint?: boolean }} Entry One button, which may take several steps. */
+/** @typedef {{ fields: { loop: string, value: number | string }[], steps: Step[], summary: string }} Factors */
+/** @typedef {{ title: string, entries: Entry[], form?: Factors }} Group */
+/**
+ * @typedef {object} Menu
+ * @property {Selection} [selection]
+ * @property {string} [heading] It is missing if nothing is selected.
+ * @property {string | null} [about]
+ * @property {Group[]} [groups]
+ * @property {(Entry & { finding: string })[]} [hints]
+ */
+/** @typedef {Status & Menu} Data */
+/** @typedef {{ ui: Ui, pointed: Pointed | null, point: Point }} Pointer */
+
+const INTRO =
+  "Click a loop or a tensor to see its steps. Shift-click picks several loops; on the keyboard, Enter picks one and Space adds more.";
+
+/**
+ * @param {{ steps: Step[], hint?: boolean, factors?: Typed }} chosen
+ * @param {Pointer} pointer
+ */
+function take({ steps, hint, factors }, { ui, point }) {
+  point(null);
+  ui.act("apply", { steps, factors, hint });
+}
+
+/**
+ * @param {Entry} entry
+ * @param {Pointer} pointer
+ */
+function stepButton(entry, pointer) {
+  const { pointed, point } = pointer;
+  return button(prose(entry.label), () => take(entry, pointer), {
+    class: classes("ls-step", entry.refusal && "ls-refused"),
+    "data-python": entry.python,
+    "aria-description": entry.refusal ? `Refused: ${entry.refusal}` : entry.summary,
+    /** @param {MouseEvent} event */
+    onMouseMove(event) {
+      // A button that appears under a resting pointer must not cover the nest that the last click gave.
+      if ((event.movementX || event.movementY) && pointed?.steps !== entry.steps) point(entry);
+    },
+    /** @param {EventOn<HTMLElement>} event */
+    onFocus(event) {
+      if (event.currentTarget.matches(":focus-visible")) point(entry);
+    },
+    onMouseLeave: () => point(null),
+    onBlur: () => point(null),
+  });
+}
+
+/**
+ * @param {Factors} factors
+ * @param {Pointer} pointer
+ */
+function factorForm({ fields, steps, summary }, pointer) {
+  const kind = steps[0].step;
+  /** @param {EventOn<HTMLFormElement>} event */
+  const onInput = (event) => pointer.point({ steps, summary }, typedInto(event.currentTarget));
+  const inputs = fields.map(({ loop, value }) =>
+    h(Field, {
+      key: loop,
+      initial: value,
+      "data-name": loop,
+      inputMode: "numeric",
+      placeholder: "other",
+      "aria-label": `${kind} ${loop} by`,
+      onBlur: () => pointer.point(null),
+    }),
+  );
+  const submit = h("button", { type: "submit", "aria-label": `Apply ${kind}` }, "↵");
+  return form((factors) => take({ steps, factors }, pointer), { onInput }, inputs, submit);
+}
+
+/**
+ * Steps that are refused for the same reason share one line.
+ * @param {Entry[]} entries
+ */
+function refusals(entries) {
+  /** @type {Map<string, string[]>} */
+  const labels = new Map();
+  for (const { label, refusal } of entries) {
+    const reason = refusal?.split("\n")[0];
+    if (reason) labels.set(reason, [...(labels.get(reason) ?? []), label]);
+  }
+  return [...labels].map(([reason, names]) => h("p", { class: "ls-reason" }, `⊘ ${names.join(", ")}: `, prose(reason)));
+}
+
+/**
+ * @param {Group} group
+ * @param {Pointer} pointer
+ */
+function stepGroup({ title, entries, form }, pointer) {
+  return h(
+    "div",
+    { class: "ls-group", role: "group", "aria-label": title || "more" },
+    h(
+      "div",
+      { class: "ls-row" },
+      title ? h("span", { class: "ls-group-title" }, title) : null,
+      entries.map((entry) => stepButton(entry, pointer)),
+      form && factorForm(form, pointer),
+    ),
+    refusals(entries),
+  );
+}
+
+/** @param {Pointed} pointed */
+function explanation({ summary, refusal, python }) {
+  const detail = refusal ? h("p", { class: "ls-bad" }, prose(refusal)) : h("pre", null, python);
+  return h("div", { class: "ls-explanation" }, h("p", null, summary), detail);
+}
+
+/** @param {Props<Data> & Pointer & { state: number | null }} props */
+export function Steps({ data, state, ...pointer }) {
+  const { ui, pointed } = pointer;
+  const ref = useRef(/** @type {HTMLElement | null} */ (null));
+  useLayoutEffect(() => {
+    ref.current?.scrollTo(0, 0);
+  }, [ui.selection, state]);
+  useLayoutEffect(() => reveal(ref.current, ".ls-notice"), [data.notice]);
+
+  const { heading, groups, hints = [] } = data;
+  if (!groups) return waitingOrFailure(data);
+  const clear = { class: "ls-quiet", title: "Back to the hints", "aria-label": "Clear the selection" };
+  const menu = groups.map((group) => stepGroup(group, pointer));
+  return [
+    h(
+      "div",
+      { class: "ls-head" },
+      h("span", { class: "ls-heading" }, prose(heading ?? (hints.length ? "Hints" : "Steps"))),
+      heading && button("✕", () => ui.act("select"), clear),
+    ),
+    h(
+      "div",
+      { class: "ls-scroll ls-step-list", ref },
+      h("div", null, noticeOf(data.notice), data.about && about(data.about)),
+      h("div", null, menu),
+      h(
+        "div",
+        null,
+        heading && hints.length > 0 && h("h4", null, "Hints"),
+        hints.map((hint) =>
+          h("div", { class: "ls-hint" }, h("p", null, prose(hint.finding)), stepButton(hint, pointer)),
+        ),
+        !heading && about(INTRO),
+      ),
+    ),
+    pointed && explanation(pointed),
+  ];
+}
