@@ -84,7 +84,7 @@ class Library:
         self._call = _caller(str(host_library))
         library = self._library = dlls.load(path)
         self._entry = ctypes.cast(library.ls_entry, ctypes.c_void_p).value
-        weakref.finalize(self, _unload, library._handle).atexit = False
+        weakref.finalize(self, _unload, library._handle).atexit = False  # noqa: SLF001  (ctypes documents it)
 
     def integer(self, name: str) -> ctypes.c_int:
         """A global variable of the library."""
