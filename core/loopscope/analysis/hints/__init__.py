@@ -16,12 +16,11 @@ from ...targets import Target
 from ...units import format_bytes
 from ..counting import occurrences
 from ..work import StageWork
-from .hint import Hint, loop_names
+from .hint import Hint as Hint
+from .hint import loop_names
 from .loops import access_hints, thread_hints
 from .main_store import MainStore
 from .tiles import tile_hints
-
-__all__ = ["Hint", "find_hints"]
 
 _MOST_HINTS = 3
 
