@@ -26,12 +26,14 @@ class LibraryGraph:
     def __init__(self, number):
         self.random, self.numbers = random.Random(number), np.random.default_rng(number)
         self.name = ops.__all__[number % len(ops.__all__)]
-        made = None
-        while made is None:
+        for _ in range(1000):
             self.sizes = {"n": self.pick(1, 2, 5)} if self.random.random() < 0.15 else {}
             x = self.first_input()
             x = self.called(self.random.choice(ops.__all__), x) if self.random.random() < 0.6 else x
-            made = x and self.called(self.name, x)
+            if made := x and self.called(self.name, x):
+                break
+        else:
+            raise AssertionError(f"ops.{self.name} refused every call; give its arguments in the table `special`")
         for _ in range(self.pick(0, 1, 1, 2)):
             made = self.called(self.pick(self.random.choice(ops.__all__), "sum", "max", "add", "pad"), made) or made
         made = ops.abs(made) if self.random.random() < 0.3 else made  # something to absorb a reduction

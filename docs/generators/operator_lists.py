@@ -1,10 +1,9 @@
-"""Writes the manual's lists of operators from the code, so that a new operator needs no edit to the manual."""
+"""Writes the manual's list of operators from the code, so that a new operator needs no edit to the manual."""
 
 import inspect
 from pathlib import Path
 from typing import Any
 
-import loopscope.onnx
 from loopscope import ops
 
 
@@ -18,17 +17,11 @@ def library_table() -> str:
     return "\n".join(["| File in `ops/` | Operators |", "|---|---|", *rows]) + "\n"
 
 
-def onnx_list() -> str:
-    """The ONNX operators that can be loaded."""
-    return ", ".join(loopscope.onnx.supported_operators()) + ".\n"
-
-
 def _write(app: Any) -> None:
-    """The pages take these files in with `{include}`. Their suffix keeps Sphinx from making pages of them."""
+    """A page takes this file in with `{include}`. Its suffix keeps Sphinx from making a page of it."""
     folder = Path(app.srcdir, "generated")
     folder.mkdir(exist_ok=True)
     (folder / "operators.inc").write_text(library_table(), encoding="utf-8")
-    (folder / "onnx_operators.inc").write_text(onnx_list(), encoding="utf-8")
 
 
 def setup(app: Any) -> None:

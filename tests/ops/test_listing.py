@@ -5,7 +5,6 @@ import re
 import runpy
 from pathlib import Path
 
-from helpers import require_module
 from loopscope import ops
 
 FOLDER = Path(ops.__file__).parent
@@ -23,9 +22,7 @@ def test_the_package_and_type_checkers_see_exactly_the_operators_that_are_define
     assert set(re.findall(r"from \.(\w+) import \*", (FOLDER / "__init__.py").read_text("utf-8"))) == set(defined)
 
 
-def test_the_manuals_lists_are_complete():
-    require_module("onnx")
+def test_the_manuals_list_is_complete():
     lists = runpy.run_path(Path(__file__).parents[2] / "docs" / "generators" / "operator_lists.py")
     assert sorted(re.findall(r"loopscope\.ops\.(\w+)", lists["library_table"]())) == ops.__all__
     assert "| `products.py` | {py:func}`~loopscope.ops.dense`" in lists["library_table"]()
-    assert re.findall(r"\w+", lists["onnx_list"]()) == require_module("loopscope.onnx").supported_operators()

@@ -77,3 +77,8 @@ def test_two_factors_of_one_loop_are_told_apart():
         second: FactorArg
 
     assert Twice("C", "i", 2, 4).with_factor("second", 8).factor_values() == {"first": 2, "second": 8}
+
+
+def test_the_manual_quotes_the_examples():
+    manual, examples = (ROOT / "docs/extending.md").read_text(encoding="utf-8"), list(ADDED.glob("*/*.py"))
+    assert examples and all(path.read_text(encoding="utf-8") in manual for path in examples)

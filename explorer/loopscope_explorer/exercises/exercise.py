@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -133,8 +134,7 @@ class Exercise:
     @classmethod
     def decoded(cls, entry: Mapping[str, Any], plain: Schedule) -> Exercise:
         """:meta private:"""
-        makers = {name: getattr(known_goals, name) for name in known_goals.__all__}
-        goals = [makers[kind](*arguments) for kind, *arguments in entry["goals"]]
+        goals = [_goal(kind, arguments) for kind, *arguments in entry["goals"]]
         options = {key: entry[key] for key in ("task", "hints", "target", "sizes")}
         exercise = cls(entry["title"], plain.replay(map(step_from_dict, entry["start"])), goals, **options)
         # Checking it again would need a compiler, and time.
@@ -146,3 +146,15 @@ class Exercise:
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>{self.start.outputs[-1]._repr_html_()}"
+
+
+def _goal(kind: str, arguments: Sequence[Any]) -> Goal:
+    """The goal that a file names."""
+    if kind not in known_goals.__all__:
+        raise ArgumentError(f"there is no goal {brief(repr(kind))}")
+    make: Callable[..., Goal] = getattr(known_goals, kind)
+    try:
+        inspect.signature(make).bind(*arguments)
+    except TypeError as error:
+        raise ArgumentError(f"the goal {kind} has the wrong arguments: {error}") from None
+    return make(*arguments)

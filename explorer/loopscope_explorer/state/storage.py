@@ -1,12 +1,11 @@
 """A session as a file: the definition, the tree of steps, and every timing."""
 
-import math
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import asdict
 from typing import Any
 
-from loopscope import Measurement, Schedule, Target
+from loopscope import ArgumentError, Measurement, Schedule, Target
 from loopscope.inspection.files import (
     SCHEDULE_VERSION,
     Arrays,
@@ -32,21 +31,13 @@ FORMAT_VERSION = 1
 _VERSIONS = {"history": FORMAT_VERSION, "schedule": SCHEDULE_VERSION}
 
 
-def _text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise ValueError(f"expected text, not {value!r:.40}")
-    return value
-
-
 def _measurement(entry: Mapping[str, Any]) -> Measurement:
     samples = tuple(map(float, entry["samples"]))
-    if not all(0 < seconds < math.inf for seconds in samples) or (entry["status"] == "ok" and not samples):
-        raise ValueError(f"a timing has the samples {entry['samples']!r:.60}")
     transfers = float(entry.get("transfer_seconds", 0))
     return Measurement(
-        _text(entry["status"]),
-        _text(entry["message"]),
-        _text(entry["device"]),
+        entry["status"],
+        entry["message"],
+        entry["device"],
         samples,
         bool(entry["disturbed"]),
         transfers,
@@ -55,8 +46,6 @@ def _measurement(entry: Mapping[str, Any]) -> Measurement:
 
 def _ratio(entry: Mapping[str, Any]) -> Ratio:
     rounds = tuple(map(float, entry["rounds"]))
-    if not all(0 < speedup < math.inf for speedup in rounds):
-        raise ValueError(f"a ratio has the rounds {entry['rounds']!r:.60}")
     return Ratio(rounds, bool(entry["disturbed"]))
 
 
@@ -131,8 +120,6 @@ def saved_schedule(path: PathLike) -> Schedule:
             content["steps"], number = [], content["current"]
             while number != 0:
                 state = content["states"][number]
-                if not 0 <= state["parent"] < number:
-                    raise ValueError(f"state {number} has the parent {state['parent']}")
                 content["steps"].append(state["step"])
                 number = state["parent"]
             content["steps"].reverse()
@@ -150,8 +137,10 @@ def _restore_tree(session: Session, content: Mapping[str, Any]) -> None:
     history, session.is_model = session.history, bool(content.get("model"))
     for entry in content["states"][1:]:
         history.child(session.state(entry["parent"]), step_from_dict(entry["step"]))
+    if len(history.states) != len(content["states"]):
+        raise ArgumentError("two of its states take the same step from the same parent")
     for state, entry in zip(history.states, content["states"], strict=True):
-        state.name = _text(entry["name"])
+        state.name = entry["name"]
         state.redo = next((child for child in state.children if child.number == entry["redo"]), state.redo)
     history.go(session.state(content["current"]))
 
@@ -159,7 +148,7 @@ def _restore_tree(session: Session, content: Mapping[str, Any]) -> None:
 def _restore_timings(session: Session, content: Mapping[str, Any]) -> None:
     replaced = callable(session.baseline)  # a baseline that is given now takes the place of the saved one
     if not replaced:
-        session.baseline_name = _text(content["baseline"])
+        session.baseline_name = content["baseline"]
         session.baseline = session.baseline and session.baseline_name == "NumPy"  # a function is not saved
     for entry in content["timings"]:
         if entry["state"] is not None or not replaced:
@@ -167,14 +156,16 @@ def _restore_timings(session: Session, content: Mapping[str, Any]) -> None:
     for entry in content.get("ratios", ()):  # older files have none
         if entry["against"] is not None or not replaced:
             other = None if entry["against"] is None else session.state(entry["against"])
-            session.ratios[session.state(entry["state"]), other, _text(entry["device"])] = _ratio(entry)
+            session.ratios[session.state(entry["state"]), other, entry["device"]] = _ratio(entry)
     session.retakes.saved = {*((state, m.device) for state, m in session.records), *session.ratios}
     for entry in content["sweeps"]:
         state = session.state(entry["state"])
         known = {(f.place, f.loop): f for n, step in enumerate(state.schedule.steps) for f in factors_of(step, n)}
+        if unknown := [each for each in entry["factors"] if tuple(each) not in known]:
+            raise ArgumentError(f"a sweep varies {unknown[0]}, which is not a factor of its state")
         factors = tuple(known[place, loop] for place, loop in entry["factors"])
         values = tuple(tuple(map(int, each)) for each in entry["values"])
-        sweep = Sweep(state, factors, values, _text(entry["device"]), stopped=True)
+        sweep = Sweep(state, factors, values, entry["device"], stopped=True)
         saved = {tuple(each["point"]): _measurement(each) for each in entry["results"]}
         sweep.results = {point: saved[point] for point in sweep.points if point in saved}
         session.sweeps.append(sweep)

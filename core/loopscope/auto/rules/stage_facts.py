@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from ...api import Schedule
@@ -49,6 +50,11 @@ class StageFacts:
         self.element_bytes = max(widest, self.store.bytes)
         self.lanes = max(call.target.vector_bytes // self.element_bytes, 1)
         self.operations = len(nodes)
+
+    @cached_property
+    def registers(self) -> int:
+        """How many vector registers the target has."""
+        return self._call.target.hardware.registers
 
     def _accesses(self, node: Node | None) -> list[Access]:
         return [self._access(load) for load in loads(node) if load.source != TOTAL] if node else []

@@ -70,7 +70,7 @@ def possible_tiles(facts: StageFacts, call: Call, along: str | None) -> Iterator
         rows = next((side for side in found if side is not columns), Side([], []))
         for vectors in (2, 3, 4, 1) if rows.loops else (4, 8, 2, 1):
             # Each row takes `vectors` registers, and so does the columns' operand. The rows' operand takes one.
-            fitting = (call.target.hardware.registers - 1) // vectors - 1
+            fitting = (facts.registers - 1) // vectors - 1
             tallest = min(fitting, facts.length(*rows.loops)) if rows.loops else 1
             for height in range(min(tallest, _TALLEST), max(tallest - _HEIGHTS_TRIED, 0), -1):
                 yield _costed(facts, call, columns, rows, vectors, height)
@@ -97,7 +97,7 @@ def _term_cycles(facts: StageFacts, call: Call, rows: Side, vectors: int, height
     cycles = max(multiply_adds / _STARTED_PER_CYCLE, loads / _STARTED_PER_CYCLE, _MULTIPLY_ADD_CYCLES)
     cycles *= 1 + _ROW_TRAFFIC / vectors + _COLUMN_TRAFFIC / height
     scattered = _SCATTERED_ROWS if _are_scattered(facts, rows, call) else 1
-    crowded = _NO_SPARE_REGISTER if (height + 1) * vectors + 1 == call.target.hardware.registers else 1
+    crowded = _NO_SPARE_REGISTER if (height + 1) * vectors + 1 == facts.registers else 1
     return cycles * (scattered * crowded)
 
 
