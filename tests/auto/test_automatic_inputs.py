@@ -39,3 +39,14 @@ def test_a_missing_input_is_named(function):
     for source in (ops.add(x, y), ls.Schedule(ops.add(x, y))):
         with pytest.raises(ls.DefinitionError, match="inputs= lacks y"):
             function(source, inputs=[x])
+
+
+@pytest.mark.filterwarnings("error::loopscope.RecordsWarning")
+@pytest.mark.parametrize("groups", [1, 2])
+def test_records_made_in_order_of_first_use_serve_any_order(groups, tmp_path):
+    A, B, unused = (ls.placeholder((8, 8), name=name) for name in "ABU")
+    C = ops.matmul(A, B, name="C") if groups == 1 else ops.matmul(ops.matmul(A, B), B, name="C")
+    start = ls.Schedule(C).reorder("C", "k", "j")  # a start with steps is tuned and recorded as a whole
+    best = ls.tune(start, seconds=0.1, records=tmp_path / "r.jsonl").best
+    s = ls.auto_schedule(C, inputs=[unused, B, A], records=tmp_path / "r.jsonl")
+    assert s.inputs == (unused, B, A) and s.steps == best.steps

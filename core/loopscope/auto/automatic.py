@@ -167,7 +167,7 @@ def auto_schedule(
 def _from_records(graph: Graph, records: Records) -> Schedule:
     whole = graph.start.definition
     key = Key.of(whole, graph.sizes, graph.target)
-    if not graph.force and (found := records.best(key, graph.start)):
+    if not graph.force and (found := records.best(key, graph.start) or _in_order_of_use(graph, records)):
         return found
     tuned, missed = dict[Group, Schedule](), dict.fromkeys(records.near_misses(key, whole))
     keys = {alike[0]: Key.of(alike[0].definition, graph.sizes, graph.target) for alike in graph.distinct()}
@@ -177,12 +177,24 @@ def _from_records(graph: Graph, records: Records) -> Schedule:
             tuned[group] = found
         elif own not in records.by_key:
             missed |= dict.fromkeys(records.near_misses(own, group.definition, set(keys.values())))
-    if missed or not tuned:
+    if not tuned or (missed and len(tuned) < len(keys)):
         others = f"; it has some for {listing(missed, 3)}, which were not applied" * bool(missed)
         count = f"{len(keys) - len(tuned)} of the {len(keys)} groups" if tuned else "this computation"
         message = f"{records.path} has no record of {count} with these shapes on {graph.target.device}{others}"
         warnings.warn(f"{message}. The rules were used instead.", RecordsWarning, stacklevel=3)
     return graph.assembled(tuned)
+
+
+def _in_order_of_use(graph: Graph, records: Records) -> Schedule | None:
+    """A record's key holds the order of the inputs. One made with them in order of first use serves any other order."""
+    whole = graph.start.definition
+    given = set(whole.inputs)
+    used = tuple(dict.fromkeys(each for tensor in whole.computed for each in tensor.sources if each in given))
+    if used == whole.inputs:
+        return None
+    other = without_steps(graph.start, used)
+    found = records.best(Key.of(other.definition, graph.sizes, graph.target), other)
+    return graph.start.replay(found.steps) if found else None
 
 
 def explain(
