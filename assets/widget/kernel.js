@@ -22,7 +22,7 @@
 
 /**
  * @typedef {object} Kernel
- * @property {(action: string, more?: object) => void} act Runs the function of that name in `state/actions.py`.
+ * @property {(action: string, more?: object) => void} act Runs the function of that name in `state/actions/`.
  * @property {<Request extends keyof Answers>(request: Request, more?: object) =>
  *   Promise<Partial<Answers[Request]> & { failure?: string, buffers: BlobPart[] }>} ask Waits for an answer.
  */

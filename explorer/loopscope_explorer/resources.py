@@ -26,7 +26,9 @@ def script() -> str:
 
 
 def stylesheet() -> str:
-    return page_file("explorer.css")
+    """The files in `styles`, joined in the order of their names. Those that others build on start with a digit."""
+    paths = sorted((folder("assets") / "widget" / "styles").glob("[!.]*.css"))
+    return "\n".join(page_file(f"styles/{path.name}") for path in paths)
 
 
 def plotly_script() -> str:

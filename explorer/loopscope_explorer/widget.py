@@ -14,7 +14,8 @@ from loopscope import LoopscopeError
 from . import resources
 from .exports import doubt_about, exported
 from .panels import code, draw_all
-from .state.actions import perform, steps_from
+from .state.actions import perform
+from .state.actions.typed import steps_from
 from .state.session import Notice, describe
 from .state.workbench import Workbench
 

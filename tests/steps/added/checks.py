@@ -16,7 +16,7 @@ from loopscope.auto.transfer import Recipe
 from loopscope.rewrites import Rewrite, with_replacement
 from loopscope_explorer.panels import steps as steps_panel
 from loopscope_explorer.panels import sweep as sweep_panel
-from loopscope_explorer.state import actions
+from loopscope_explorer.state.actions import stepping, sweeping
 from loopscope_explorer.state.session import Session
 from random_programs import Program, random_step
 
@@ -76,12 +76,12 @@ def test_steps_are_applied_saved_and_exported(tmp_path):
 def test_a_step_is_clicked_and_swept():
     page = Page(scaled_sums(), "S", "k")
     assert "serial already" in page.entry("", "unmark")["refusal"]
-    actions.apply(page, page.entry("rotate", "4")["steps"])
+    stepping.apply(page, page.entry("rotate", "4")["steps"])
     assert page.session.current.title == 'rotate("S", "k", 4)'
     (factor,) = sweep_panel.view(page)["factors"]
     assert factor["values"] == "1 2 4 8"
-    actions.sweep(page, [factor])
-    actions.adopt(page, [2])
+    sweeping.sweep(page, [factor])
+    sweeping.adopt(page, [2])
     assert page.schedule.steps == scaled_sums().rotate("S", "k", 2).steps
 
 
@@ -130,12 +130,12 @@ def test_a_window_does_not_slide_along_a_loop_that_jumps_back():
 
 def test_a_rewrite_is_clicked_undone_saved_and_exported(tmp_path):
     page = Page(scaled_sums(), "S")
-    actions.apply(page, page.entry("", "factor_out")["steps"])
+    stepping.apply(page, page.entry("", "factor_out")["steps"])
     s = page.schedule.vectorize(page.schedule.outputs[0], "i")
     assert s.stages == ["S_sum", "S", "Y"] and "S_sum[i] * 3.0" in str(s.lower())
     assert_equal(run(s, ARRAY), WANTED)
     assert_kept(s, tmp_path)
-    actions.undo(page)
+    stepping.undo(page)
     assert page.schedule.stages == ["S", "Y"]
 
 
