@@ -7,7 +7,13 @@ import { classes, roving } from "./elements.js";
 
 /**
  * `mark` is "+" on a new line, "−" on a removed one, and "⋯" on a note that stands for lines that are left out.
- * @typedef {{ depth: number, text: string, stage: string | null, loop: string | null, mark: string }} NestLine
+ * @typedef {object} NestLine
+ * @property {number} depth
+ * @property {string} text
+ * @property {string | null} stage
+ * @property {string | null} loop
+ * @property {string} mark
+ * @property {number} [share] Its own part of the time, from 0 to 1.
  */
 /** @typedef {[text: string, stage: string | null, loop: string | null]} SourceLine */
 
@@ -50,7 +56,7 @@ const isSelectable = (line) => line.stage !== null && line.mark !== "−";
  * @param {Selection} selection
  * @param {object | null} interaction
  */
-function nestLine({ depth, text, stage, loop, mark }, selection, interaction) {
+function nestLine({ depth, text, stage, loop, mark, share = 0 }, selection, interaction) {
   const order =
     selection.loops.length > 1 && isPicked(stage, loop, selection) && selection.loops.indexOf(loop ?? "") + 1;
   return h(
@@ -63,6 +69,7 @@ function nestLine({ depth, text, stage, loop, mark }, selection, interaction) {
       coloured(text),
       order && h("span", { class: "ls-order" }, order),
     ),
+    h("span", { class: "ls-share", style: `--share: ${share}` }, share >= 0.005 && `${Math.round(100 * share)}%`),
   );
 }
 

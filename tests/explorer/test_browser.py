@@ -14,120 +14,14 @@ import pytest
 from playwright.sync_api import expect
 
 import loopscope as ls
+from explorer.users import IMPORTS, MATMUL, SPLIT
 from export.test_export import make
 from helpers import matmul, require, signed
 from loopscope.formats.files import write_atomically
 from loopscope.runtime.gpu import devices
 from loopscope_explorer import workloads
-from loopscope_explorer.benchmarks.browser import Lab, chromium, find_chromium
+from loopscope_explorer.benchmarks.browser import Lab
 from onnx_import.test_onnx import model
-
-pytestmark = pytest.mark.xdist_group("browser")
-expect.set_options(timeout=60_000)
-IMPORTS = "import loopscope as ls; from loopscope_explorer import Exercise, explore, goals, workloads; "
-IMPORTS += "import loopscope.measure.turns as turns; turns._MOST_SECONDS = 0; "  # one round for each ratio, to be quick
-VIEWPORT = {"width": 1280, "height": 900}
-MATMUL = "explore(workloads.matmul(192, 128, 64))"
-SPLIT = "explore(ls.Schedule(workloads.matmul(192, 128, 64)).split('C', 'j', 8).split('C', 'i', 4))"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium(require(find_chromium(), "Chromium")) as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def lab(browser, tmp_path_factory):
-    with Lab(tmp_path_factory.mktemp("lab")) as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def context(browser):
-    with browser.new_context(viewport=VIEWPORT) as shared:
-        yield shared
-
-
-class User:
-    def __init__(self, lab, page, screenshots):
-        self.lab, self.page, self.screenshots = lab, page, screenshots
-        self.root = page.locator(".ls-explorer").first
-        self.nest = self.root.locator(".ls-nest")
-
-    def opens(self, call):
-        self.notebook = self.lab.open(self.page, f"{IMPORTS}ex = {call}; ex", "")
-        self.notebook.run(0)
-        expect(self.root).to_be_visible()
-
-    def picks(self, stage, *loops):
-        for place, loop in enumerate(loops):
-            self.nest.locator(f'[data-stage="{stage}"][data-loop="{loop}"]').last.click(
-                modifiers=["Shift"] * (place > 0)
-            )
-            expect(self.root.locator(".ls-heading")).to_contain_text(f"{', '.join(loops[: place + 1])} of {stage}")
-        if not loops:
-            self.root.locator(f'.ls-node[data-stage="{stage}"]').click()
-            expect(self.root.locator(".ls-heading")).to_have_text(f"Stage {stage}")
-
-    def changes_state(self, action):
-        toolbar = self.root.locator(".ls-toolbar [data-state]")
-        before = toolbar.get_attribute("data-state")
-        action()
-        expect(toolbar).not_to_have_attribute("data-state", before)
-
-    def takes(self, group, label):
-        choice = self.root.get_by_role("group", name=group, exact=True).get_by_role("button", name=label, exact=True)
-        self.changes_state(choice.click)
-
-    def splits(self, stage, loop, factor):
-        self.picks(stage, loop)
-        self.root.get_by_label(f"split {loop} by").fill(str(factor))
-        self.changes_state(self.root.get_by_label("Apply split").click)
-
-    def shows(self, tab):
-        self.root.get_by_role("tab", name=tab, exact=True).click()
-        expect(self.root.get_by_role("tab", name=tab, exact=True)).to_have_attribute("aria-selected", "true")
-
-    def sees_points(self, count):
-        self.waits_for_timings()
-        expect(self.root.locator(".ls-plot .scatterlayer .point")).to_have_count(count)
-
-    def waits_for_timings(self):
-        """Until then, points come and move: a count might hold for only a moment, and a click might miss."""
-        assert self.notebook.evaluate("ex.wait(120)")
-
-    def looks(self, name):
-        assert self.root.evaluate("root => root.scrollWidth <= root.clientWidth + 1")
-        if self.screenshots:
-            self.page.wait_for_timeout(500)
-            self.page.screenshot(path=Path(self.screenshots) / f"{name}.png")
-
-
-@pytest.fixture
-def user(context, lab, request):
-    """Tests pass their page on to the next, unless they fail."""
-    page, errors, urls = (context.pages or [context.new_page()])[0], [], []
-    listeners = {
-        "pageerror": lambda error: errors.append(error.stack or str(error)),
-        "request": lambda sent: urls.append(sent.url),
-    }
-    for event, listener in listeners.items():
-        page.on(event, listener)
-    someone, failures = User(lab, page, request.config.getoption("--screenshots")), request.session.testsfailed
-    yield someone
-    shown = page.locator(".ls-notice", has_text="Unexpected error").all_inner_texts()
-    try:
-        someone.notebook.shut_down()
-        page.set_viewport_size(VIEWPORT)
-    finally:
-        for event, listener in listeners.items():
-            page.remove_listener(event, listener)
-        if request.session.testsfailed > failures:
-            page.close()
-    assert not shown
-    assert not [error for error in errors if "blob:" in error]  # JupyterLab has some of its own
-    assert not [url for url in urls if not url.startswith((lab.url, "blob:", "data:"))]
 
 
 def test_reshapes_are_inlined_fused_and_split_by_clicks(user):

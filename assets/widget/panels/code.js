@@ -23,6 +23,7 @@ import { Passes } from "./passes.js";
  * @property {string} [name] The view that is open.
  * @property {{ c: string, assembly: string | null }} [languages]
  * @property {NestLine[]} [lines]
+ * @property {string} [shading] How the lines' shares of the time were found.
  * @property {SourceLine[]} [listing]
  * @property {Comparison} [comparison]
  * @property {import("./passes.js").Data} [passes]

@@ -1,6 +1,7 @@
 """The middle of the page: the loop nest, its difference from another state's, the passes, and the code."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from loopscope.inspection.steps import Step
@@ -8,10 +9,11 @@ from loopscope.inspection.text import format_bytes
 
 from ..state.history import State
 from ..state.session import Session
-from ..state.workbench import Workbench
+from ..state.workbench import Pending, Workbench
 from . import passes
-from .lines import listing, marked_lines
+from .lines import listing, marked_lines, with_shares
 from .memo import nest_of, per_session, work_of
+from .shares import line_shares
 from .toolbar import summary
 from .wording import change
 
@@ -26,7 +28,11 @@ def view(workbench: Workbench) -> dict[str, Any]:
     if name == "diff":
         other = session.compared or state.parent or state
         return {"lines": _between(session, other, state, True), "comparison": _comparison(workbench, other, state)}
-    return {"lines": _between(session, state.parent or state, state, False)}
+    lines = _between(session, state.parent or state, state, False)
+    with suppress(Pending):
+        if shares := line_shares(workbench):
+            return {"lines": with_shares(lines, shares), "shading": shares.about}
+    return {"lines": lines}
 
 
 @per_session

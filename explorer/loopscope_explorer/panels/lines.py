@@ -1,8 +1,8 @@
 """Lines of a loop nest or of source code, as the page draws them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
-from typing import Any
+from typing import Any, NamedTuple
 
 from loopscope.inspection.code import Line, SourceLine, assembly_lines, source_lines
 
@@ -14,6 +14,17 @@ _MOST_MATCHED_EXACTLY = 1000  # to save time in a longer nest, a very common lin
 _MOST_UNFOLDED = 120  # a longer nest shows only what is near a change
 _MOST_IN_A_DIFF = 800
 _CONTEXT = 4  # unchanged lines on each side of a change
+
+
+class Shares(NamedTuple):
+    """Where the time goes in a nest. A line's share, from 0 to 1, leaves out the lines inside it."""
+
+    of_lines: Mapping[int, float]  # by the line's place in the nest
+    about: str  # one sentence that says how they were found, and whether they are measured or estimated
+
+
+def with_shares(lines: list[Drawn], shares: Shares) -> list[Drawn]:
+    return [line | {"share": shares.of_lines.get(place, 0)} for place, line in enumerate(lines)]
 
 
 def listing(workbench: Workbench, of_assembly: bool = False) -> list[list[Any]]:
