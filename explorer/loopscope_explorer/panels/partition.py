@@ -67,4 +67,4 @@ def _is_partitioned(session: Session) -> bool:
     return bool(session.problem.definition.regions or session.problem.definition.reasons)
 
 
-TAB = Tab("Partition", view, order=10, applies=_is_partitioned)
+TAB = Tab("Partition", view, order=210, applies=_is_partitioned)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -58,6 +58,16 @@ class Tuning:
     ended: bool = False
 
 
+@dataclass
+class Shared:
+    """What a session has in common with the groups that are opened from it."""
+
+    target: Target
+    errand: Job | None = None
+    tuning: Tuning | None = None
+    left_at: dict[str, State] = field(default_factory=dict)  # where the whole was, by the kind of target
+
+
 def describe(error: BaseException) -> str:
     if isinstance(error, LoopscopeError):
         return str(error)
@@ -67,8 +77,8 @@ def describe(error: BaseException) -> str:
 class Session:
     """The exploration of one computation: its history, the selection, and every timing.
 
-    An errand is a long job that a button has started, such as tuning. A model's groups each get a session of their own
-    when they are opened; those are its `parts`, and it is their `whole`.
+    A group that is opened gets a session too, which is only a view of this one: see `group_view.py`. Such views are
+    its `parts`, and it is their `whole`. They share its target, its errand and its tuning.
     """
 
     def __init__(
@@ -84,7 +94,9 @@ class Session:
         self.problem = problem_of(schedule, sizes, data)
         self.history = History(without_steps(schedule))
         self.history.go(self.history.follow(self.history.root, schedule.steps))
-        self.target, self.baseline = target, baseline
+        self.whole: Session | None = None  # of which this is a group
+        self.parts: dict[Hashable, Session] = {}  # the groups that were opened
+        self.shared, self.baseline = Shared(target), baseline
         self.baselines: dict[str, Measurement | None] = {}  # by device; None where NumPy has no way
         self.baseline_name = getattr(baseline, "__name__", "baseline") if callable(baseline) else "NumPy"
         self.records: list[Timing] = []
@@ -94,14 +106,13 @@ class Session:
         self.compared: State | None = None
         self.notice: Notice | None = None
         self.paused = False
-        self.errand: Job | None = None  # what a button has asked for; it goes ahead of every timing
-        self.tuning: Tuning | None = None
         self.is_model = False  # then its groups are timed, and the whole only on request
         self.name = ""
         self.exercise: Exercise | None = None
         self.hints_shown = 0
-        self.whole: Session | None = None  # of which this is a group
-        self.parts: dict[str, Session] = {}  # the groups that were opened, by their keys
+        # The two ends of each leap, by the other end.
+        self._leapt_from: dict[State, State] = {}
+        self._leapt_to: dict[State, State] = {}
         # By a state, what it was timed in turns with, and the device. As in a `Timing`, None stands for the baseline.
         self.ratios: dict[tuple[State, State | None, str], Ratio] = {}
         self.retakes = Retakes()
@@ -112,6 +123,36 @@ class Session:
         session = cls(exercise.start, own, exercise.sizes, data, baseline)
         session.exercise = exercise
         return session
+
+    @property
+    def outermost(self) -> Session:
+        """The session whose history holds the work, and is the one to save. For a group, that is its whole."""
+        return self.whole or self
+
+    @property
+    def target(self) -> Target:
+        return self.shared.target
+
+    @target.setter
+    def target(self, target: Target) -> None:
+        self.shared.target = target
+
+    @property
+    def errand(self) -> Job | None:
+        """A long job that a button has started, such as tuning. It goes ahead of every timing."""
+        return self.shared.errand
+
+    @errand.setter
+    def errand(self, job: Job | None) -> None:
+        self.shared.errand = job
+
+    @property
+    def tuning(self) -> Tuning | None:
+        return self.shared.tuning
+
+    @tuning.setter
+    def tuning(self, tuning: Tuning | None) -> None:
+        self.shared.tuning = tuning
 
     @property
     def current(self) -> State:
@@ -148,6 +189,8 @@ class Session:
         return self.history.states[number]
 
     def go(self, state: State) -> None:
+        if state.parent is self.current:
+            self._leapt_to.pop(self.current, None)
         self.history.go(state)
         self.paused = False
         stage, loops = self.selection
@@ -155,6 +198,51 @@ class Session:
             self.selection = Selection(stage, tuple(each for each in loops if each in state.schedule.loops(stage)))
         else:
             self.selection = Selection()
+        for part in self.parts.values():
+            part.follow_whole()
+
+    def follow_whole(self) -> None:
+        """Called on each part when its whole has gone to another state."""
+
+    def leap(self, state: State) -> None:
+        """Goes to a state that may be many steps away, in such a way that one Undo or Redo crosses them all."""
+        earlier, later = sorted((self.current, state), key=lambda each: each.number)
+        self.go(state)
+        if earlier is not later:
+            self._leapt_from.setdefault(later, earlier)
+            self._leapt_to[earlier] = later
+
+    @property
+    def undone(self) -> State | None:
+        """Where Undo leads."""
+        return self._leapt_from.get(self.current) or self.current.parent
+
+    @property
+    def redone(self) -> State | None:
+        """Where Redo leads."""
+        return self._leapt_to.get(self.current) or self.current.redo
+
+    def undo(self) -> None:
+        if self.current in self._leapt_from:
+            self.leap(self._leapt_from[self.current])
+        else:
+            self.go(self.undone or self.current)
+
+    def redo(self) -> None:
+        self.go(self.redone or self.current)
+
+    def use_target(self, target: Target) -> None:
+        """Changes the target. Steps that were made by groups stay behind with the kind of target that they are for."""
+        whole, old = self.outermost, self.target.kind
+        self.target, left = target, whole.current
+        if target.kind == old or not (whole.is_model or whole.parts):
+            return
+        self.shared.left_at[old] = left
+        whole.go(self.shared.left_at.get(target.kind, whole.history.root))
+        if left.parent and left is not whole.current:
+            here = "is as you left it" if whole.current.parent else "has no steps yet; click Auto-schedule"
+            kept = f"Your steps for {old} are kept, and come back with that target."
+            self.notice = Notice(f"{kept} The schedule for {target.kind} {here}.", is_error=False)
 
     def apply(self, steps: Sequence[Step]) -> None:
         """All of the steps, or none. The selection moves to a loop that the last one made."""
