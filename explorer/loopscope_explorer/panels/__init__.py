@@ -10,7 +10,7 @@ from typing import Any
 from ..state.session import describe
 from ..state.workbench import Pending, Workbench
 from . import code, dag, exercise, gallery, notices, steps, toolbar
-from .tab import Tab, View
+from .tab import Tab, View, by_question
 
 _PANELS = {
     "code": code.view,
@@ -41,6 +41,7 @@ def draw_all(workbench: Workbench) -> dict[str, dict[str, Any]]:
     opened = workbench.options["tab"] if workbench.options["tab"] in tabs else "timings"
     drawn = {name: _drawn(view, workbench) for name, view in (_PANELS | {"tab": tabs[opened].view}).items()}
     drawn["tab"] |= {"name": opened, "names": list(tabs), "titles": [each.title for each in tabs.values()]}
+    drawn["tab"]["questions"] = by_question(tabs)
     drawn["code"] |= {
         "name": workbench.options["view"],
         "languages": {"c": session.target.language, "assembly": session.target.instruction_set},
