@@ -1,8 +1,10 @@
 """Steps: reading one from its saved form, listing those that could come next, and suggesting the best."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
-from ..analysis.hints import Hint, find_hints
+from ..analysis.hints import Hint as Hint
+from ..analysis.hints import find_hints
 from ..analysis.work import StageWork, stage_work
 from ..api import Schedule
 from ..ir.printing import show
@@ -68,10 +70,20 @@ def _described(focus: Focus) -> tuple[str, str | None]:
     return f"Stage `{stage}`", f"On the host: {reason}." if reason else None
 
 
-def hints(schedule: Schedule, sizes: Sizes, target: Target, work: dict[str, StageWork] | None = None) -> list[Hint]:
-    """Suggested steps, the most promising first. Pass the result of `stage_work` as `work`, if it is at hand."""
+def hints(
+    schedule: Schedule,
+    sizes: Sizes,
+    target: Target,
+    work: dict[str, StageWork] | None = None,
+    causes: Collection[str] | None = None,
+) -> list[Hint]:
+    """Suggested steps, the most promising first. Pass the result of `stage_work` as `work`, if it is at hand.
+
+    With `causes`, such as `{"chain"}`, only the hints that cure one of those are given. `analysis/hints/hint.py` lists
+    the causes.
+    """
     plan, program = schedule.plan, schedule.program
-    return find_hints(plan, program, work or stage_work(plan, program, sizes), sizes, target)
+    return find_hints(plan, program, work or stage_work(plan, program, sizes), sizes, target, causes)
 
 
 def loop_length(schedule: Schedule, stage: str, loop: str, sizes: Sizes) -> int:

@@ -10,11 +10,11 @@ from threadpoolctl import threadpool_limits
 
 import loopscope as ls
 from loopscope.inspection.benchmarking import BLAS_SPIN_SECONDS, aligned_copy, checker_of, unwritten
-from loopscope.inspection.steps import hints
 from loopscope.inspection.text import format_seconds
 
 from .. import workloads
 from .figures import Figure, WrongResult, seconds_of
+from .hinted import followed
 
 _ROUNDS, _RUNS = 9, 5
 
@@ -38,11 +38,7 @@ def _versus(work: str, schedule: ls.Schedule, baseline: Callable[..., Any], goal
 
 
 def _by_hints(shape: tuple[int, int, int], threads: int) -> ls.Schedule:
-    """The product's schedule after a click on the first hint, again and again until there is none."""
-    s, target = ls.Schedule(workloads.matmul(*shape)), ls.target("cpu", threads)
-    while found := hints(s, {}, target):
-        s = s.replay(found[0].steps)
-    return s
+    return followed(ls.Schedule(workloads.matmul(*shape)), ls.target("cpu", threads))[0]
 
 
 def _hinted_products() -> Iterator[Figure]:

@@ -6,59 +6,70 @@ that is loaded, so a tile with one row saves few loads, and one that takes every
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ...ir.nest import SERIAL
+from ...ir.nodes import Load
 from ...plan.placed import PlacedLoop
 from ...steps.cache_write import CacheWrite
-from ...steps.pack import Pack
 from ...steps.reorder import Reorder
 from ...steps.split import Split
 from ...steps.unroll import Unroll
-from ...units import format_bytes
-from .hint import Hint, loop_names
+from .hint import Hint, loop_names, names_of
 from .main_store import MainStore
 
-_TILE_ROWS = 6
-_UNROLLED_TERMS = 4
-_BLOCK_TILES = 16
+_TALLEST, _WIDEST = 12, 4  # in rows, and in vectors
+_UNDER_WAY = 9  # multiply-adds that a core needs at once, to be kept busy
+_SHORT_SUM = 64  # terms
+
+
+class TileLoops(NamedTuple):
+    """The loops outside a tile, its reduce loops, and the loops over its elements, with the size of the tile."""
+
+    around: list[PlacedLoop]
+    sums: list[PlacedLoop]
+    inside: list[PlacedLoop]
+    rows: int
+    vectors: int
+    fits: bool
+
+
+def tile_loops(store: MainStore) -> TileLoops | None:
+    """None unless the stage is a reduction whose innermost loop is vectorized."""
+    if store.vector is not store.loops[-1]:
+        return None
+    cache, names = store.placed.stage.write_cache, names_of(*store.loops)
+    start = names.index(cache.at) + 1 if cache and cache.at in names else 0
+    depth = next((n for n, loop in enumerate(store.loops) if n >= start and loop.reduces), None)
+    if depth is None:
+        return None
+    sums, inside = ([loop for loop in store.loops[depth:] if loop.reduces == kind] for kind in (True, False))
+    rows, vectors = store.length(*inside[:-1]), math.ceil(store.length(inside[-1]) / store.lanes)
+    fixed = all(loop.var.extent.constant for loop in inside)
+    fits = fixed and _registers_needed(rows, vectors) <= store.hardware.registers
+    return TileLoops(store.loops[:depth], sums, inside, rows, vectors, fits)
 
 
 def tile_hints(store: MainStore) -> Iterator[Hint]:
-    if not any(loop.reduces for loop in store.loops) or store.vector is not store.loops[-1]:
+    if not (tile := tile_loops(store)):
         return
-    around, sums, tile = _parts(store)
-    if not sums:
-        return
-    rows, vectors = math.prod(map(store.length, tile[:-1])), math.ceil(store.length(tile[-1]) / store.lanes)
-    fits = _registers_needed(rows, vectors) <= store.target.hardware.registers
     cached = store.placed.stage.write_cache is not None
-    if not fits or (rows == 1 and not cached):
-        better = list(_make_tile(store, sums))
+    if not tile.fits or (tile.rows == 1 and not cached):
+        better = list(_new_tile(store, tile))
         yield from better
-        if better or not fits:
+        if better or not tile.fits:
             return
-    rolled = [Unroll(store.name, loop.var.name) for loop in tile if loop.kind == SERIAL]
-    if around and not cached:
+    rolled = [Unroll(store.name, loop.var.name) for loop in tile.inside if loop.kind == SERIAL]
+    if not cached and (tile.around or (tile.rows > 1 and not store.placed.path)):
         yield Hint(
             f"The tile of {store.name} would fit the registers, but is still addressed in memory.",
             "build it in a local tile, unrolled" if rolled else "build it in a local tile",
-            (CacheWrite(store.name, around[-1].var.name), *rolled),
+            (CacheWrite(store.name, tile.around[-1].var.name if tile.around else None), *rolled),
+            ("loads",),
         )
     elif rolled:
-        yield Hint("A tile stays in registers only if its loops are written out.", "unroll them", tuple(rolled))
-    elif rows > 1:
-        yield from _pack_hints(store, around, sums[-1])
-        yield from _block_hints(store, around)
-        yield from _unroll_hints(store, sums, rows * vectors)
-
-
-def _parts(store: MainStore) -> tuple[list[PlacedLoop], list[PlacedLoop], list[PlacedLoop]]:
-    """Three lists: the loops outside the tile, the reduce loops, and the loops over the tile's elements."""
-    cache, names = store.placed.stage.write_cache, [loop.var.name for loop in store.loops]
-    start = names.index(cache.at) + 1 if cache and cache.at in names else 0
-    depth = next((n for n, loop in enumerate(store.loops) if n >= start and loop.reduces), len(names))
-    inside = store.loops[depth:]
-    return store.loops[:depth], [loop for loop in inside if loop.reduces], [loop for loop in inside if not loop.reduces]
+        finding = "A tile stays in registers only if its loops are written out."
+        yield Hint(finding, "unroll them", tuple(rolled), ("loads", "overhead"))
 
 
 def _registers_needed(rows: int, vectors: int) -> int:
@@ -70,78 +81,72 @@ def _registers_needed(rows: int, vectors: int) -> int:
     return rows * vectors + (vectors if rows > 1 else 1) + 1
 
 
-def _make_tile(store: MainStore, sums: list[PlacedLoop]) -> Iterator[Hint]:
-    column, registers = store.loops[-1], store.target.hardware.registers
-    sharing = [
+def _best_shape(store: MainStore, row: PlacedLoop, column: PlacedLoop) -> tuple[int, int]:
+    """The rows and vectors of the tile that covers the result with the fewest instructions."""
+    height, width = store.length(row), math.ceil(store.length(column) / store.lanes)
+
+    def cost(shape: tuple[int, int]) -> float:
+        rows, vectors = shape
+        tiles = math.ceil(height / rows) * math.ceil(width / vectors)  # one that hangs over the edge costs as much
+        return tiles * (max(rows * vectors, _UNDER_WAY) + 0.5 * (rows + vectors))
+
+    shapes = [(r, v) for v in range(1, min(width, _WIDEST) + 1) for r in range(2, min(height, _TALLEST) + 1)]
+    return min((each for each in shapes if _registers_needed(*each) < store.hardware.registers), key=cost)
+
+
+def _sharing(store: MainStore) -> tuple[PlacedLoop, Load] | None:
+    """The innermost loop whose iterations all load the same vector, and that read. A very short loop comes last."""
+    column = store.loops[-1]
+    pairs = [
         (loop, read)
-        for loop in store.loops[:-1]
-        for read in store.reads
+        for loop in store.free_loops[:-1]
+        for read in store.operands
         if not loop.reduces and store.stride(read, column) and not store.stride(read, loop)
     ]
-    if not sharing:
+    return max(reversed(pairs), key=lambda pair: min(store.length(pair[0]), 4), default=None)
+
+
+def _new_tile(store: MainStore, tile: TileLoops) -> Iterator[Hint]:
+    column, registers, around = store.loops[-1], store.hardware.registers, tile.sums[0].var.name
+    if any(loop not in store.free_loops for loop in tile.sums):
         return
-    row, shared = sharing[-1]
-    rows = min(_TILE_ROWS, store.length(row))
-    vectors = max(n for n in (1, 2, 4) if _registers_needed(rows, n) <= registers)
-    columns = min(vectors * store.lanes, store.length(column))
-    splits, inner = [], []
-    outer: list[str] = []
-    for loop, size in ((row, rows), (column, columns)):
+    if sharing := _sharing(store):
+        row, shared = sharing
+        rows, vectors = _best_shape(store, row, column)
+        columns, needed = vectors * store.lanes, _registers_needed(rows, vectors)
+        spills = tile.rows > 1 and not tile.fits
+        fault = (
+            f"The tile of {store.name} needs {_registers_needed(tile.rows, tile.vectors)} vector registers, so some of "
+            f"its sums go to memory and back for every term. "
+            f"A tile of {rows} × {columns} needs {needed} of the {registers}."
+            if spills
+            else f"Every term loads and stores {store.name}, and each value of {shared.source.name} is used once for "
+            f"each load. A tile of {rows} × {columns} uses it {rows} times, and needs {needed} of the {registers} "
+            "vector registers."
+        )
+        action = f"tile `{row.var.name}` and `{column.var.name}`, around `{around}`"
+        steps = _tiling(store, tile, {row: rows, column: columns})
+        yield Hint(fault, action, steps, ("spills", "loads") if spills else ("loads", "cache"))
+    elif not tile.fits and tile.rows == 1 and store.length(*tile.sums) <= _SHORT_SUM:
+        yield Hint(
+            f"Every term loads and stores a whole row of {store.name}. A few vectors of it could stay in registers.",
+            f"take {_WIDEST} vectors of `{column.var.name}` at a time, around `{around}`",
+            _tiling(store, tile, {column: _WIDEST * store.lanes}),
+            ("loads",),
+        )
+
+
+def _tiling(store: MainStore, tile: TileLoops, sizes: dict[PlacedLoop, int]) -> tuple[Split | Reorder, ...]:
+    """Cuts each loop to its size, and puts the pieces inside the reduce loops."""
+    splits, outer, inner = [], list[str](), []
+    for loop, size in sizes.items():
         name = loop.var.name
-        if size < store.length(loop):
-            tiles, name = loop_names(store.plan, store.name, loop, "o", "i")
+        if size != loop.var.extent.constant:
+            tiles, name = loop_names(store.plan, loop, "o", "i")
             splits.append(Split(store.name, loop.var.name, size, into=(tiles, name)))
             outer.insert(0, tiles)
         inner.append(name)
-    others = [loop.var.name for loop in store.loops if loop not in (row, column, *sums)]
-    order = (*others, *outer, *(loop.var.name for loop in sums), *inner)
-    yield Hint(
-        f"Every term loads and stores {store.name}, and each value of {shared.source.name} is used once for each load. "
-        f"A tile of {rows} × {columns} uses it {rows} times, and needs "
-        f"{_registers_needed(rows, math.ceil(columns / store.lanes))} of the {registers} vector registers.",
-        f"tile `{row.var.name}` and `{column.var.name}`, around `{sums[0].var.name}`",
-        (*splits, Reorder(store.name, order)),
-    )
-
-
-def _pack_hints(store: MainStore, around: list[PlacedLoop], along: PlacedLoop) -> Iterator[Hint]:
-    column = store.loops[-1]
-    for read in store.reads:
-        source, width = read.source.name, store.stride(read, column) * store.length(column)
-        reused = any(not store.stride(read, loop) for loop in around)
-        if reused and width and store.stride(read, along) >= max(2 * width, 4 * store.line):
-            finding = (
-                f"{store.jumps(along, read)} and takes {format_bytes(width)} each time. "
-                "The caches hold and fetch one piece of memory better than scattered ones."
-            )
-            yield Hint(finding, f"pack {source} in the order it is read", (Pack(store.name, source),))
-
-
-def _block_hints(store: MainStore, around: list[PlacedLoop]) -> Iterator[Hint]:
-    if len(around) < 2 or store.length(around[-1]) <= _BLOCK_TILES:
-        return
-    cache, (outer, inner) = store.target.hardware.cache_bytes, around[-2:]
-    for read in store.reads:
-        swept = store.stride(read, inner) * store.length(inner)
-        if swept > cache and not store.stride(read, outer):
-            blocks, rest = loop_names(store.plan, store.name, inner, "b", "i")
-            yield Hint(
-                f"Each iteration of `{outer.var.name}` reads {format_bytes(swept)} of {read.source.name} again, "
-                f"which overflows the {format_bytes(cache)} L2 cache.",
-                f"work on {_BLOCK_TILES} iterations of `{inner.var.name}` at a time",
-                (
-                    Split(store.name, inner.var.name, _BLOCK_TILES, into=(blocks, rest)),
-                    Reorder(store.name, (blocks, outer.var.name)),
-                ),
-            )
-
-
-def _unroll_hints(store: MainStore, sums: list[PlacedLoop], updates: int) -> Iterator[Hint]:
-    along = sums[-1]
-    if along.kind == SERIAL and store.length(along) >= 8 * _UNROLLED_TERMS:
-        outer, inner = loop_names(store.plan, store.name, along, "o", "i")
-        yield Hint(
-            f"`{along.var.name}` counts, tests and jumps after every {updates} updates of a vector.",
-            f"unroll {_UNROLLED_TERMS} iterations of `{along.var.name}`",
-            (Split(store.name, along.var.name, _UNROLLED_TERMS, into=(outer, inner)), Unroll(store.name, inner)),
-        )
+    others = [loop for loop in store.free_loops if loop not in (*sizes, *tile.sums)]
+    # A reduce loop of one iteration counts too: if it stayed outside, the whole sum would be there.
+    sums = [loop for loop in store.placed.loops if loop in tile.sums or (loop.reduces and loop not in store.loops)]
+    return (*splits, Reorder(store.name, (*names_of(*others), *outer, *names_of(*sums), *inner)))
