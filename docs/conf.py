@@ -8,7 +8,7 @@ import loopscope
 sys.path.insert(0, str(Path(__file__).with_name("generators")))
 
 project, release = "Loopscope", loopscope.__version__
-extensions = ["myst_parser", "sphinx.ext.autodoc", "api_reference", "operator_lists", "step_gallery"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "api_reference", "operator_lists", "search_ranking", "step_gallery"]
 exclude_patterns = ["_build"]
 default_role = "code"
 myst_heading_anchors = 3

@@ -12,8 +12,10 @@ from pathlib import Path
 
 import pytest
 
+from helpers import require
 from loopscope import limits
 from loopscope_explorer import Explorer, course
+from loopscope_explorer.benchmarks.browser import chromium, find_chromium
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
@@ -34,7 +36,9 @@ def test_the_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, c
             each.close()
 
 
-def test_it_builds_and_describes_every_public_name(tmp_path):
+@pytest.fixture(scope="module")
+def manual(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("manual")
     shutil.copytree(ROOT / "docs", tmp_path / "docs", ignore=shutil.ignore_patterns("_build", "generated"))
     shutil.copytree(ROOT / "assets", tmp_path / "assets")
     subprocess.run(
@@ -42,7 +46,28 @@ def test_it_builds_and_describes_every_public_name(tmp_path):
         cwd=tmp_path,
         check=True,
     )
-    inventory = zlib.decompress((tmp_path / "docs/_build/objects.inv").read_bytes().split(b"\n", 4)[4]).decode()
+    return tmp_path / "docs/_build"
+
+
+@pytest.mark.xdist_group("manual")
+def test_its_search_puts_the_right_page_first(manual):
+    pages = {
+        "fuse two loops": "steps.html",
+        "export to C": "export.html",
+        "load an ONNX model": "onnx.html",
+        "grade homework": "teaching.html",
+    }
+    with chromium(require(find_chromium(), "Chromium")) as browser:
+        page, found = browser.new_page(), {}
+        for query in pages:
+            page.goto(f"{(manual / 'search.html').as_uri()}?q={query}")
+            found[query] = page.locator("ul.search li > a").first.get_attribute("href").partition("#")[0]
+    assert found == pages
+
+
+@pytest.mark.xdist_group("manual")
+def test_it_builds_and_describes_every_public_name(manual):
+    inventory = zlib.decompress((manual / "objects.inv").read_bytes().split(b"\n", 4)[4]).decode()
     listed, reference = (
         set(re.findall(r"^\S+", inventory, re.M)),
         runpy.run_path(ROOT / "docs/generators/api_reference.py"),
