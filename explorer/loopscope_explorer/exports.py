@@ -4,6 +4,7 @@ import io
 import tempfile
 import zipfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from loopscope.inspection.files import c_project, input_order_warning
@@ -37,17 +38,19 @@ def doubt_about(session: Session, kind: str) -> str | None:
 
 def exported(session: Session, kind: str) -> tuple[str, bytes]:
     """A file's name and its content."""
-    schedule = session.current.schedule
+    schedule, exercise = session.current.schedule, session.exercise
     match kind:
         case "python":
             return "schedule.py", schedule.to_python().encode()
         case "c":
             files = c_project(schedule, session.problem, session.target, "kernel")
             return "kernel.zip", _zipped({f"kernel/{name}": content for name, content in files.items()})
+        case "schedule" if exercise:
+            return _saved(exercise.file_stem, partial(exercise.save_attempt, schedule))
         case "schedule":
             return _saved("schedule", schedule.save)
         case "history":
-            return _saved("history", lambda path: save_session(session, path))
+            return _saved(f"{exercise.file_stem}-history" if exercise else "history", partial(save_session, session))
         case "csv":
             return "timings.csv", timings_csv(session)
         case "report":

@@ -2,9 +2,13 @@
 
 import csv
 import gzip
+import json
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
+from unittest import mock
 
 import nbclient
 import nbformat
@@ -166,7 +170,7 @@ def test_a_download_with_constants_is_graded_as_it_is(tmp_path):
     ex.close()
     (tmp_path / "torn.zip").write_bytes(content[:300] + content[400:])
     (tmp_path / "work.tar.gz").write_bytes(gzip.compress(content))
-    assert ls.load(tmp_path / "schedule.zip").steps == ex.schedule.steps
+    assert ls.load(tmp_path / f"{course.exercise('host-part').file_stem}.zip").steps == ex.schedule.steps
     rows = grade_folder("host-part", tmp_path, tmp_path / "grades.csv")
     assert [row["status"] for row in rows] == ["passed", "passed", "unreadable", "unreadable"]
     assert all("archive" in row["message"] for row in rows[2:])
@@ -190,3 +194,87 @@ def test_no_register_tile_solves_its_exercise_without_packing(rows, columns, out
     assert found(goals.vectors_in_order(), s) == (False, "0% of the work")
     assert found(goals.vectors_in_order(), s.pack("C", "A"))[0] is False
     assert found(goals.vectors_in_order(), s.pack("C", "B"))[0] is True
+
+
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
+def test_a_lessons_first_cell_installs_loopscope_only_where_it_is_missing(lesson, capsys):
+    cell = next(each.source for each in nbformat.read(lesson, 4).cells if each.cell_type == "code")
+    with mock.patch("subprocess.run", return_value=subprocess.CompletedProcess([], 1, "", "no such wheel")) as run:
+        exec(cell, {})
+        assert not run.called
+        with mock.patch("importlib.util.find_spec", return_value=None):
+            exec(cell, {"input": lambda _: " my $wheel; {x}.whl "})
+    assert run.call_args.args[0][:6] == [sys.executable, "-m", "pip", "install", "--quiet", "my $wheel; {x}.whl"]
+    assert capsys.readouterr().out == "no such wheel\n"
+
+
+def exports_of_a_solved_exercise(folder, *kinds):
+    ex = explore(SAMPLE)
+    perform(ex._bench, "solve")
+    files = dict(exported(ex._bench.session, kind) for kind in kinds)
+    ex.close()
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    return list(files)
+
+
+def test_a_hand_in_is_named_for_its_exercise_and_reopens_with_its_goals(tmp_path):
+    names = exports_of_a_solved_exercise(tmp_path, "schedule", "history")
+    assert names == ["twice-clipped.json", "twice-clipped-history.json"]
+    assert ls.load(tmp_path / names[0]).steps == Exercise.load(SAMPLE).solution.steps
+    for name in names:
+        ex = explore(tmp_path / name)
+        assert ex.wait() and ex._page.exercise["title"] == "Twice, clipped" and ex._page.exercise["passed"]
+        ex.close()
+    titles = {"../Größe: 2/3 <b>": "größe-2-3-b", "???": "exercise"}
+    assert {each: Exercise(each, matmul(2, 3, 4), [goals.no_scratch()]).file_stem for each in titles} == titles
+
+
+def test_the_wrong_kind_of_export_is_called_that(tmp_path):
+    names = exports_of_a_solved_exercise(tmp_path, "python", "c", "csv", "report")
+    shutil.copy(LESSONS[0], tmp_path / "lesson.ipynb")
+    shutil.copy(tmp_path / "schedule.py", tmp_path / "renamed.json")
+    shutil.copy(SAMPLE, tmp_path / "task.json")
+    kinds = [
+        "Python script",
+        "exported project",
+        "table of timings",
+        "HTML page",
+        "notebook",
+        "Python script",
+        "exercise",
+    ]
+    kinds = dict(zip([*names, "lesson.ipynb", "renamed.json", "task.json"], kinds, strict=True))
+    rows = grade_folder(str(SAMPLE), tmp_path, tmp_path / "grades.csv")
+    assert len(rows) == len(kinds)
+    for row in rows:
+        assert row["status"] == "wrong kind of file" and kinds[row["file"]] in row["message"]
+        assert "damaged" not in row["message"] and "Saved schedule" in row["message"]
+    with pytest.raises(ls.FileError, match="is a Python script, and not a saved schedule"):
+        ls.load(tmp_path / "schedule.py")
+
+
+def test_gradescope_gets_a_test_for_each_goal(tmp_path, capsys):
+    exercise, results = Exercise.load(SAMPLE), tmp_path / "results.json"
+
+    def graded():
+        assert command.main(["grade", str(SAMPLE), str(tmp_path), "--gradescope", str(results)]) == 0
+        found = json.loads(results.read_text())
+        assert [each["name"] for each in found["tests"]] == [each.text for each in exercise.goals if each.judge]
+        assert found["output_format"] == "text" and {each["max_score"] for each in found["tests"]} == {1}
+        return found["output"], [(each["score"], each["status"]) for each in found["tests"]]
+
+    assert graded()[1] == [(0, "failed")] * 3
+    exports_of_a_solved_exercise(tmp_path, "python")
+    output, scores = graded()
+    assert "schedule.py is a Python script" in output and scores == [(0, "failed")] * 3
+    exercise.save_attempt(exercise.start.inline("B"), tmp_path / "half.json")
+    easier = json.loads((tmp_path / "half.json").read_text())
+    easier["exercise"]["goals"] = [["no_scratch"]]  # only the teacher's goals count
+    (tmp_path / "half.json").write_text(json.dumps(easier))
+    assert graded()[1] == [(1, "passed"), (0, "failed"), (1, "passed")]
+    exercise.solution.save(tmp_path / "whole.json")
+    output, scores = graded()
+    assert "whole.json, the best of 2 schedules" in output and scores == [(1, "passed")] * 3
+    assert command.main(["grade", str(SAMPLE), str(tmp_path / "nothing"), "--gradescope", str(results)]) == 1
+    assert "is not a folder" in capsys.readouterr().err

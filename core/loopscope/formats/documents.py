@@ -6,7 +6,7 @@ import json
 import math
 import os
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from ..errors import FileError, LoopscopeError
 from .contents import check_contents
 from .files import PathLike, as_path, read_bytes, write_atomically
 from .forms import ContentError
+from .other_files import kind_of_archive, kind_of_file, wrong_kind
 
 _LARGEST_INLINE_BYTES = 4096
 _LINE = 110
@@ -79,15 +80,18 @@ def read_document(path: PathLike, newest: Mapping[str, int]) -> tuple[str, dict[
 
     `newest` has the kinds that the caller can read, each with the latest version that it knows.
     """
-    text, beside = _opened(as_path(path))
-    document = _parse(path, text)
-    label = document.get("format") if isinstance(document, dict) else None
-    if not isinstance(label, str) or not label.startswith("loopscope."):
-        raise FileError(f'{path} was not saved by Loopscope: it has no "format" such as "loopscope.schedule"')
-    kind, version = label.removeprefix("loopscope."), document.get("version")
+    text, beside = _opened(as_path(path), newest)
+    try:
+        document = _labelled(path, _parse(path, text))
+    except FileError:
+        if what := kind_of_file(os.fspath(path), text):
+            raise wrong_kind(path, what, newest) from None
+        raise
+    kind, version = document["format"].removeprefix("loopscope."), document.get("version")
     if kind not in newest:
-        advice = "; open it with loopscope_explorer.explore" if kind in ("history", "exercise") else ""
-        raise FileError(f"{path} is a saved {kind:.40}, and not a saved {' or '.join(newest)}{advice}")
+        opens = kind in ("history", "exercise") and "history" not in newest
+        advice = "open it with loopscope_explorer.explore" if opens else ""
+        raise wrong_kind(path, f"a saved {kind:.40}", newest, advice)
     if type(version) is not int or version < 1:
         raise FileError(f'{path} is damaged: its "version" is {version!r:.40}; restore it from a copy')
     if version > newest[kind]:
@@ -97,6 +101,12 @@ def read_document(path: PathLike, newest: Mapping[str, int]) -> tuple[str, dict[
     with blamed_on_file(path):
         check_contents(kind, document)
         return kind, document, Arrays(_binary(path, document["binary"], beside) if "binary" in document else b"")
+
+
+def _labelled(path: PathLike, document: Any) -> dict[str, Any]:
+    if isinstance(document, dict) and str(document.get("format")).startswith("loopscope."):
+        return document
+    raise FileError(f'{path} was not saved by Loopscope: it has no "format" such as "loopscope.schedule"')
 
 
 def _parse(path: PathLike, content: bytes) -> Any:
@@ -114,7 +124,7 @@ def _parse(path: PathLike, content: bytes) -> Any:
         ) from None
 
 
-def _opened(path: Path) -> tuple[bytes, Callable[[str, int], bytes | None]]:
+def _opened(path: Path, wanted: Iterable[str]) -> tuple[bytes, Callable[[str, int], bytes | None]]:
     """Returns the JSON text, and a function that reads the binary file beside it, given its name and size.
 
     The two may also be in one .zip, which is how the explorer downloads them.
@@ -129,6 +139,9 @@ def _opened(path: Path) -> tuple[bytes, Callable[[str, int], bytes | None]]:
     if not (path.is_file() and _is_archive(path)):
         return read_bytes(path), on_disk
     if (text := _member(path, None, limits.FILE_BYTES)) is None:
+        with zipfile.ZipFile(path) as archive:
+            if what := kind_of_archive(archive.namelist()):
+                raise wrong_kind(path, what, wanted)
         raise FileError(f"{path} is an archive, but not of one saved file that can be read in place; unpack it")
     return text, partial(_member, path)
 

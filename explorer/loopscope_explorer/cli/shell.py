@@ -17,7 +17,7 @@ from loopscope.inspection.text import counted, format_seconds, loopscope_command
 from loopscope.inspection.tuning import connect
 
 from ..opening import open_computation
-from .grading import grade_folder
+from .grading import grade_folder, grade_student
 
 _INTERRUPTED = 130
 
@@ -54,7 +54,11 @@ def add_commands(commands: Any) -> None:
     )
     grading.add_argument("exercise", help="a name from the course, or a saved exercise")
     grading.add_argument("folder", type=Path, help="with saved schedules or histories, also in its subfolders")
-    grading.add_argument("-o", "--out", type=Path, default=Path("grades.csv"), help="default: %(default)s")
+    report = grading.add_mutually_exclusive_group()
+    report.add_argument("-o", "--out", type=Path, default=Path("grades.csv"), help="default: %(default)s")
+    report.add_argument(
+        "--gradescope", type=Path, metavar="FILE", help="take the folder as one student's, and write results.json"
+    )
 
 
 def _opened(options: argparse.Namespace) -> tuple[ls.Schedule, Any]:
@@ -127,6 +131,10 @@ def export(options: argparse.Namespace) -> int:
 
 
 def grade(options: argparse.Namespace) -> int:
+    if options.gradescope:
+        summary = grade_student(options.exercise, options.folder, options.gradescope)
+        print(f"{summary} The results are in {options.gradescope}.")
+        return 0
     rows = grade_folder(options.exercise, options.folder, options.out)
     counts = ", ".join(f"{count} {status}" for status, count in Counter(row["status"] for row in rows).most_common())
     print(f"Checked {counted(len(rows), 'file')}: {counts}. The table is in {options.out}.")

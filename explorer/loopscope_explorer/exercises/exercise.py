@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,7 @@ import loopscope as ls
 from loopscope import ArgumentError, Schedule
 from loopscope.inspection.computations import bound_sizes, description, fingerprint, with_steps_of
 from loopscope.inspection.counts import Counts
-from loopscope.inspection.files import Arrays, PathLike, blamed_on_file, read_document, write_document
+from loopscope.inspection.files import SCHEDULE_VERSION, Arrays, PathLike, blamed_on_file, read_document, write_document
 from loopscope.inspection.steps import step_from_dict
 from loopscope.inspection.text import brief
 
@@ -113,6 +114,23 @@ class Exercise:
         definition = self.start.encoded(arrays)["definition"]
         content = {"exercise": self.encoded(solution), "definition": definition}
         write_document(path, "exercise", FORMAT_VERSION, content, arrays)
+
+    @property
+    def file_stem(self) -> str:
+        """The title as a file's name, with only letters, digits and hyphens.
+
+        :meta private:
+        """
+        return "-".join(re.findall(r"[^\W_]+", self.title.lower()))[:60] or "exercise"
+
+    def save_attempt(self, schedule: Schedule, path: PathLike) -> None:
+        """Writes a saved schedule that opens with this exercise's goals. The solution is left out.
+
+        :meta private:
+        """
+        arrays = Arrays()
+        content = {**schedule.encoded(arrays), "exercise": self.encoded(with_solution=False)}
+        write_document(path, "schedule", SCHEDULE_VERSION, content, arrays)
 
     @classmethod
     def load(cls, path: PathLike) -> Exercise:
