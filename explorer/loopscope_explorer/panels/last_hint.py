@@ -1,0 +1,29 @@
+"""What the hints say when none of them has a step left: how far they got, and where to go from there."""
+
+from typing import Any
+
+from loopscope.inspection.graph import regions
+
+from ..state.session import Session
+from ..state.workbench import Workbench
+
+
+def last_hint(workbench: Workbench) -> dict[str, Any]:
+    """`limit` comes only with a measurement, so the page draws it below the buttons, where it moves nothing."""
+    session = workbench.session
+    advice = "Auto-schedule gives the rules' schedule to compare with"
+    actions = [{"label": "schedule by the rules", "action": "auto_schedule"}]
+    if session.target.arch is None:  # a board that is only exported to cannot be timed
+        advice += ", and Tune measures its way to a faster one"
+        actions.append({"label": "search from here", "action": "tune"})
+    return {"finding": f"{_how_far(session)} {advice}.", "actions": actions, "limit": None}
+
+
+def _how_far(session: Session) -> str:
+    if session.target.has_blocks:
+        return "On a GPU, the hints end once the work is shared among threads. They do not plan shared memory."
+    if regions(session.current.schedule):
+        return "No hint is left for the host's stages, and an accelerator's regions take no steps."
+    if session.is_model:
+        return "No hint is left for the model's busiest stages. Open a group under Groups for hints on its own."
+    return "No hint is left."
