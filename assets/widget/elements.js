@@ -158,3 +158,16 @@ export function tabList(label, titles, current, choose) {
  * @param {Attributes | null} attributes
  */
 export const table = (rows, attributes = null) => h("table", attributes, h("tbody", null, rows));
+
+/**
+ * Has the browser save one of the exports.
+ * @param {Ui} ui
+ * @param {string} kind
+ */
+export async function download(ui, kind) {
+  const { name, buffers, failure } = await ui.ask("export", { kind });
+  if (failure) return; // Python shows it as a notice
+  const href = URL.createObjectURL(new Blob(buffers));
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

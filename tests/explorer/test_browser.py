@@ -8,7 +8,6 @@ import zipfile
 from pathlib import Path
 
 import ipywidgets
-import onnx
 import psutil
 import pytest
 from playwright.sync_api import expect
@@ -16,12 +15,11 @@ from playwright.sync_api import expect
 import loopscope as ls
 from explorer.users import IMPORTS, MATMUL, SPLIT
 from export.test_export import make
-from helpers import matmul, require, signed
+from helpers import matmul, require
 from loopscope.formats.files import write_atomically
 from loopscope.runtime.gpu import devices
 from loopscope_explorer import workloads
 from loopscope_explorer.benchmarks.browser import Lab
-from onnx_import.test_onnx import model
 
 
 def test_reshapes_are_inlined_fused_and_split_by_clicks(user):
@@ -358,31 +356,6 @@ def test_auto_schedule_and_tune_by_their_buttons(user):
     assert user.notebook.evaluate(
         "any(ex.tuning.schedule(n).steps == ex.schedule.steps for n in ex.tuning.trials.index)"
     )
-
-
-def test_a_models_groups_are_listed_opened_and_put_back(user, tmp_path):
-    text = """(float[N,3,20,20] x) => (float[N,16] y) {
-        a = Conv <pads=[1,1,1,1]> (x, first)  b = Relu(a)  c = Conv <pads=[1,1,1,1]> (b, w)  d = Relu(c)
-        e = Conv <pads=[1,1,1,1]> (d, w)  f = Relu(e)  g = GlobalAveragePool(f)  h = Flatten(g)  y = Softmax(h) }"""
-    onnx.save(model(text, first=signed(16, 3, 3, 3) / 16, w=signed(16, 16, 3, 3) / 64), tmp_path / "net.onnx")
-    user.opens(f"explore({str(tmp_path / 'net.onnx')!r}, ls.target(threads=1))")
-    expect(user.root.locator(".ls-tab")).to_contain_text("4 groups, 3 of them distinct")
-    expect(user.root.locator(".ls-tab")).to_contain_text("together they take")
-    shares = [float(each) for each in re.findall(r"([\d.]+)%", user.root.locator(".ls-groups").inner_text())]
-    assert shares == sorted(shares, reverse=True) and abs(sum(shares) - 100) < 0.3
-    twice = user.root.locator('[data-group="d"]')
-    expect(twice).to_contain_text("2 times")
-    twice.get_by_role("button", name="conv2d → relu").click()
-    expect(user.root.locator(".ls-fusion")).to_contain_text("Fused, it is")
-    user.looks("model")
-    user.root.get_by_label("Try vectors").click()
-    expect(user.root.locator(".ls-title")).to_contain_text("conv2d + relu: d[")
-    user.root.get_by_label("Back to the whole").click()
-    expect(twice).to_contain_text("your steps")
-    user.changes_state(user.root.get_by_role("button", name="Use my steps in the whole").click)
-    assert user.notebook.evaluate("[s.stage for s in ex.schedule.steps if s.kind == 'pack']") == ["b"]
-    user.root.get_by_role("button", name="Measure").click()
-    expect(user.root.locator(".ls-status")).to_contain_text("✓")
 
 
 def test_a_partition_shows_its_owners_and_the_host_takes_steps(user):

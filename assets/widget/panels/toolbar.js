@@ -2,7 +2,7 @@
 
 import { h } from "preact";
 import { useRef, useState } from "preact/hooks";
-import { button, choice, failureOf, roving, spinner, timingOf } from "../elements.js";
+import { button, choice, download, failureOf, roving, spinner, timingOf } from "../elements.js";
 import { Gallery } from "./gallery.js";
 
 /** @import { EventOn, Status, Timing } from "../elements.js" */
@@ -32,18 +32,6 @@ const EXPORTS = {
   csv: "Timings as CSV",
   report: "HTML report",
 };
-
-/**
- * @param {Ui} ui
- * @param {string} kind
- */
-async function download(ui, kind) {
-  const { name, buffers, failure } = await ui.ask("export", { kind });
-  if (failure) return; // Python shows it as a notice
-  const href = URL.createObjectURL(new Blob(buffers));
-  Object.assign(document.createElement("a"), { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}
 
 /** @param {{ ui: Ui }} props */
 function ExportMenu({ ui }) {

@@ -96,7 +96,7 @@ def view(workbench: Workbench) -> dict[str, Any]:
         "targets": _targets(workbench),
         "transfers": f"+ {format_seconds(m.transfer_seconds)} transfers" if m and m.transfer_seconds else None,
         "undo": state.step and str(state.step),
-        "redo": state.redo and str(state.redo.step),
+        "redo": session.redone and str(session.redone.step),
         "timing": summary(m),
         "ratio": ratio and _against(ratio, session.baseline_on(device)),
         "whole": session.whole and session.whole.title,

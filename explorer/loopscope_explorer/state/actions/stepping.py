@@ -26,12 +26,12 @@ def select(workbench: Workbench, stage: str | None = None, loop: str | None = No
 
 @action()
 def undo(workbench: Workbench) -> None:
-    workbench.session.go(workbench.session.current.parent or workbench.session.current)
+    workbench.session.undo()
 
 
 @action()
 def redo(workbench: Workbench) -> None:
-    workbench.session.go(workbench.session.current.redo or workbench.session.current)
+    workbench.session.redo()
 
 
 @action()
