@@ -4,12 +4,14 @@ import { h } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { about, button, classes, Field, form, noticeOf, prose, typedInto, waitingOrFailure } from "../elements.js";
 import { reveal } from "../scrolling.js";
+import { gainBadge, LookAhead, useReportedPoint } from "./gains.js";
 
 /** @import { EventOn, Status, Typed } from "../elements.js" */
 /** @import { Props, Selection, Ui } from "../kernel.js" */
 /** @import { Point, Pointed, Step } from "../preview.js" */
+/** @import { Gain, Progress } from "./gains.js" */
 
-/** @typedef {Pointed & { label: string, hint?: boolean }} Entry One button, which may take several steps. */
+/** @typedef {Pointed & { label: string, hint?: boolean, gain?: Gain | null }} Entry One button, which may take several steps. */
 /** @typedef {{ fields: { loop: string, value: number | string }[], steps: Step[], summary: string }} Factors */
 /** @typedef {{ title: string, entries: Entry[], form?: Factors }} Group */
 /**
@@ -19,6 +21,8 @@ import { reveal } from "../scrolling.js";
  * @property {string | null} [about]
  * @property {Group[]} [groups]
  * @property {(Entry & { finding: string })[]} [hints]
+ * @property {(Entry & { finding: string })[]} [pairs] Steps that pay only together.
+ * @property {Progress | null} [ahead] It is null where looking ahead cannot be turned on.
  */
 /** @typedef {Status & Menu} Data */
 /** @typedef {{ ui: Ui, pointed: Pointed | null, point: Point }} Pointer */
@@ -41,14 +45,15 @@ function take({ steps, hint, factors }, { ui, point }) {
  */
 function stepButton(entry, pointer) {
   const { pointed, point } = pointer;
-  return button(prose(entry.label), () => take(entry, pointer), {
+  const description = [entry.summary, entry.gain?.detail].filter(Boolean).join(" ");
+  return button([prose(entry.label), gainBadge(entry.gain, "finding" in entry)], () => take(entry, pointer), {
     class: classes("ls-step", entry.refusal && "ls-refused"),
     "data-python": entry.python,
-    "aria-description": entry.refusal ? `Refused: ${entry.refusal}` : entry.summary,
+    "aria-description": entry.refusal ? `Refused: ${entry.refusal}` : description,
     /** @param {MouseEvent} event */
     onMouseMove(event) {
       // A button that appears under a resting pointer must not cover the nest that the last click gave.
-      if ((event.movementX || event.movementY) && pointed?.steps !== entry.steps) point(entry);
+      if ((event.movementX || event.movementY) && pointed?.python !== entry.python) point(entry);
     },
     /** @param {EventOn<HTMLElement>} event */
     onFocus(event) {
@@ -115,25 +120,33 @@ function stepGroup({ title, entries, form }, pointer) {
   );
 }
 
-/** @param {Pointed} pointed */
-function explanation({ summary, refusal, python }) {
+/**
+ * @param {Pointed} pointed
+ * @param {Entry[]} entries The gain is taken from these, since it may arrive while the pointer rests.
+ */
+function explanation({ summary, refusal, python }, entries) {
+  const gain = entries.find((entry) => entry.python === python)?.gain;
   const detail = refusal ? h("p", { class: "ls-bad" }, prose(refusal)) : h("pre", null, python);
-  return h("div", { class: "ls-explanation" }, h("p", null, summary), detail);
+  return h("div", { class: "ls-explanation" }, h("p", null, summary), detail, gain && h("p", null, prose(gain.detail)));
 }
 
 /** @param {Props<Data> & Pointer & { state: number | null }} props */
-export function Steps({ data, state, ...pointer }) {
-  const { ui, pointed } = pointer;
+export function Steps({ data, state, ui, pointed, point }) {
+  const pointer = { ui, pointed, point: useReportedPoint(point, ui, Boolean(data.ahead?.on)) };
   const ref = useRef(/** @type {HTMLElement | null} */ (null));
   useLayoutEffect(() => {
     ref.current?.scrollTo(0, 0);
   }, [ui.selection, state]);
   useLayoutEffect(() => reveal(ref.current, ".ls-notice"), [data.notice]);
 
-  const { heading, groups, hints = [] } = data;
+  const { heading, groups, hints = [], pairs = [], ahead } = data;
   if (!groups) return waitingOrFailure(data);
   const clear = { class: "ls-quiet", title: "Back to the hints", "aria-label": "Clear the selection" };
   const menu = groups.map((group) => stepGroup(group, pointer));
+  /** @param {Entry & { finding: string }} entry */
+  const advice = (entry) =>
+    h("div", { class: "ls-hint" }, h("p", null, prose(entry.finding)), stepButton(entry, pointer));
+  const showPairs = () => reveal(ref.current, ".ls-pairs");
   return [
     h(
       "div",
@@ -143,19 +156,20 @@ export function Steps({ data, state, ...pointer }) {
     ),
     h(
       "div",
-      { class: "ls-scroll ls-step-list", ref },
+      { class: classes("ls-scroll ls-step-list", ahead?.on && "ls-with-gains"), ref },
       h("div", null, noticeOf(data.notice), data.about && about(data.about)),
       h("div", null, menu),
       h(
         "div",
         null,
         heading && hints.length > 0 && h("h4", null, "Hints"),
-        hints.map((hint) =>
-          h("div", { class: "ls-hint" }, h("p", null, prose(hint.finding)), stepButton(hint, pointer)),
-        ),
+        hints.map(advice),
         !heading && about(INTRO),
       ),
+      // Pairs arrive at any moment, so they come last, where they move nothing.
+      pairs.length > 0 && h("div", { class: "ls-pairs" }, h("h4", null, "Pairs"), pairs.map(advice)),
     ),
-    pointed && explanation(pointed),
+    ahead && h(LookAhead, { progress: ahead, pairs: pairs.length, showPairs, ui }),
+    pointed && explanation(pointed, [...groups.flatMap(({ entries }) => entries), ...hints, ...pairs]),
   ];
 }

@@ -16,7 +16,7 @@ from ..api import Schedule
 from ..auto.records import Key, Record, Records, described
 from ..checking.checker import Checker
 from ..language.tensor import placeholder
-from ..measure.jobs import BLAS_SPIN_SECONDS as BLAS_SPIN_SECONDS
+from ..measure.measuring import BLAS_SPIN_SECONDS as BLAS_SPIN_SECONDS
 from ..runtime import blas as blas
 from ..runtime.gpu import cuda
 from ..runtime.native import aligned_copy as aligned_copy

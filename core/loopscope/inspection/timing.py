@@ -2,7 +2,8 @@
 
 A `Problem` is what a schedule is timed on: a computation, its `Sizes`, and the inputs that the user gave. It keeps its
 reference result between timings, which `Schedule.measure` does not. `in_turns` times two things alternately, and gives
-a `Comparison` that holds their `Ratio`.
+a `Comparison` that holds their `Ratio`. `settle` keeps timings back while the page repaints, and `in_spare_time` runs
+measurements that give way to all others.
 """
 
 from collections.abc import Mapping
@@ -20,6 +21,8 @@ from ..measure.measuring import measure_baseline as measure_baseline
 from ..measure.turns import Comparison as Comparison
 from ..measure.turns import Ratio as Ratio
 from ..measure.turns import in_turns as in_turns
+from ..measure.worker import in_spare_time as in_spare_time
+from ..measure.worker import settle as settle
 from ..runtime.deadline import DEFAULT_TIMEOUT as DEFAULT_TIMEOUT
 
 

@@ -19,14 +19,15 @@ from ..errors import LoopscopeError
 from ..formats.documents import Arrays
 from ..language.encoding import decode_definition
 from ..runtime import blas
+from ..runtime.deadline import Stopped
 from ..runtime.gpu import cublas
 from ..runtime.native import aligned_copy
+from . import sampling
 from .races import Lap, Loaded, Prepared, Track, unwritten_outputs
-from .timing import Runner, Timing, first_run, run_for, timed, timing_of, watched
-from .worker import messages, send
+from .timing import Runner, Timing, first_run, halting, run_for, timed, timing_of, watched
+from .worker import HALT, messages, send
 
 _PROFILE_SECONDS = 0.3
-BLAS_SPIN_SECONDS = 0.15  # its idle threads spin before they sleep, and would take cores from the next kernel
 
 
 class Jobs:
@@ -101,6 +102,9 @@ class Jobs:
                 seen[stage.value] += 1
         return seen, running.result(), checker.check(outputs)
 
+    def sample(self, key: str, probed: sampling.Probed) -> sampling.Sampled:
+        return sampling.sample(self._checkers[key], probed)
+
     def baseline(self, key: str, threads: int, repeats: int | None) -> tuple[Timing, Verdict] | None:
         checker = self._checkers[key]
         outputs = unwritten_outputs(checker)
@@ -109,9 +113,7 @@ class Jobs:
         except NoBaseline:
             return None
         with self._blas.limit(limits=threads), np.errstate(all="ignore"):
-            result = _checked_timing(checker, repeated(function), outputs, repeats, threads)
-        time.sleep(BLAS_SPIN_SECONDS * (threads > 1))
-        return result
+            return _checked_timing(checker, repeated(function), outputs, repeats, threads)
 
 
 def _seconds_off_a_core() -> float:
@@ -155,7 +157,11 @@ def serve() -> None:
 
     def listen() -> None:
         for request in messages(os.fdopen(0, "rb", buffering=0)):
-            requests.put(request)
+            if request == HALT:
+                halting.set()
+            else:
+                halting.clear()
+                requests.put(request)
         os._exit(0)  # the parent is gone, so stop even in the middle of a kernel
 
     threading.Thread(target=listen, daemon=True).start()
@@ -166,7 +172,7 @@ def serve() -> None:
             send(replies, (False, getattr(jobs, job)(*arguments)))
         except MemoryError:
             send(replies, (True, MemoryError()))
-        except LoopscopeError as error:
+        except (LoopscopeError, Stopped) as error:
             send(replies, (True, error))
         except Exception:
             send(replies, (True, RuntimeError(f"the measuring process failed:\n{traceback.format_exc()}")))

@@ -6,7 +6,6 @@ import hashlib
 import json
 import math
 import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -31,7 +30,10 @@ from ..targets import Target
 from ..units import format_seconds
 from .races import Prepared
 from .timing import Timing, first_run, timing_of
-from .worker import Crashed, Worker, exclusive
+from .worker import Crashed, Worker, exclusive, settle
+
+BLAS_SPIN_SECONDS = 0.15  # its idle threads spin before they sleep, and would take cores from the next kernel
+_MOST_WRITERS = 4
 
 
 @dataclass(frozen=True, repr=False)
@@ -122,6 +124,18 @@ class Problem:
     def _by_ulps(self) -> dict[int, Problem]:
         """Each is kept, since its `key` takes long to work out for a large model."""
         return {}
+
+    @cached_property
+    def _writers(self) -> dict[tuple[int, Target], tuple[Plan, Any]]:
+        return {}
+
+    def writer(self, plan: Plan, target: Target) -> Any:
+        """The source of a plan. The last few are kept, since the turns of a ratio time the same plans many times."""
+        key, kept = (id(plan), target), self._writers
+        kept[key] = kept.pop(key, None) or (plan, pipeline.writer(pipeline.nest(plan), target))
+        if len(kept) > _MOST_WRITERS:
+            del kept[next(iter(kept))]
+        return kept[key][1]
 
     @property
     def named_sizes(self) -> dict[str, int]:
@@ -221,7 +235,8 @@ def measure(
     problem = problem.on(target)
 
     def run(worker: Worker, deadline: Deadline, problem: Problem, plan: Plan, repeats: int | None) -> Measurement:
-        job = prepared(problem, plan, target, deadline)
+        target.require_here()
+        job = compiled(problem, problem.writer(plan, target), target, deadline)
         timing, verdict = worker.call(deadline, "kernel", problem.send_to(worker, deadline), job, repeats)
         return _result(timing, verdict, target)
 
@@ -267,12 +282,14 @@ def measure_baseline(
 
     def work(worker: Worker, deadline: Deadline) -> Measurement | None:
         key = problem.on(target).send_to(worker, deadline)
-        if function is None or not target.runs_on_host:
-            found = worker.call(deadline, job[0], key, job[1], repeats)
-            return None if found is None else _result(found[0], found[1], target)
-        timing, outputs = _time_here(
-            problem, function, worker.call(deadline, "inputs", key), target.threads, repeats, deadline
-        )
+        try:
+            if function is None or not target.runs_on_host:
+                found = worker.call(deadline, job[0], key, job[1], repeats)
+                return None if found is None else _result(found[0], found[1], target)
+            inputs = worker.call(deadline, "inputs", key)
+            timing, outputs = _time_here(problem, function, inputs, target.threads, repeats, deadline)
+        finally:
+            settle(BLAS_SPIN_SECONDS * (target.threads > 1))
         deadline.restart()
         return _result(timing, worker.call(deadline, "check", key, outputs), target)
 
@@ -290,7 +307,6 @@ def _time_here(
 ) -> tuple[Timing, list[np.ndarray]]:
     """A user's function cannot be sent to the worker."""
     from ..runtime import blas
-    from .jobs import BLAS_SPIN_SECONDS
 
     results: list[Any] = [None]
 
@@ -305,7 +321,6 @@ def _time_here(
 
     with blas.limited(threads):  # this one is lifted again even if the function never returns
         timing = deadline.wait_for(work)
-    time.sleep(BLAS_SPIN_SECONDS * (threads > 1))
     outputs = [np.asarray(each) for each in (results[0] if isinstance(results[0], tuple | list) else results)]
     wanted = [concrete(tensor.extents, problem.sizes) for tensor in problem.definition.outputs]
     if [output.shape for output in outputs] != wanted:

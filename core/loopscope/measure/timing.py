@@ -1,11 +1,13 @@
 """How often to run something, to know how long it takes."""
 
+import threading
 import time
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 from ..runtime import machine
+from ..runtime.deadline import Stopped
 
 _SHORTEST_BATCH = 0.002  # quicker calls are timed in batches, so that the clock and Python do not count
 _ENOUGH = ((5, 0.03), (3, 1.0), (1, 3.0))  # samples, and the seconds that they must fill
@@ -15,6 +17,8 @@ _PAUSES = (0.1, 0.3)  # before a short timing that was disturbed is taken again
 _LONGEST_RETAKEN = 0.3  # seconds
 
 Runner = Callable[[int], object]  # runs this many times; a device with a clock returns the seconds
+
+halting = threading.Event()  # set in the worker while its job is no longer wanted
 
 
 def timed(run: Runner, times: int = 1) -> float:
@@ -60,7 +64,7 @@ def _patiently(take: Callable[[], Timing], may_retake: bool) -> Timing:
         start, timing = time.perf_counter(), take()
         if not (may_retake and timing.disturbed) or time.perf_counter() - start > _LONGEST_RETAKEN:
             return timing
-        time.sleep(pause)
+        halting.wait(pause)
     return take()
 
 
@@ -77,6 +81,8 @@ def _samples(run: Runner, warm_up: float, repeats: int | None) -> list[float]:
     times, _ = calls_in_a_batch(run, warm_up)
     samples: list[float] = []
     while len(samples) < repeats if repeats else not _enough(samples, times):
+        if halting.is_set():
+            raise Stopped("cancelled")
         samples.append(timed(run, times))
     return samples
 

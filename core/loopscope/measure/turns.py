@@ -56,11 +56,13 @@ class Comparison(NamedTuple):
         return self.ratio.disturbed
 
 
-def in_turns(ours: Callable[[], Measurement], theirs: Callable[[], Measurement]) -> Comparison:
+def in_turns(
+    ours: Callable[[], Measurement], theirs: Callable[[], Measurement], most_rounds: int = _MOST_ROUNDS
+) -> Comparison:
     """Measures one and then the other until the rounds agree. Disturbed rounds count only if most are disturbed."""
     rounds: list[Round] = []
     end = time.monotonic() + _MOST_SECONDS
-    while not rounds or not (_agree(rounds) or len(rounds) == _MOST_ROUNDS or time.monotonic() > end):
+    while not rounds or not (_agree(rounds) or len(rounds) == most_rounds or time.monotonic() > end):
         latest = Round(ours(), theirs())
         if not (latest.ours.correct and latest.theirs.correct):
             return Comparison(Ratio(), *latest)

@@ -8,14 +8,19 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
-from ..runtime.deadline import POLL_SECONDS, Deadline
+from ..runtime.deadline import POLL_SECONDS, Deadline, Stopped
 from ..runtime.gpu.devices import DeviceError
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from loopscope.measure.jobs import serve; serve()"
+HALT = "halt"  # a message that asks the worker to give up its timing after the current run
+_GRACE = 0.5  # seconds that a cancelled job has to halt before its process is ended; a new process costs about that
+_LULL = 0.15  # seconds with no measurement before spare time begins; the turns of a ratio follow each other sooner
+Result = TypeVar("Result")
 
 
 class Crashed(Exception):
@@ -52,15 +57,19 @@ class Worker:
         self._replies.put(None)
 
     def call(self, deadline: Deadline, job: str, *arguments: Any) -> Any:
-        """Runs a method of `jobs.Jobs`. Whatever interrupts the wait also ends the worker, and so the job."""
-        assert self._process.stdin is not None
+        """Runs a method of `jobs.Jobs`. Whatever interrupts the wait ends the job, and the worker if it has to."""
+        deadline.check()
+        _wait_until_settled(deadline)
         try:
-            deadline.check()
-            with suppress(OSError):
-                send(self._process.stdin, (job, arguments))
+            self._send((job, arguments))
             reply = self._reply(deadline)
-        except BaseException:
-            self.stop()
+        except BaseException as error:
+            halted = False
+            try:
+                halted = isinstance(error, Stopped) and error.status == "cancelled" and self._halts(deadline.cancel)
+            finally:
+                if not halted:
+                    self.stop()
             raise
         failed, result = reply
         if failed and isinstance(result, DeviceError):  # a CUDA context stays broken after a fault
@@ -69,6 +78,22 @@ class Worker:
         if failed:
             raise result
         return result
+
+    def _send(self, message: Any) -> None:
+        assert self._process.stdin is not None
+        with suppress(OSError):
+            send(self._process.stdin, message)
+
+    def _halts(self, cancel: threading.Event | None) -> bool:
+        """Asks for the job to be given up. Returns whether that happened soon, and left the worker fit for the next."""
+        self._send(HALT)
+        for _ in range(round(_GRACE / POLL_SECONDS)):
+            with suppress(queue.Empty):
+                reply = self._replies.get(timeout=POLL_SECONDS)
+                return reply is not None and not isinstance(reply[1], DeviceError)
+            if isinstance(cancel, _GivingWay) and cancel.is_urgent():
+                break
+        return False
 
     def _reply(self, deadline: Deadline) -> Any:
         while True:
@@ -119,27 +144,91 @@ def messages(stream: IO[bytes]) -> Iterator[Any]:
 
 _turn = threading.Lock()
 _worker: Worker | None = None
+_spare: Worker | None = None  # for work in spare time, so that ending it never makes a real measurement wait
+_in_spare_time = threading.local()
+_asking: set[Deadline] = set()  # the measurements that have the turn or wait for it
+_last_asked = _settled = 0.0  # by `time.monotonic`
+
+
+def settle(seconds: float) -> None:
+    """Says that the machine will be busy for this long. Compiling goes on meanwhile, and timings wait."""
+    global _settled
+    _settled = max(_settled, time.monotonic() + seconds)
+
+
+def _wait_until_settled(deadline: Deadline) -> None:
+    while (left := _settled - time.monotonic()) > 0:
+        time.sleep(pause := min(left, POLL_SECONDS))
+        deadline.end += pause
+        deadline.check()
 
 
 @contextmanager
 def exclusive(deadline: Deadline) -> Iterator[Worker]:
     """The worker, for one measurement at a time in this process. Waiting for it does not count as time spent."""
-    global _worker
+    global _worker, _spare, _last_asked
+    if getattr(_in_spare_time, "now", False):
+        if _spare is None or not _spare.alive:
+            _spare = Worker()
+        yield _spare
+        return
     turn = _turn
-    while not turn.acquire(timeout=POLL_SECONDS):
-        deadline.restart()
-        deadline.check()
+    _asking.add(deadline)
     try:
-        if _worker is None or not _worker.alive:
-            _worker = Worker()
-        deadline.restart()
-        yield _worker
+        while not turn.acquire(timeout=POLL_SECONDS):
+            deadline.restart()
+            deadline.check()
+        try:
+            if _worker is None or not _worker.alive:
+                _worker = Worker()
+            deadline.restart()
+            yield _worker
+        finally:
+            turn.release()
     finally:
+        _last_asked = time.monotonic()
+        _asking.discard(deadline)
+
+
+class _GivingWay(threading.Event):
+    """An event that sets itself once work in spare time has to end."""
+
+    def __init__(self, is_unwanted: Callable[[], bool], is_in_the_way: Callable[[], bool]) -> None:
+        super().__init__()
+        self._is_unwanted, self._is_in_the_way = is_unwanted, is_in_the_way
+
+    def is_urgent(self) -> bool:
+        return bool(_asking) or self._is_in_the_way()
+
+    def is_set(self) -> bool:
+        if self.is_urgent() or time.monotonic() < _last_asked + _LULL or self._is_unwanted():
+            self.set()
+        return super().is_set()
+
+
+def in_spare_time(
+    work: Callable[[threading.Event], Result], is_unwanted: Callable[[], bool], is_in_the_way: Callable[[], bool]
+) -> Result | None:
+    """What `work` returns, or None if the machine was wanted for something else, before it or meanwhile.
+
+    Nothing is timed beside the work. It must pass the event that it is given to its measurements, as `cancel`.
+    Work that `is_unwanted` may finish its kernel's current run. Work that `is_in_the_way`, as it is of any other
+    measurement, may not.
+    """
+    turn, cancel = _turn, _GivingWay(is_unwanted, is_in_the_way)
+    if cancel.is_set() or not turn.acquire(blocking=False):
+        return None
+    _in_spare_time.now = True
+    try:
+        result = work(cancel)
+        return None if cancel.is_set() else result
+    finally:
+        _in_spare_time.now = False
         turn.release()
 
 
 def retire() -> None:
-    """Ends the worker unless it is in use. The next measurement starts another."""
+    """Ends the workers unless one is in use. The next measurement starts another."""
     if _turn.acquire(blocking=False):
         try:
             _stop()
@@ -149,15 +238,16 @@ def retire() -> None:
 
 @atexit.register
 def _stop() -> None:
-    if _worker is not None:
-        _worker.stop()
+    for each in filter(None, (_worker, _spare)):
+        each.stop()
 
 
 def _leave_to_parent() -> None:
-    global _turn, _worker
-    if _worker is not None:
-        _worker.disown()
-    _turn, _worker = threading.Lock(), None
+    global _turn, _worker, _spare
+    for each in filter(None, (_worker, _spare)):
+        each.disown()
+    _turn, _worker, _spare = threading.Lock(), None, None
+    _asking.clear()
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,43 +1,69 @@
-"""The steps for the selection, refused ones included, and the hints."""
+"""The steps for the selection, refused ones included, and the hints. Each has its gain, once that was timed ahead."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from loopscope import Target
 from loopscope.inspection.steps import Step, hints, menu
 
 from ..state.history import State
+from ..state.lookout import Offered
+from ..state.outlooks import Steps
 from ..state.session import Selection, Session
 from ..state.workbench import Workbench
+from . import gains
 from .memo import per_session, work_of
+
+
+class _Button(NamedTuple):
+    """The steps that a button takes, and what the page needs to draw it."""
+
+    steps: Steps
+    data: dict[str, Any]
 
 
 def view(workbench: Workbench) -> dict[str, Any]:
     session = workbench.session
     stage, loops = session.selection
+    hinted = [] if session.exercise else _hints(session, session.current, session.target)  # an exercise has its own
+    listed, lookout = _menu(session, session.current, session.selection, session.target), workbench.lookout
+    rows = [[each for each in group["entries"] if not each.data["refusal"]] for group in listed["groups"]]
+    lookout.offer(Offered(session, [each.steps for each in hinted], [[each.steps for each in row] for row in rows]))
+    shown = lookout.is_on and not session.exercise
+    found, pairs = (lookout.found(session), lookout.pairs()) if shown else ({}, [])
+
+    def drawn(buttons: Sequence[_Button]) -> list[dict[str, Any]]:
+        return [each.data | {"gain": gains.of(each.steps, found, pairs)} for each in buttons]
+
     return {
+        **listed,
         "selection": {"stage": stage, "loops": list(loops)},
-        "hints": [] if session.exercise else _hints(session, session.current, session.target),  # it has its own
-        **_menu(session, session.current, session.selection, session.target),
+        "groups": [group | {"entries": drawn(group["entries"])} for group in listed["groups"]],
+        "hints": drawn(hinted),
+        "pairs": drawn(
+            [_entry(gains.in_words(pair), pair, pair[1].summary, finding=gains.of_pair(pair, found)) for pair in pairs]
+        ),
+        "ahead": None if session.exercise else gains.progress(lookout, session),  # it would give the answer away
     }
 
 
-def _entry(label: str, steps: Sequence[Step], summary: str, refusal: str | None = None) -> dict[str, Any]:
+def _entry(label: str, steps: Sequence[Step], summary: str, refusal: str | None = None, **more: Any) -> _Button:
     python = "\n".join(f"s = s.{step}" for step in steps)
     reason = refusal and refusal.partition("\n")[2]
-    return {
+    data = {
         "label": label,
         "steps": [step.to_dict() for step in steps],
         "python": python,
         "summary": summary,
         "refusal": reason,
     }
+    return _Button(tuple(steps), data | more)
 
 
 @per_session
-def _hints(session: Session, state: State, target: Target) -> list[dict[str, Any]]:
+def _hints(session: Session, state: State, target: Target) -> list[_Button]:
     return [
-        {"finding": each.finding, "hint": True, **_entry(each.action, each.steps, each.steps[0].summary)}
+        _entry(each.action, each.steps, each.steps[0].summary, finding=each.finding, hint=True)
         for each in hints(state.schedule, session.problem.sizes, target, work_of(session, state))
     ]
 
@@ -55,5 +81,5 @@ def _menu(session: Session, state: State, selection: Selection, target: Target) 
         if factors := step.factor_values():
             # Other factors can be typed. A lone field starts empty, since the buttons beside it have the usual values.
             fields = [{"loop": name, "value": value if len(factors) > 1 else ""} for name, value in factors.items()]
-            group["form"] = {"fields": fields, "steps": entry["steps"], "summary": step.summary}
+            group["form"] = {"fields": fields, "steps": entry.data["steps"], "summary": step.summary}
     return {"heading": heading, "about": about, "groups": list(groups.values())}

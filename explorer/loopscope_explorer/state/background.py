@@ -6,8 +6,6 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-_PATIENCE = 0.5  # seconds that a job keeps running once something else is wanted more; stopping it costs about that
-
 
 @dataclass(eq=False)
 class Job:
@@ -35,27 +33,17 @@ class Background:
         self.idle = threading.Event()
         self.idle.set()
         self._woken = 0.0
+        self._has_news = False  # a result, or the end of a job with a label, that is not shown yet
 
     def wake(self) -> None:
-        """Says that something has changed.
-
-        It starts the thread, or soon cancels a job that is no longer the most urgent.
-        """
+        """Says that something has changed. It starts the thread, or cancels a job that is no longer the most urgent."""
         with self._lock:
             self._woken, wanted = time.monotonic(), self._choose()
             if self.running and (wanted is None or wanted.key != self.running.key):
-                timer = threading.Timer(_PATIENCE, self._give_way)
-                timer.daemon = True
-                timer.start()
+                self.running.cancel.set()
             if wanted and self.idle.is_set():
                 self.idle.clear()
                 threading.Thread(target=self._run, name="loopscope-explorer", daemon=True).start()
-
-    def _give_way(self) -> None:
-        with self._lock:
-            wanted = self._choose()
-            if self.running and (wanted is None or wanted.key != self.running.key):
-                self.running.cancel.set()
 
     def cancel(self) -> None:
         if job := self.running:
@@ -74,7 +62,9 @@ class Background:
         while (pause := self._woken + self._delay - time.monotonic()) > 0:
             time.sleep(pause)
         with self._lock:
-            self._changed()  # first, since showing a result may make something else wanted
+            if self._has_news:
+                self._has_news = False
+                self._changed()  # first, since showing a result may make something else wanted
             job = self.running = self._choose()
             if job is None:
                 self.idle.set()
@@ -86,7 +76,7 @@ class Background:
         except Exception as error:
             result = error
         with self._lock:
-            self.running = None
+            self.running, self._has_news = None, bool(job.label) or not job.cancel.is_set()
             if not job.cancel.is_set():
                 job.keep(result)
         return True

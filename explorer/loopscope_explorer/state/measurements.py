@@ -73,14 +73,15 @@ def ask_again(session: Session, with_sweep: bool) -> None:
         session.retakes.ask((sweep, point) for point, m in sweep.results.items() if with_sweep or is_busy(m))
 
 
+def failed(error: Exception, device: str) -> Measurement:
+    return Measurement(_STATUSES.get(type(error), "failed"), describe(error), device)
+
+
 def _keeper(device: str, keep: Callable[[Measurement], None]) -> Callable[[Measurement | Exception], None]:
     """Wraps `keep` so that an exception is kept as a failed measurement."""
 
     def keep_either(result: Measurement | Exception) -> None:
-        if isinstance(result, Exception):
-            status = _STATUSES.get(type(result), "failed")
-            result = Measurement(status, describe(result), device)
-        keep(result)
+        keep(failed(result, device) if isinstance(result, Exception) else result)
 
     return keep_either
 
@@ -117,17 +118,11 @@ def _of_ratios(session: Session, pairs: Sequence[Pair], clock: Clock) -> list[Wa
 
 
 def _of_ratio(session: Session, state: State, other: State | None, clock: Clock) -> Wanted:
-    current, device = session.current, session.target.device
+    device = session.target.device
     key, ours, theirs = (state, other, device), _taker(session, state, clock), _taker(session, other, clock)
 
-    def turn(take: Callable[[threading.Event], Measurement], cancel: threading.Event) -> Measurement:
-        if session.current is current:
-            return take(cancel)
-        cancel.set()  # giving way to a click between two turns is quick, since the measuring process lives on
-        return Measurement("cancelled", "stopped on request", device)
-
     def work(cancel: threading.Event) -> Comparison:
-        return in_turns(partial(turn, ours, cancel), partial(turn, theirs, cancel))
+        return in_turns(partial(ours, cancel), partial(theirs, cancel))
 
     def keep(result: Comparison | Exception) -> None:
         if isinstance(result, Exception):

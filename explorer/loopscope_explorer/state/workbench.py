@@ -1,4 +1,4 @@
-"""One explorer's sessions, what it is showing, and its two background threads."""
+"""One explorer's sessions, what it is showing, and its background threads."""
 
 import threading
 import time
@@ -9,16 +9,18 @@ from typing import Any, TypeVar
 from loopscope import ArgumentError, Target
 from loopscope.inspection.files import PathLike
 from loopscope.inspection.graph import is_partitioned
-from loopscope.inspection.timing import Ratio, end_measuring_process
+from loopscope.inspection.timing import Ratio, end_measuring_process, settle
 
 from .background import Background, Job
 from .history import State
+from .lookout import Lookout
 from .measurements import Clock, Pair, ask_again, wanted_timings
 from .retakes import Wanted, is_busy
 from .session import Notice, Session
 
 Result = TypeVar("Result")
-_SETTLE_SECONDS = 0.15  # a browser that is still repainting would disturb the timing
+_SETTLE_SECONDS = 0.1  # a browser that is still repainting would disturb a timing, so only compiling goes on
+_SENDING_SECONDS = 0.003  # in which a click's answer leaves the process, before lowering takes the interpreter
 _CLOSING_SECONDS = 5
 _MOST_KEPT = 24  # large results, such as listings and traversals
 
@@ -30,8 +32,9 @@ class Pending(Exception):
 class Workbench:
     """All the state of one explorer: its sessions, the options of its views, and the results of analyses.
 
-    Two threads work in the background. The `stopwatch` takes timings, and the analyst makes the analyses that need
-    none. Whoever reads or changes the state holds `lock`.
+    Three threads work in the background. The `stopwatch` takes timings, and the analyst makes the analyses that need
+    none. While both rest, the `lookout` times steps that may come next. Whoever reads or changes the state holds
+    `lock`.
     """
 
     def __init__(
@@ -52,8 +55,9 @@ class Workbench:
         self._analyses: list[Job] = []
         self._timed: list[Job] = []
         self._pairs: list[Pair] = []
-        self.stopwatch = Background(self.lock, self._next_timing, self.redraw, _SETTLE_SECONDS)
+        self.stopwatch = Background(self.lock, self._next_timing, self._show_timing, _SENDING_SECONDS)
         self._analyst = Background(self.lock, self._next_analysis, self.redraw)
+        self.lookout = Lookout(self.lock, clock, self._show_timing, lambda: not self._is_at_rest())
 
     @property
     def session(self) -> Session:
@@ -62,7 +66,7 @@ class Workbench:
         return self.active
 
     def open(self, session: Session) -> None:
-        if session not in self.sessions:
+        if session.whole is None and session not in self.sessions:
             self.sessions.append(session)
         self.active = session
         if is_partitioned(session.start) and len(session.history.states) == 1:
@@ -81,15 +85,26 @@ class Workbench:
         with self.lock:
             before = self._asked_for()
             self._analyses, self._timed, self._pairs = [], [], []
+            self.lookout.offer(None)
             self.on_change()
             if not self._asked_for() <= before:
                 self._analyst.wake()
                 self.stopwatch.wake()
+            self.lookout.wake()
+
+    def _show_timing(self) -> None:
+        self.redraw()
+        if self.lookout.pages and not self.stopwatch.running:
+            settle(_SETTLE_SECONDS)
 
     def _asked_for(self) -> set[Hashable]:
         return {*(job.key for job in (*self._analyses, *self._timed)), *self._pairs}
 
     def changed(self) -> None:
+        settle(_SETTLE_SECONDS)
+        self.lookout.note_activity()
+        if self.active:
+            self.lookout.hand_over(self.active)
         self.redraw()
         self._analyst.wake()
         self.stopwatch.wake()
@@ -136,6 +151,8 @@ class Workbench:
         session.retakes.ask(job.key for job in self._timed)
         session.retakes.ask((*pair, device) for pair in self._pairs if session.current in pair)
         session.retakes.ask(job.key for job, result in self._timings(session) if is_busy(result))
+        if not session.paused:  # after Stop, looking ahead goes on from where it was
+            self.lookout.forget(session)
         session.paused = False
 
     def _timings(self, session: Session) -> list[Wanted]:
@@ -166,11 +183,19 @@ class Workbench:
 
         return Job((session, job.key), job.label, when_quiet, job.keep)
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether no background thread can still change the page. Unlike `wait`, it counts looking ahead."""
+        return self._is_at_rest() and self.lookout.idle.is_set()
+
+    def _is_at_rest(self) -> bool:
+        return self.stopwatch.idle.is_set() and self._analyst.idle.is_set()
+
     def wait(self, seconds: float) -> bool:
         end = time.monotonic() + seconds
         while time.monotonic() < end:
             with self.lock:
-                if self.stopwatch.idle.is_set() and self._analyst.idle.is_set():
+                if self._is_at_rest():
                     return True
             time.sleep(0.02)
         return False
@@ -181,7 +206,9 @@ class Workbench:
                 return
             self.closed, self.on_change = True, lambda: None
             self.stopwatch.cancel()
+            self.redraw()  # no panel offers a step now, which ends looking ahead
         self.stopwatch.idle.wait(_CLOSING_SECONDS)
+        self.lookout.idle.wait(_CLOSING_SECONDS)
         end_measuring_process()
         if self.clock.cluster:
             self.clock.cluster.close()

@@ -11,7 +11,7 @@ import loopscope as ls
 
 from ..session import Notice, describe
 from ..workbench import Workbench
-from .registry import ACTIONS
+from .registry import ACTIONS, REPORTS
 
 for _module in pkgutil.iter_modules(__path__):
     import_module(f"{__name__}.{_module.name}")
@@ -20,6 +20,9 @@ for _module in pkgutil.iter_modules(__path__):
 def perform(workbench: Workbench, action: str, **arguments: Any) -> None:
     """Runs an action, and shows any error on the page. An exception in a widget's handler would be seen nowhere."""
     with workbench.lock:
+        if action in REPORTS:
+            REPORTS[action](workbench, **arguments)
+            return
         workbench.tell(None)
         place = "notices"
         try:

@@ -19,7 +19,8 @@ def use_target(
     arch: str | None = None,
 ) -> None:
     chosen = remote_target(kind, threads or 1, remote) if remote else ls.target(kind, threads, device=device, arch=arch)
-    workbench.session.target = workbench.target = chosen
+    workbench.target = chosen
+    workbench.session.use_target(chosen)
     workbench.session.paused = False
 
 

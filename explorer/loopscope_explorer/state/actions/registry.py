@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 ACTIONS: dict[str, tuple[Callable[..., None], str]] = {}
+REPORTS: dict[str, Callable[..., None]] = {}
 
 
 def action(place: str = "notices") -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -13,3 +14,9 @@ def action(place: str = "notices") -> Callable[[Callable[..., None]], Callable[.
         return function
 
     return register
+
+
+def report(function: Callable[..., None]) -> Callable[..., None]:
+    """Registers something that the page tells without a click, so it leaves the notice and the panels as they are."""
+    REPORTS[function.__name__] = function
+    return function
