@@ -102,6 +102,11 @@ class Checker:
         offsets = sample_offsets(shape, _SAMPLES)
         return Expected(offsets, self._reference.at(tensor, offsets))
 
+    def elements(self, name: str, offsets: np.ndarray) -> np.ndarray:
+        """The reference's values of any tensor, at these row-major offsets."""
+        tensor = next(tensor for tensor, each in self.definition.names.items() if each == name)
+        return np.asarray(self._reference.at(tensor, offsets).array)
+
     def check(self, outputs: Sequence[np.ndarray]) -> Verdict:
         for tensor, output, (offsets, value) in zip(self.definition.outputs, outputs, self.expected, strict=True):
             flat = output.reshape(-1)

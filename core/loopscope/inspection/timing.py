@@ -24,13 +24,14 @@ from ..measure.turns import in_turns as in_turns
 from ..measure.worker import in_spare_time as in_spare_time
 from ..measure.worker import settle as settle
 from ..runtime.deadline import DEFAULT_TIMEOUT as DEFAULT_TIMEOUT
+from .given import as_inputs
 
 
 def problem_of(
     schedule: Schedule, sizes: Mapping[str, int] | None = None, data: Mapping[str, Any] | None = None
 ) -> Problem:
     """A symbolic size that neither `sizes` nor `data` fixes takes a typical value."""
-    return Problem.with_examples(schedule.definition, sizes, data)
+    return Problem.with_examples(schedule.definition, sizes, as_inputs(schedule.definition, data))
 
 
 def region_alone(whole: Problem, region: Region) -> tuple[Problem, Schedule]:

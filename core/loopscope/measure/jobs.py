@@ -53,6 +53,9 @@ class Jobs:
     def inputs(self, key: str) -> list[np.ndarray]:
         return self._checkers[key].inputs
 
+    def elements(self, key: str, name: str, offsets: np.ndarray) -> np.ndarray:
+        return self._checkers[key].elements(name, offsets)
+
     def check(self, key: str, outputs: list[np.ndarray]) -> Verdict:
         return self._checkers[key].check(outputs)
 
