@@ -13,6 +13,9 @@ from .browser import Lab, Notebook, chromium, find_chromium
 from .figures import Figure, latency
 
 _SETUP = """
+import os, pathlib
+cache = pathlib.Path("cache").absolute()  # an empty one, so that no kernel has been built before
+os.environ |= {"LOOPSCOPE_CACHE": str(cache), "LOOPSCOPE_LOOK_AHEAD": "1"}
 import loopscope as ls
 from loopscope_explorer import explore, workloads
 C = workloads.matmul(256, 256, 256)
@@ -23,6 +26,11 @@ def with_history(states):
         s = s.reorder("C", *("jk" if number % 2 else "kj"))
     return explore(s)
 """
+_TUNED = "ex.close(); ex = explore(workloads.tuned_matmul(ls.Schedule(C))); ex"
+_KERNELS_BUILT = "len(list(cache.glob('kernels/*/*')))"
+_SPLITS = [("jo", 2), ("jo", 4), *(("io", n) for n in (2, 4, 6, 8)), *(("ko", n) for n in (2, 4, 6, 8, 16))]
+# A timing that is marked as busy does not count.
+_NEW_TIMING = "document.querySelector('[data-state]:not([data-state=\"{state}\"]) .ls-status .ls-good')"
 # Resolves once the frame in which `ready` first holds has been painted.
 _TIMED = """async () => {{
     const start = performance.now();
@@ -54,6 +62,41 @@ def _clicks(notebook: Notebook, count: int) -> list[float]:
     return samples
 
 
+def _steps_to_timings(notebook: Notebook, looking_ahead: bool) -> list[float]:
+    """Clicks on the buttons that split a loop of the tuned matmul. Each is timed until its own timing is painted."""
+    page, samples = notebook.page, []
+    page.get_by_label("Look ahead", exact=True).set_checked(looking_ahead)
+    ready = _NEW_TIMING.format(state=page.locator(".ls-toolbar [data-state]").get_attribute("data-state"))
+    for loop, factor in _SPLITS:
+        page.locator(f'.ls-nest [data-stage="C"][data-loop="{loop}"]').last.click()
+        button = page.locator(f""".ls-group [data-python='s = s.split("C", "{loop}", {factor})']""")
+        button.wait_for()
+        notebook.evaluate("ex.wait()")
+        if looking_ahead:
+            button.hover(position={"x": 4, "y": 4})
+            button.hover()
+            button.locator(".ls-gain").wait_for()
+        built = notebook.evaluate(_KERNELS_BUILT)
+        page.wait_for_timeout(400)
+        page.evaluate("(button) => { window.chosen = button; }", button.element_handle())
+        samples.append(_timed(page, "chosen.click()", ready))
+        if not looking_ahead and notebook.evaluate(_KERNELS_BUILT) == built:
+            raise RuntimeError(f"splitting {loop} by {factor} did not build a new kernel")
+        page.get_by_role("button", name="Undo").click()
+        page.wait_for_timeout(300)
+    return samples
+
+
+def _timings_of_steps(notebook: Notebook, cell: int) -> Iterator[Figure]:
+    for work, looking_ahead, goal in (
+        ("click to checked timing, tuned matmul 256³", False, 0.2),
+        ("  where it was looked ahead", True, 0.05),
+    ):
+        notebook.run(cell)
+        notebook.page.wait_for_selector(".ls-plot .point")
+        yield latency(work, _steps_to_timings(notebook, looking_ahead), goal)
+
+
 def _measure(lab: Lab, page: Any) -> Iterator[Figure]:
     large_messages: list[int] = []
 
@@ -63,7 +106,7 @@ def _measure(lab: Lab, page: Any) -> Iterator[Figure]:
 
     page.on("websocket", lambda connection: connection.on("framereceived", count))
     notebook = lab.open(
-        page, _SETUP, "ex = explore(C); ex", *(f"ex.close(); ex = with_history({n}); ex" for n in (5, 500))
+        page, _SETUP, "ex = explore(C); ex", *(f"ex.close(); ex = with_history({n}); ex" for n in (5, 500)), _TUNED
     )
     notebook.run(0)
     run = "jupyterapp.shell.currentWidget.content.activeCellIndex = 1; jupyterapp.commands.execute('notebook:run-cell')"
@@ -84,6 +127,7 @@ def _measure(lab: Lab, page: Any) -> Iterator[Figure]:
     yield Figure(
         "plotly.js sent, for three explorers on a page", f"{len(large_messages)}×", "once", len(large_messages) == 1
     )
+    yield from _timings_of_steps(notebook, 4)
 
 
 def figures() -> Iterator[Figure]:
