@@ -156,9 +156,21 @@ def test_a_pair_is_offered_if_its_steps_pay_only_together(seconds, pairs, machin
     assert [" ".join(step["step"] for step in each["steps"]) for each in offered] == pairs
     for pair in offered:
         assert pair["gain"]["words"] == "5.0× as fast"
-        assert "is about the same. It pays only together with vectorize" in pair["finding"]
+        assert "is about the same. It pays only together" in pair["finding"]
+        assert "then vectorize `j" in pair["label"]
         with v.bench.lock:
             assert v.act("apply", steps=pair["steps"]).ex.page.toolbar["timing"]["text"] == "2.00 ms ✓"
+
+
+def test_a_hint_is_paired_with_the_hint_that_follows_it(machine, view):
+    v = view(matmul(64, 64, 64), in_view=False)
+    first = v.panel()["hints"][0]
+    second = v.act("apply", steps=first["steps"]).panel()["hints"][0]
+    both = first["steps"] + second["steps"]
+    machine.seconds = {" ".join(step["step"] for step in both): 0.001}
+    pair = v.act("undo").act("in_view", page="a", visible=True).panel()["pairs"][0]
+    assert (pair["steps"], pair["gain"]["words"]) == (both, "10× as fast")
+    assert first["label"] in pair["finding"]
 
 
 @pytest.mark.parametrize("why", ["no page", "exercise", "slow", "wrong", "switched off", "large"])

@@ -5,11 +5,13 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 import { about, button, classes, Field, form, noticeOf, prose, typedInto, waitingOrFailure } from "../elements.js";
 import { reveal } from "../scrolling.js";
 import { gainBadge, LookAhead, useReportedPoint } from "./gains.js";
+import { lastHint } from "./last_hint.js";
 
 /** @import { EventOn, Status, Typed } from "../elements.js" */
 /** @import { Props, Selection, Ui } from "../kernel.js" */
 /** @import { Point, Pointed, Step } from "../preview.js" */
 /** @import { Gain, Progress } from "./gains.js" */
+/** @import { LastHint } from "./last_hint.js" */
 
 /** @typedef {Pointed & { label: string, hint?: boolean, gain?: Gain | null }} Entry One button, which may take several steps. */
 /** @typedef {{ fields: { loop: string, value: number | string }[], steps: Step[], summary: string }} Factors */
@@ -21,6 +23,7 @@ import { gainBadge, LookAhead, useReportedPoint } from "./gains.js";
  * @property {string | null} [about]
  * @property {Group[]} [groups]
  * @property {(Entry & { finding: string })[]} [hints]
+ * @property {LastHint | null} [last_hint]
  * @property {(Entry & { finding: string })[]} [pairs] Steps that pay only together.
  * @property {Progress | null} [ahead] It is null where looking ahead cannot be turned on.
  */
@@ -141,6 +144,7 @@ export function Steps({ data, state, ui, pointed, point }) {
 
   const { heading, groups, hints = [], pairs = [], ahead } = data;
   if (!groups) return waitingOrFailure(data);
+  const hasHints = hints.length > 0 || Boolean(data.last_hint);
   const clear = { class: "ls-quiet", title: "Back to the hints", "aria-label": "Clear the selection" };
   const menu = groups.map((group) => stepGroup(group, pointer));
   /** @param {Entry & { finding: string }} entry */
@@ -151,7 +155,7 @@ export function Steps({ data, state, ui, pointed, point }) {
     h(
       "div",
       { class: "ls-head" },
-      h("span", { class: "ls-heading" }, prose(heading ?? (hints.length ? "Hints" : "Steps"))),
+      h("span", { class: "ls-heading" }, prose(heading ?? (hasHints ? "Hints" : "Steps"))),
       heading && button("✕", () => ui.act("select"), clear),
     ),
     h(
@@ -162,8 +166,9 @@ export function Steps({ data, state, ui, pointed, point }) {
       h(
         "div",
         null,
-        heading && hints.length > 0 && h("h4", null, "Hints"),
+        heading && hasHints && h("h4", null, "Hints"),
         hints.map(advice),
+        data.last_hint && lastHint(data.last_hint, ui),
         !heading && about(INTRO),
       ),
       // Pairs arrive at any moment, so they come last, where they move nothing.

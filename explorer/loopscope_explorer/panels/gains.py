@@ -5,7 +5,7 @@ from typing import Any
 
 from loopscope.inspection.text import format_seconds
 
-from ..state.lookout import Lookout, Outlooks
+from ..state.lookout import Lookout, Outlooks, Pair
 from ..state.outlooks import Outlook, Steps
 from ..state.session import Session
 from .wording import busy_mark
@@ -30,11 +30,7 @@ def _change(outlook: Outlook) -> str:
     return "about the same" if gain == 1 else f"{_times(gain)} as fast" if gain > 1 else f"{_times(1 / gain)} as slow"
 
 
-def in_words(steps: Steps) -> str:
-    return ", then ".join(f"`{step}`" for step in steps)
-
-
-def of(steps: Steps, found: Outlooks, pairs: Sequence[Steps]) -> dict[str, str] | None:
+def of(steps: Steps, found: Outlooks, pairs: Sequence[Pair]) -> dict[str, str] | None:
     """A `mark` for a small button, `words` for a large one, a `tone` for the colour, and the `detail`."""
     outlook = found.get(steps)
     if outlook is None:
@@ -48,9 +44,9 @@ def of(steps: Steps, found: Outlooks, pairs: Sequence[Steps]) -> dict[str, str] 
         return {"mark": "?", "words": "not timed", "tone": "unsure", "detail": f"It was not timed ahead: {why}"}
     busy = busy_mark(outlook.ratio)
     detail = f"Timed in turns with the current schedule: {_change(outlook)}, {format_seconds(m.seconds)} ✓{busy}."
-    sequel = next((pair for pair in pairs if pair[:1] == steps), None)
+    sequel = next((pair.sequel for pair in pairs if pair.first == steps), None)
     if sequel:
-        detail += f" It pays only together with {in_words(sequel[1:])}: see Pairs, below."
+        detail += f" It pays only together with a next step, {sequel.label}: see Pairs, below."
     return {
         "mark": ("≈" if gain == 1 else _times(gain)) + "?" * bool(busy) + "+" * bool(sequel),
         "words": _change(outlook) + busy,
@@ -59,9 +55,9 @@ def of(steps: Steps, found: Outlooks, pairs: Sequence[Steps]) -> dict[str, str] 
     }
 
 
-def of_pair(pair: Steps, found: Outlooks) -> str:
-    first, second = pair
-    return f"Alone, this {first.kind} is {_change(found[pair[:1]])}. It pays only together with {second.kind}."
+def of_pair(pair: Pair, name: str, found: Outlooks) -> str:
+    """`name` is what the pair's first step is called."""
+    return f"Alone, {name} is {_change(found[pair.first])}. It pays only together with the next step."
 
 
 def progress(lookout: Lookout, session: Session) -> dict[str, Any]:

@@ -7,11 +7,12 @@ from loopscope import Target
 from loopscope.inspection.steps import Step, hints, menu
 
 from ..state.history import State
-from ..state.lookout import Offered
+from ..state.lookout import Offered, Outlooks, Pair
 from ..state.outlooks import Steps
 from ..state.session import Selection, Session
 from ..state.workbench import Workbench
 from . import gains
+from .last_hint import last_hint
 from .memo import per_session, work_of
 
 
@@ -40,9 +41,8 @@ def view(workbench: Workbench) -> dict[str, Any]:
         "selection": {"stage": stage, "loops": list(loops)},
         "groups": [group | {"entries": drawn(group["entries"])} for group in listed["groups"]],
         "hints": drawn(hinted),
-        "pairs": drawn(
-            [_entry(gains.in_words(pair), pair, pair[1].summary, finding=gains.of_pair(pair, found)) for pair in pairs]
-        ),
+        "last_hint": None if session.exercise or hinted else last_hint(workbench),
+        "pairs": drawn([_pair(pair, hinted, found) for pair in pairs]),
         "ahead": None if session.exercise else gains.progress(lookout, session),  # it would give the answer away
     }
 
@@ -58,6 +58,12 @@ def _entry(label: str, steps: Sequence[Step], summary: str, refusal: str | None 
         "refusal": reason,
     }
     return _Button(tuple(steps), data | more)
+
+
+def _pair(pair: Pair, hinted: Sequence[_Button], found: Outlooks) -> _Button:
+    name = next((f"“{each.data['label']}”" for each in hinted if each.steps == pair.first), f"`{pair.first[0]}`")
+    label = f"take it, then {pair.sequel.label}"
+    return _entry(label, pair.steps, pair.sequel.steps[0].summary, finding=gains.of_pair(pair, name, found))
 
 
 @per_session

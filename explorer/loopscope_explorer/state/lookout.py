@@ -10,13 +10,12 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from loopscope import Target
-from loopscope.inspection.steps import loop_length
 from loopscope.inspection.timing import in_spare_time
 
 from .background import Background, Job
 from .history import State
 from .measurements import Clock, failed
-from .outlooks import Outlook, Steps, outlook_of
+from .outlooks import Outlook, Sequel, Start, Steps, outlook_of
 from .session import Session
 
 _SLOWEST = 0.5  # seconds for one run of the current kernel
@@ -31,6 +30,17 @@ _STATES_KEPT, _LONGEST_OFFER = 8, 40
 Outlooks = dict[Steps, Outlook]
 
 
+class Pair(NamedTuple):
+    """The steps of a button, and what might follow them."""
+
+    first: Steps
+    sequel: Sequel
+
+    @property
+    def steps(self) -> Steps:
+        return (*self.first, *self.sequel.steps)
+
+
 class Offered(NamedTuple):
     """The buttons that the page shows for a session's current state. Each of the `rows` has steps of one kind."""
 
@@ -42,6 +52,11 @@ class Offered(NamedTuple):
     def in_order(self) -> list[Steps]:
         """The hints, and then one from each row in turn, so that seven factors do not hold up the other kinds."""
         return list(dict.fromkeys([*self.hints, *(each for turn in zip_longest(*self.rows) for each in turn if each)]))
+
+    @property
+    def families(self) -> list[Sequence[Steps]]:
+        """The sets of buttons of which each gets one pair at most."""
+        return [*([each] for each in self.hints), *self.rows]
 
 
 def is_cell_running() -> bool:
@@ -110,23 +125,24 @@ class Lookout:
             return []
         session, found = self._offered.session, self.found(self._offered.session)
         pointed = [self._pointed[1]] if self._pointed and self._pointed[0] is session.current else []
-        for_pairs = (each for row in self._offered.rows for each in _trials(row, found))
+        for_pairs = (each for row in self._offered.families for each in _trials(row, found))
         return [each for each in dict.fromkeys([*pointed, *self._offered.in_order, *for_pairs]) if each not in found]
 
-    def pairs(self) -> list[Steps]:
-        """For each row, its best pair of steps that pays although the first alone does not.
+    def pairs(self) -> list[Pair]:
+        """For each hint and row, its best pair of steps that pays although the first alone does not.
 
         A row counts once it and those before it are all timed, so the list only grows, and no button is ever replaced.
         """
         if self._offered is None:
             return []
-        found, best = self.found(self._offered.session), []
-        for row in self._offered.rows:
+        found, best = self.found(self._offered.session), dict[Steps, Pair]()
+        for row in self._offered.families:
             if any(each not in found for each in (*row, *_trials(row, found))):
                 break
             if paying := [pair for pair in _pairs(row, found) if _pays(pair, found)]:
-                best.append(max(paying, key=lambda pair: found[pair].ratio.speedup))
-        return best
+                fastest = max(paying, key=lambda pair: found[pair.steps].ratio.speedup)
+                best.setdefault(fastest.steps, fastest)
+        return list(best.values())
 
     def hand_over(self, session: Session) -> None:
         """Gives the current state the timing that was taken ahead for it, if it has none."""
@@ -147,8 +163,8 @@ class Lookout:
         if self._offered is None or self.obstacle(session := self._offered.session) or not (missing := self.missing()):
             return None
         state, target, steps = session.current, session.target, missing[0]
-        take = partial(self._clock.time, session.problem, target)
-        work = partial(outlook_of, steps, state.schedule, take, partial(loop_length, sizes=session.problem.sizes))
+        start = Start(state.schedule, session.problem, target, self._clock)
+        work = partial(outlook_of, start, steps, steps in self._offered.hints)
 
         def keep(result: Outlook | Exception) -> None:
             found = self._found[state, target] = self._found.pop((state, target), {})
@@ -180,18 +196,18 @@ class Lookout:
         return None
 
 
-def _pairs(row: Sequence[Steps], found: Outlooks) -> list[Steps]:
-    return [(*first, second) for first in row if first in found for second in found[first].sequels]
+def _pairs(row: Sequence[Steps], found: Outlooks) -> list[Pair]:
+    return [Pair(first, sequel) for first in row if first in found for sequel in found[first].sequels]
 
 
 def _trials(row: Sequence[Steps], found: Outlooks) -> Iterator[Steps]:
     """Each pair, and then its second step alone if the pair is faster, since that step might deserve all the credit."""
     for pair in _pairs(row, found):
-        yield pair
-        if pair in found and (found[pair].gain or 0) >= _PAIR_MARGIN:
-            yield pair[1:]
+        yield pair.steps
+        if pair.steps in found and (found[pair.steps].gain or 0) >= _PAIR_MARGIN:
+            yield pair.sequel.steps
 
 
-def _pays(pair: Steps, found: Outlooks) -> bool:
-    gain = found[pair].gain or 0
-    return gain >= _PAIR_MARGIN and gain >= _PAIR_MARGIN * (found[pair[1:]].gain or 0)
+def _pays(pair: Pair, found: Outlooks) -> bool:
+    gain = found[pair.steps].gain or 0
+    return gain >= _PAIR_MARGIN and gain >= _PAIR_MARGIN * (found[pair.sequel.steps].gain or 0)
