@@ -34,13 +34,15 @@ class CacheReport(NamedTuple):
     """What the model found. `counts` has, for each tensor, its accesses and then its misses at each level.
 
     `simulated` is the share of the work that was followed; the rest was extrapolated. `skips_gathers` is true if some
-    reads were left out, because their indices are themselves read from an array.
+    reads were left out, because their indices are themselves read from an array. `of_nests` has the counts of
+    each top-level nest apart, by the nest's stage.
     """
 
     levels: tuple[CacheLevel, ...]
     counts: dict[str, tuple[int, ...]]
     simulated: float
     skips_gathers: bool
+    of_nests: dict[str, dict[str, tuple[int, ...]]]
 
     def misses(self, level: int) -> int:
         return sum(row[1 + level] for row in self.counts.values())
@@ -74,16 +76,19 @@ def simulate(
     lines = np.full(int(geometry.prod(axis=1).sum()), -1, np.int64)
     work = [sum(each.runs(sizes).value for each in occurrences(root.body)) for root in program.roots if not root.once]
     totals, done = np.zeros((len(writer.buffers), len(levels) + 1)), 0
+    of_nests = {}
     for number, elements in enumerate(work):
         counts, progress = np.zeros((2, *totals.shape), np.int64), np.zeros(3, np.int64)
         share = max(budget * elements // max(sum(work), 1), budget // (4 * len(work)), 2)
         library.run([geometry, lines, counts, progress], [number, share, *sizes.values()], 1, lines)
         halfway, stored, left = progress.tolist()
         rest = max(elements - stored, 0) if left <= 0 else 0
-        totals += counts[0] + (counts[0] - counts[1]) * (rest / max(stored - halfway, 1))
+        own = counts[0] + (counts[0] - counts[1]) * (rest / max(stored - halfway, 1))
+        of_nests[lowered.roots[number].stage] = {name: row for name, row in writer.table(own).items() if row[0]}
+        totals += own
         done += elements - rest
-    table = {buffer.name: tuple(map(round, row)) for buffer, row in zip(writer.buffers, totals.tolist(), strict=True)}
-    return CacheReport(levels, table, done / sum(work) if sum(work) else 1.0, writer.skips_gathers)
+    simulated = done / sum(work) if sum(work) else 1.0
+    return CacheReport(levels, writer.table(totals), simulated, writer.skips_gathers, of_nests)
 
 
 class _WalkWriter:
@@ -99,6 +104,9 @@ class _WalkWriter:
             self.buffers[buffer] = (len(self.buffers), address)
             # Real allocations do not all start in the same set.
             address += -(-int(algebra.evaluate(buffer.bytes, sizes)) // _PAGE) * _PAGE + 5 * 128
+
+    def table(self, counts: np.ndarray) -> dict[str, tuple[int, ...]]:
+        return {buffer.name: tuple(map(round, row)) for buffer, row in zip(self.buffers, counts.tolist(), strict=True)}
 
     def text(self, levels: Sequence[CacheLevel]) -> str:
         cases = []

@@ -1,18 +1,19 @@
 """What a schedule's kernel does: its work, its cache misses, its order of accesses and its launches on a GPU.
 
-`stage_breakdown`, `arithmetic_peaks` and `supply` take timings. The others count, or use a model.
+`diagnose`, `stage_breakdown`, `arithmetic_peaks` and `supply` take timings. The others count, or use a model.
 """
 
 import threading
 from typing import Any, NamedTuple
 
 from .. import pipeline
-from ..analysis import breakdown, cache_model, traversal, work
+from ..analysis import breakdown, cache_model, traversal, verdict, work
 from ..analysis.cache_model import CacheReport as CacheReport
 from ..analysis.launches import WarpAccess as WarpAccess
 from ..analysis.launches import launch_rows, warp_accesses
 from ..analysis.peaks import arithmetic_peaks as arithmetic_peaks
 from ..analysis.peaks import supply as supply
+from ..analysis.verdict import Diagnosis as Diagnosis
 from ..analysis.work import StageWork as StageWork
 from ..api import Schedule
 from ..errors import BuildError
@@ -47,6 +48,13 @@ def stage_breakdown(
 ) -> breakdown.Breakdown:
     """Runs the kernel on one thread, and measures each stage's share of the time."""
     return breakdown.stage_breakdown(problem, schedule.program, target, timeout, cancel)
+
+
+def diagnose(
+    problem: Problem, schedule: Schedule, target: Target, timeout: float, cancel: threading.Event | None = None
+) -> Diagnosis:
+    """Watches the kernel run, and says what bounds it. Raises `BuildError` if it fails or its result is wrong."""
+    return verdict.diagnose(problem, schedule.plan, schedule.program, target, timeout, cancel)
 
 
 class Touch(NamedTuple):

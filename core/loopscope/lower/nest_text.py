@@ -1,7 +1,7 @@
 """The loop nest as a textbook would print it. Each line carries its stage and loop as data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..errors import listing
 from ..ir.index import ONE, ZERO, Index, Quotient, Remainder, Var, as_index
@@ -15,13 +15,17 @@ from .program import Program, is_bound
 
 @dataclass(frozen=True)
 class Line:
-    """`kind` is "signature", "allocate", "loop", "guard", "barrier" or "store". `loop` is set on loops."""
+    """`kind` is "signature", "allocate", "loop", "guard", "barrier" or "store". `loop` is set on loops.
+
+    `role` is set on an assignment, and says which of its stage's it is, such as the "init" or the "update" of a sum.
+    """
 
     depth: int
     text: str
     kind: str
     stage: str | None = None
     loop: str | None = None
+    role: str | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         return "    " * self.depth + self.text
@@ -196,4 +200,5 @@ class _NestPrinter(ValuePrinter):
 
         bindings, text = self.statement(value, fresh)
         assignment = f"{self.load(store.target).text} {'+=' if adds else '='} {text}"
-        self.lines += [Line(depth, line, "store", store.stage) for line in (*bindings, assignment)]
+        self.lines += [Line(depth, line, "store", store.stage) for line in bindings]
+        self.lines.append(Line(depth, assignment, "store", store.stage, role=store.role))

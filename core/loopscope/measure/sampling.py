@@ -4,6 +4,7 @@
 """
 
 import ctypes
+import sys
 import time
 from collections import Counter
 from functools import cache
@@ -14,9 +15,10 @@ import numpy as np
 from ..checking.checker import Checker, Verdict
 from ..runtime.native import Library
 from .races import Loaded, Prepared, unwritten_outputs
-from .timing import calls_in_a_batch, timed, watched
+from .timing import timed, watched
 
 _SECONDS = 0.25
+_SHORTEST_BATCH = 0.002  # seconds of calls, so that Python's share of the looks is small
 _MOST_LOOKS = 200_000
 _LONGEST_GAP = 32  # bytes from an instruction's start, within which lie it and any padding after it
 _ROUNDS_WITH_THREADS = 9
@@ -75,13 +77,19 @@ def sample(checker: Checker, probed: Probed) -> Sampled:
     kernel, seen = Loaded(checker, probed.labelled, outputs), np.zeros((_MOST_LOOKS, 2), np.int64)
     marker, batch, looks = ctypes.addressof(kernel.library.integer("ls_region")), 1, 0
 
+    def on_a_core(times: int) -> float | None:
+        """Leaves out the time that other programs had the core. Windows counts that too coarsely."""
+        start = time.thread_time()
+        kernel.run(times)
+        return None if sys.platform == "win32" else time.thread_time() - start
+
     def looked_at(seconds: float) -> list[float]:
         nonlocal looks
         sampler.ls_start_looking(seen.ctypes.data, _MOST_LOOKS, marker)
         try:
-            end, samples = time.perf_counter() + seconds, [timed(kernel.run, batch)]
+            end, samples = time.perf_counter() + seconds, [timed(on_a_core, batch)]
             while time.perf_counter() < end:
-                samples.append(timed(kernel.run, batch))
+                samples.append(timed(on_a_core, batch))
             return samples
         finally:
             looks = sampler.ls_stop_looking()
@@ -91,7 +99,8 @@ def sample(checker: Checker, probed: Probed) -> Sampled:
 
     timing = watched(lambda: looked_at(0), 1, off_a_core)
     if timing.samples[0] < 4 * _SECONDS:  # a first run also pays for fresh pages, which only a long one can ignore
-        batch, _ = calls_in_a_batch(kernel.run, timing.samples[0])
+        while timing.samples[0] < _SHORTEST_BATCH * 10 and timed(kernel.run, batch) * batch < _SHORTEST_BATCH:
+            batch *= 2
         timing = watched(lambda: looked_at(_SECONDS), 1, off_a_core)
     seconds, speedup, disturbed = _typical(timing.samples), 1.0, timing.disturbed
     if probed.threaded:

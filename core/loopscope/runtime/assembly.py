@@ -13,17 +13,27 @@ _SOURCE_LINE = re.compile(r"\s*\.(?:loc|cv_loc\s+\d+)\s+\d+\s+(\d+)")
 _DIRECTIVE = re.compile(r"\s*\.[^:]*$|\s+\.")  # unlike a label such as `.L3:`, it may be indented, or have no colon
 
 
-def assembly_listing(source: list[SourceLine], deadline: Deadline | None = None) -> list[SourceLine]:
-    """Instructions and the labels that they jump to. Line numbers for debuggers say where each comes from."""
+def assembly_text(source: str, deadline: Deadline | None = None) -> str:
+    """With line numbers for debuggers, which change no instruction."""
     with tempfile.TemporaryDirectory(prefix="loopscope-") as folder:
         output, options = Path(folder) / "kernel.s", ["-S", "-g1", *position_flags()]
-        toolchain().compiler.compile("\n".join(line.text for line in source), output, options, deadline)
-        text = output.read_text(errors="replace")
+        toolchain().compiler.compile(source, output, options, deadline)
+        return output.read_text(errors="replace")
+
+
+def source_line(line: str) -> int | None:
+    """The number of the line of C that the next instructions come from, if this line of assembly gives one."""
+    return int(found[1]) if (found := _SOURCE_LINE.match(line)) else None
+
+
+def assembly_listing(source: list[SourceLine], deadline: Deadline | None = None) -> list[SourceLine]:
+    """Instructions and the labels that they jump to. Line numbers for debuggers say where each comes from."""
+    text = assembly_text("\n".join(line.text for line in source), deadline)
     lines, origin = [], SourceLine("")
     for line in text.splitlines():
         code = re.split(r"\s#+ |^#|//|;", line)[0].rstrip()
-        if place := _SOURCE_LINE.match(line):
-            here = source[int(place[1]) - 1] if 0 < int(place[1]) <= len(source) else origin
+        if (place := source_line(line)) is not None:
+            here = source[place - 1] if 0 < place <= len(source) else origin
             origin = here if here.stage else origin
         elif code and not _DIRECTIVE.match(code):
             origin = SourceLine("") if re.match(r"_?ls_\w+", code) else origin

@@ -8,17 +8,19 @@ from threadpoolctl import threadpool_info
 import loopscope as ls
 from loopscope.inspection.devices import chosen_compiler
 
-from . import analyses, automatic, compiler, exporting, gpu, growth, kernels, page, soak, tuning
+from . import analyses, automatic, compiler, exporting, gpu, growth, hinted, kernels, page, soak, tuning, verdicts
 from .figures import Figure
 
 SUITES = {
     "kernels": kernels.figures,
     "auto": automatic.figures,
+    "hints": hinted.figures,
     "tuning": tuning.figures,
     "compiler": compiler.figures,
     "growth": growth.figures,
     "export": exporting.figures,
     "analyses": analyses.figures,
+    "verdicts": verdicts.figures,
     "page": page.figures,
     "soak": soak.figures,
     "gpu": gpu.figures,
