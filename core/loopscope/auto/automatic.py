@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -91,6 +92,12 @@ class Graph:
                 f"operator.\nName one of {listing(known)}, or pass fuse=False."
             )
 
+    def on(self, target: Target) -> Graph:
+        """The same groups, whose implementations are chosen afresh, for that target."""
+        graph = copy.copy(self)
+        vars(graph).update(target=target, _strategies={})
+        return graph
+
     @property
     def is_one_group(self) -> bool:
         return len(self.groups) == 1 and not self.start.definition.regions
@@ -161,14 +168,27 @@ def auto_schedule(
     `records` is a file from `ls.tune`: its winners for this device and these shapes take the place of the rules.
     """
     graph = Graph(without_steps(outputs, inputs), target, sizes, force, fuse)
-    return graph.assembled({}) if records is None else _from_records(graph, Records(records))
+    if records is None:
+        return graph.assembled({})
+    recalled = from_records(graph, Records(records))
+    if recalled.doubt:
+        warnings.warn(recalled.doubt, RecordsWarning, stacklevel=2)
+    return recalled.schedule
 
 
-def _from_records(graph: Graph, records: Records) -> Schedule:
+class Recalled(NamedTuple):
+    """A schedule in which `tuned` of the distinct groups are as records have them. `doubt` says what was missing."""
+
+    schedule: Schedule
+    tuned: int
+    doubt: str = ""
+
+
+def from_records(graph: Graph, records: Records) -> Recalled:
     whole = graph.start.definition
     key = Key.of(whole, graph.sizes, graph.target)
     if not graph.force and (found := records.best(key, graph.start) or _in_order_of_use(graph, records)):
-        return found
+        return Recalled(found, len(graph.distinct()))
     tuned, missed = dict[Group, Schedule](), dict.fromkeys(records.near_misses(key, whole))
     keys = {alike[0]: Key.of(alike[0].definition, graph.sizes, graph.target) for alike in graph.distinct()}
     for group, own in keys.items():
@@ -177,12 +197,13 @@ def _from_records(graph: Graph, records: Records) -> Schedule:
             tuned[group] = found
         elif own not in records.by_key:
             missed |= dict.fromkeys(records.near_misses(own, group.definition, set(keys.values())))
+    doubt = ""
     if not tuned or (missed and len(tuned) < len(keys)):
         others = f"; it has some for {listing(missed, 3)}, which were not applied" * bool(missed)
         count = f"{len(keys) - len(tuned)} of the {len(keys)} groups" if tuned else "this computation"
         message = f"{records.path} has no record of {count} with these shapes on {graph.target.device}{others}"
-        warnings.warn(f"{message}. The rules were used instead.", RecordsWarning, stacklevel=3)
-    return graph.assembled(tuned)
+        doubt = f"{message}. The rules were used instead."
+    return Recalled(graph.assembled(tuned), len(tuned), doubt)
 
 
 def _in_order_of_use(graph: Graph, records: Records) -> Schedule | None:

@@ -5,7 +5,7 @@ The operators of an accelerator's region are in no group.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -22,12 +22,17 @@ from .rules.placement import CHEAPER_THAN_MEMORY, Placement
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """A part of `whole` with one result. It also holds the stages that make its constants."""
+    """A part of `whole` with one result. It also holds the stages that make its constants.
+
+    A group into which a schedule's steps have joined several `members` may have `other_outputs` too.
+    """
 
     whole: Definition
     output: Tensor
     tensors: tuple[Tensor, ...]
     inputs: tuple[Tensor, ...]
+    members: tuple[Group, ...] = ()
+    other_outputs: tuple[Tensor, ...] = ()
 
     @property
     def name(self) -> str:
@@ -35,7 +40,7 @@ class Group:
 
     @cached_property
     def definition(self) -> Definition:
-        return Definition(self.output, self.inputs, self.whole.names)
+        return Definition((self.output, *self.other_outputs), self.inputs, self.whole.names)
 
     @cached_property
     def key(self) -> str:
@@ -54,6 +59,17 @@ class Group:
 
     def sizes(self, whole: Sizes) -> Sizes:
         return {var: whole[var] for var in self.definition.sizes}
+
+
+def joined(members: tuple[Group, ...], groups: Sequence[Group]) -> Group:
+    """One group in place of some of the `groups`. Its outputs are the results that anything else needs."""
+    whole, results = members[0].whole, [each.output for each in members]
+    needed = {*whole.outputs, *(tensor for region in whole.regions for tensor in region.inputs)}
+    needed |= {tensor for each in groups if each not in members for tensor in each.inputs}
+    *others, last = (each for each in results if each in needed)
+    inputs = dict.fromkeys(tensor for each in members for tensor in each.inputs if tensor not in results)
+    tensors = tuple(tensor for each in members for tensor in each.tensors)
+    return Group(whole, last, tensors, tuple(inputs), members, tuple(others))
 
 
 def typical_sizes(definition: Definition, sizes: Mapping[str, Any] | None) -> Sizes:

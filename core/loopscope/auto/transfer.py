@@ -27,22 +27,22 @@ class Recipe:
 
     def applied_to(self, s: Schedule, part: Definition) -> Schedule:
         """`part` has the recipe's structure, and is part of what `s` computes, under the same names."""
-        names = _matching_names(self.plans[0], part, s.plan)
+        names = matching_names(self.plans[0], part, s.plan)
         for run, before, after in zip(self.runs, self.plans, self.plans[1:], strict=False):
             renaming = Renaming(before, s.plan, names)
             s = s.replay([step.renamed(renaming) for step in run])
-            names.update(zip(_added(run[0], before, after), _added(run[0], renaming.new, s.plan), strict=True))
+            names.update(zip(added_by(run[0], before, after), added_by(run[0], renaming.new, s.plan), strict=True))
         return s
 
 
-def _added(step: Step, before: Plan, after: Plan) -> Sequence[str]:
+def added_by(step: Step, before: Plan, after: Plan) -> Sequence[str]:
     """The names of the stages that the step added."""
     if isinstance(step, Rewrite):
         return [name for name in after.names if not before.has_name(name)]
     return after.graph.added
 
 
-def _matching_names(ours: Plan, part: Definition, whole: Plan) -> dict[str, str]:
+def matching_names(ours: Plan, part: Definition, whole: Plan) -> dict[str, str]:
     """Tensors match by their place. So do the stages that a formula with several reducers is cut into."""
     tensors = zip(ours.definition.tensors, part.tensors, strict=True)
     names = {ours.definition.names[a]: part.names[b] for a, b in tensors}

@@ -1,19 +1,27 @@
 """Fusion groups: the sets of operators that `auto_schedule` schedules together.
 
 A `Graph` is a computation that is cut into `Group`s, and a `Reason` is a row of `ls.explain`. `revision()` changes
-whenever a user adds an implementation to an operator, after which a `Graph` must be made again.
+whenever a user adds an implementation to an operator, after which a `Graph` must be made again. A `Division` reads
+each group's steps out of a schedule of the whole and writes others back, with the help of the graph's `Projector`.
 """
 
 from ..api import Schedule
 from ..auto.automatic import Graph as Graph
 from ..auto.automatic import Reason as Reason
+from ..auto.automatic import Recalled, from_records
+from ..auto.division import Division as Division
+from ..auto.division import Projector as Projector
+from ..auto.division import line_of as line_of
 from ..auto.fusion import Group as Group
+from ..auto.records import Records
+from ..formats.files import PathLike
 from ..language.operators import revision as revision
 from ..measure.measuring import Problem
 
 
-def tensor_names(group: Group) -> list[str]:
-    return [group.whole.names[tensor] for tensor in group.tensors]
+def recalled(graph: Graph, records: PathLike) -> Recalled:
+    """What `auto_schedule` makes with this file of records, which need not exist yet, and how much of it is tuned."""
+    return from_records(graph, Records(records, must_exist=False))
 
 
 def named_sizes(graph: Graph, group: Group) -> dict[str, int]:

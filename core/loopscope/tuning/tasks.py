@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ..analysis.work import compulsory_bytes, operations
 from ..api import Schedule
 from ..auto.automatic import Graph, Source, without_steps
+from ..auto.fusion import Group
 from ..auto.records import described
 from ..language.tensor import Tensor
 from ..targets import Target
@@ -28,9 +29,9 @@ class Task:
         return f"Task({self.name}: {' + '.join(self.operators)} of {shapes}; {times})"
 
 
-def tasks_of(graph: Graph) -> list[Task]:
+def tasks_of(graph: Graph, distinct: Sequence[Sequence[Group]]) -> list[Task]:
     tasks = []
-    for first, *others in graph.distinct():
+    for first, *others in distinct:
         sizes = {var.name: value for var, value in first.sizes(graph.sizes).items()}
         tasks.append(
             Task(first.name, tuple(first.operators), 1 + len(others), graph.strategy(first).start, graph.target, sizes)
@@ -56,4 +57,5 @@ def extract_tasks(
 
     `inputs` is as for `ls.Schedule`. If it names a computed tensor, the stages that make that tensor are left out.
     """
-    return tasks_of(Graph(without_steps(outputs, inputs), target, sizes))
+    graph = Graph(without_steps(outputs, inputs), target, sizes)
+    return tasks_of(graph, graph.distinct())

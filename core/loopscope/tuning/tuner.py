@@ -6,7 +6,7 @@ import math
 import threading
 import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -18,6 +18,7 @@ from .. import targets
 from ..accelerators.partitioning import region_problem
 from ..api import Schedule
 from ..auto.automatic import Graph, Source, without_steps
+from ..auto.division import Division, Projector, line_of
 from ..auto.fusion import Group
 from ..auto.records import Key, Records
 from ..errors import ArgumentError, BuildError, brief
@@ -62,6 +63,7 @@ class Findings:
     searches: dict[Group | None, Search] = field(default_factory=dict)
     recorded: dict[Group | None, Schedule] = field(default_factory=dict)  # the best known before a search begins
     counts: dict[Group | None, int] = field(default_factory=lambda: {None: 1})  # how often each group occurs
+    division: Division | None = None  # the start's groups, if they are searched one by one
     loss: str = ""  # why the cluster could not go on
 
 
@@ -93,11 +95,15 @@ class TuneResult:
         return self._whole(self._findings.recorded | found)
 
     def _whole(self, schedules: Mapping[Group | None, Schedule]) -> Schedule:
-        return schedules.get(None) or self._graph.assembled({group: s for group, s in schedules.items() if group})
+        groups = self._findings.division or self._graph
+        return schedules.get(None) or groups.assembled({group: s for group, s in schedules.items() if group})
 
     @property
     def speedup(self) -> float:
-        """How many times as fast `best` is as the start. For a graph, it is that of all the timed groups together."""
+        """How many times as fast `best` is as the start. For a graph, it is that of all the timed groups together.
+
+        It is NaN until the start has been timed.
+        """
         before = after = 0.0
         for group, search in self._findings.searches.items():
             if search.start and (leader := search.leader):
@@ -145,7 +151,7 @@ class TuneResult:
         )
 
     def schedule(self, trial: int) -> Schedule:
-        """The schedule of a row of `trials`. In a graph, the other groups are as the rules have them."""
+        """The schedule of a row of `trials`. In a graph, the other groups are as they were at the start."""
         if isinstance(trial, bool) or not isinstance(trial, int | np.integer) or not 0 <= trial < len(self._rows):
             raise ArgumentError(f"there is no trial {brief(repr(trial))}; they run from 0 to {len(self._rows) - 1}")
         return self._whole({self._rows[trial].group: self._rows[trial].trial.schedule})
@@ -154,15 +160,17 @@ class TuneResult:
         failed = sum(row.trial.status != "ok" for row in self._rows)
         failures = f", {failed} of them failed," if failed else ""
         ending = "interrupted after" if self.interrupted else "in"
-        return (
-            f"{len(self._rows)} trials{failures} {ending} {self.seconds:.0f} s on "
-            f"{self._graph.target.device}; the best is {self.speedup:.2f}× as fast as the start"
-            + (f" ({self._findings.loss})" if self._findings.loss else "")
-        )
+        speedup, trials = self.speedup, f"{len(self._rows)} trial{'s' * (len(self._rows) != 1)}"
+        best = "nothing was timed" if math.isnan(speedup) else f"the best is {speedup:.2f}× as fast as the start"
+        loss = f" ({self._findings.loss})" if self._findings.loss else ""
+        return f"{trials}{failures} {ending} {self.seconds:.0f} s on {self._graph.target.device}; {best}{loss}"
 
 
 class Tuner:
-    """One run of `ls.tune`. Its `result` fills while `run` goes on, and `on_trial` is called after each trial."""
+    """One run of `ls.tune`. Its `result` fills while `run` goes on, and `on_trial` is called after each trial.
+
+    With `by_groups`, a graph that has steps of its own is still searched group by group, each from its own steps.
+    """
 
     def __init__(
         self,
@@ -180,6 +188,7 @@ class Tuner:
         search: str = "guided",
         cancel: threading.Event | None = None,
         on_trial: Callable[[], object] = lambda: None,
+        by_groups: bool = False,
     ) -> None:
         _check_options(seed, template, search, cancel, executor, device)
         warm_up()
@@ -212,7 +221,7 @@ class Tuner:
             if executor is None:
                 self._check_regions()
             self._closing = opened.pop_all()
-        self._start = given if given.steps else None
+        self._start, self._by_groups = given if given.steps else None, by_groups
         self._template, self._seed, self._guided = template, int(seed), search == "guided"
         self._stop, self._on_trial = Following(cancel), on_trial
         self._findings = Findings()
@@ -235,13 +244,14 @@ class Tuner:
         try:
             with self._closing, ticking("Tuning", seconds, self._began, self._status):
                 whole = self._best_recorded(graph.start)
-                recorded = self._recorded_groups()
-                by_groups = not graph.is_one_group and self._template is None and self._starts_from_the_rules()
+                has_groups = not graph.is_one_group and self._template is None
                 # `auto_schedule` prefers a record of the whole to those of its groups, so if there is one, tune that.
-                if by_groups and whole is None:
-                    self._findings.recorded = dict(recorded.items())
-                    self._tune_groups(seconds)
+                if has_groups and self._starts_from_the_rules and whole is None:
+                    self._tune_groups(seconds, graph.start)
+                elif has_groups and self._start and self._by_groups and not self._starts_from_the_rules:
+                    self._tune_groups(seconds, self._start)
                 else:
+                    recorded = self._recorded_groups(group for group, *_ in graph.distinct())
                     self._tune_whole(seconds, whole, graph.assembled(recorded) if recorded else None)
                 result.interrupted = self._stop.is_set()
         except KeyboardInterrupt:
@@ -256,6 +266,7 @@ class Tuner:
         self.result.seconds = time.monotonic() - self._began
         return self.result
 
+    @cached_property
     def _starts_from_the_rules(self) -> bool:
         return self._start is None or self._start.steps == self._graph.assembled({}).steps
 
@@ -263,12 +274,12 @@ class Tuner:
         key = Key.of(start.definition, self._graph.sizes, self._graph.target)
         return self._records.best(key, start) if self._records else None
 
-    def _recorded_groups(self) -> dict[Group, Schedule]:
+    def _recorded_groups(self, groups: Iterable[Group]) -> dict[Group, Schedule]:
         """The records' best for each group that has records of its own, apart from those of the whole."""
         graph, found = self._graph, dict[Group, Schedule]()
         if self._records:
             whole = Key.of(graph.start.definition, graph.sizes, graph.target)
-            for group, *_ in graph.distinct():
+            for group in groups:
                 key = Key.of(group.definition, graph.sizes, graph.target)
                 if key != whole and (known := self._records.best(key, graph.strategy(group).start)):
                     found[group] = known
@@ -277,9 +288,9 @@ class Tuner:
     def _tune_whole(self, seconds: float, recorded: Schedule | None, from_groups: Schedule | None) -> None:
         graph = self._graph
         # Until it is timed, a schedule that the user gave cannot be called slower than the records' best.
-        if (known := recorded or from_groups) and self._starts_from_the_rules():
+        if (known := recorded or from_groups) and self._starts_from_the_rules:
             self._findings.recorded[None] = known
-        search = self._search(None, ", ".join(graph.start.plan.outputs), graph, self._problem, from_groups)
+        search = self._search(None, ", ".join(graph.start.plan.outputs), graph, self._problem, self._start, from_groups)
         self._findings.recorded.setdefault(None, search.first)
         search.open(seconds)
         search.run(self._began, seconds)
@@ -289,7 +300,13 @@ class Tuner:
         return trials if math.isnan(speedup) else f"{trials}, best {speedup:.2f}×"
 
     def _search(
-        self, group: Group | None, name: str, graph: Graph, problem: Problem, rival: Schedule | None = None
+        self,
+        group: Group | None,
+        name: str,
+        graph: Graph,
+        problem: Problem,
+        start: Schedule | None,
+        rival: Schedule | None = None,
     ) -> Search:
         def report(trial: Trial) -> None:
             self._findings.rows.append(Row(name, group, trial, time.monotonic() - self._began))
@@ -297,7 +314,6 @@ class Tuner:
 
         target = graph.target
         stations: list[Station] = self._cluster.stations(problem, target) if self._cluster else [Here(problem, target)]
-        start = None if group else self._start
         made = Search(
             graph, start, rival, self._template, stations, self._records, self._seed, self._guided, self._stop, report
         )
@@ -305,23 +321,31 @@ class Tuner:
         self._findings.searches = self._findings.searches | {group: made}
         return made
 
-    def _tune_groups(self, seconds: float) -> None:
+    def _tune_groups(self, seconds: float, start: Schedule) -> None:
         """Times each group once, the largest first. The rest of the budget is shared in proportion to those times."""
         graph, weights = self._graph, dict[Search, float]()
+        division = Division(Projector(graph), line_of(graph.start, start.steps))
+        starts = {group: division.schedule_of(group) for group, *_ in division.distinct}
+        # Until it is timed, a group with steps of its own cannot be called slower than the records' best.
+        ruled = (group for group, s in starts.items() if not s.steps or _is_by_rules(graph, group, s))
+        self._findings.recorded, self._findings.division = dict(self._recorded_groups(ruled).items()), division
         end = self._began + seconds - _ASSEMBLY_SECONDS * len(graph.groups) * len(graph.start.stages)
-        tasks = sorted(zip(tasks_of(graph), graph.distinct(), strict=True), key=lambda each: -estimated_work(each[0]))
-        for task, (group, *_) in tasks:
+        tasks = sorted(
+            zip(tasks_of(graph, division.distinct), starts, strict=True), key=lambda each: -estimated_work(each[0])
+        )
+        for task, group in tasks:
             if self._stop.is_set() or (weights and time.monotonic() > self._began + _SURVEY_SHARE * seconds):
                 break
             names = {group.whole.names[each] for each in group.inputs}
             given = {name: array for name, array in self._problem.given.items() if name in names}
             self._findings.counts[group] = task.count
             own = Graph(task.schedule, graph.target, task.sizes)
-            search = self._search(group, task.name, own, Problem.of(group.definition, task.sizes, given))
+            problem = Problem.of(group.definition, task.sizes, given)
+            search = self._search(group, task.name, own, problem, starts[group] if starts[group].steps else None)
             try:
                 search.open(seconds)
             except BuildError as error:
-                # A group that cannot be checked keeps the rules' schedule, and its row says why.
+                # A group that cannot be checked keeps the schedule that it had, and its row says why.
                 if isinstance(error, OutOfReach) or (not weights and task is tasks[-1][0]):
                     raise
             if search.start:
@@ -335,6 +359,10 @@ class Tuner:
                 waiting.pop()
             budget = share(waiting[0], waiting)
             waiting.pop(0).run(time.monotonic(), budget)
+
+
+def _is_by_rules(graph: Graph, group: Group, s: Schedule) -> bool:
+    return not group.members and s.steps == graph.by_rules(group).steps
 
 
 def _share(worth: Mapping[Search, float], seconds: float, search: Search, among: list[Search]) -> float:
