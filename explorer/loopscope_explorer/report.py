@@ -13,13 +13,18 @@ from .panels.toolbar import summary
 from .state.history import State
 from .state.session import Session
 
+_DEEPEST = 12  # branches within branches that are told apart by their indent
+
 
 def report_html(session: Session) -> str:
     schedule = session.current.schedule
     devices = sorted({m.device for _, m in session.records})
-    head = "".join(f"<th>{escape(title)}</th>" for title in ("state", "step", "name", *devices))
+    head = "".join(f"<th>{escape(title)}</th>" for title in ("state", "follows", "step", "name", *devices))
     path = set(session.current.path())
-    rows = [_row(state, level, devices, state in path) for state, level in session.history.in_tree_order()]
+    rows = [
+        _row(state, level, devices, state in path, state is session.current)
+        for state, level in session.history.in_tree_order()
+    ]
     nests = [_nest(state, is_open=state is session.current) for state in session.nearby() if state in path]
     template = Template(resources.page_file("report.html"))
     return template.substitute(
@@ -40,10 +45,15 @@ def _nest(state: State, is_open: bool) -> str:
     return f"{opening}{heading}{code_html(str(state.schedule.lower()))}</details>"
 
 
-def _row(state: State, level: int, devices: list[str], on_path: bool) -> str:
+def _row(state: State, level: int, devices: list[str], on_path: bool, is_current: bool) -> str:
+    """The bars and the arrow draw the tree, and stay with the row if it is copied as text."""
+    branches = state.parent is not None and state.parent.children[0] is not state
+    bars = min(level, _DEEPEST)
+    tree = "│ " * (bars - branches) + "↳ " * branches
     cells = [
-        f"<td>{state.number}</td>",
-        f'<td style="padding-left: {0.6 + level}em"><code>{escape(str(state.step or "no steps"))}</code></td>',
+        f"<td>{state.number}{' (current)' * is_current}</td>",
+        f"<td>{state.parent.number if state.parent else ''}</td>",
+        f'<td><code><span class="tree">{tree}</span>{escape(str(state.step or "no steps"))}</code></td>',
     ]
     cells.append(f"<td>{escape(state.name)}</td>")
     for device in devices:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -48,9 +49,14 @@ def timing_rows(session: Session) -> list[dict[str, Any]]:
 
 
 def as_csv(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> bytes:
-    """With a BOM, for Excel. Text that a spreadsheet would run as a formula gets a leading quote."""
+    """With a BOM, for Excel. Text that a spreadsheet would run as a formula gets a leading quote.
+
+    A figure that could not be measured is left empty.
+    """
 
     def inert(value: Any) -> Any:
+        if isinstance(value, float) and not math.isfinite(value):
+            return ""
         return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
     stream = io.StringIO()

@@ -17,7 +17,7 @@ import { about, bar, button, classes, numberCell, table, timingOf } from "../ele
  * @property {string} place
  * @property {string} path
  */
-/** @typedef {{ fusion: Fusion | null, reasons: Reason[] }} Detail */
+/** @typedef {{ fusion: Fusion | null, reasons: Reason[], joined: string[] }} Detail */
 /**
  * @typedef {object} Group
  * @property {string} name
@@ -29,13 +29,21 @@ import { about, bar, button, classes, numberCell, table, timingOf } from "../ele
  * @property {number | null} share
  * @property {Detail | null} detail Only the selected group has it.
  */
-/** @typedef {{ rows: Group[], done: number, single: boolean, edited: boolean, about: string }} Data */
+/**
+ * @typedef {object} Data
+ * @property {Group[]} rows
+ * @property {number} done
+ * @property {boolean} single Whether there is only one group.
+ * @property {boolean} can_open
+ * @property {string | null} advice Why Auto-schedule is worth a click.
+ * @property {string} about
+ */
 
 /** @param {Fusion} fusion */
 function fusionOf({ fused, apart, change, count }) {
   /** @param {Timing | null} timing */
   const time = (timing) => timingOf(timing) ?? h("small", null, "measuring…");
-  const times = ["Fused: ", time(fused), `. Its ${count} operators one by one: `, time(apart), ". "];
+  const times = ["By the rules, fused: ", time(fused), `. Its ${count} operators one by one: `, time(apart), ". "];
   return h("p", { class: "ls-fusion" }, times, change && h("b", null, `Fused, it is ${change}.`));
 }
 
@@ -44,7 +52,7 @@ function fusionOf({ fused, apart, change, count }) {
  * @param {Detail} detail
  * @param {Ui} ui
  */
-function detailRow(name, { fusion, reasons }, ui) {
+function detailRow(name, { fusion, reasons, joined }, ui) {
   const rows = reasons.map(({ operator, implementation, chosen, usable, reason, place, path }) => {
     const open = () => ui.act("open_group", { name, implementation });
     return h(
@@ -53,24 +61,25 @@ function detailRow(name, { fusion, reasons }, ui) {
       h("td", null, chosen ? h("b", null, `✓ ${operator}: ${implementation}`) : implementation),
       h("td", { class: "ls-wrap" }, reason),
       h("td", { title: path }, h("small", null, place)),
-      h("td", null, usable && !chosen && button("try", open, { "aria-label": `Try ${implementation}` })),
+      h("td", null, usable && button("try", open, { "aria-label": `Try ${implementation}` })),
     );
   });
-  const cell = h("td", { colSpan: 7 }, fusion && fusionOf(fusion), table(rows));
+  const why = joined.length > 0 && about(`Steps reach across the groups ${joined.join(", ")}, so they run as one.`);
+  const cell = h("td", { colSpan: 7 }, why, fusion && fusionOf(fusion), table(rows));
   return h("tr", { class: "ls-reasons", key: `detail of ${name}` }, cell);
 }
 
 /**
  * @param {Group} group
- * @param {boolean} single Whether it is the only group.
+ * @param {Data} data
  * @param {Ui} ui
  */
-function groupRow({ name, operators, shape, count, implementation, timing, share, detail }, single, ui) {
+function groupRow({ name, operators, shape, count, implementation, timing, share, detail }, { single, can_open }, ui) {
   const toggle = button(operators, () => ui.act("select", { stage: detail ? null : name }), {
     class: "ls-quiet",
     "aria-expanded": Boolean(detail),
   });
-  const open = button(single ? "apply" : "open", () => ui.act("open_group", { name }));
+  const open = can_open && button("open", () => ui.act("open_group", { name }));
   return h(
     "tr",
     { class: classes(detail && "ls-current"), key: `group ${name}`, "data-group": name },
@@ -87,17 +96,18 @@ function groupRow({ name, operators, shape, count, implementation, timing, share
 /** @param {Props<Data>} props */
 export default function Groups({ data, ui }) {
   const rows = data.rows.flatMap((group) => [
-    groupRow(group, data.single, ui),
+    groupRow(group, data, ui),
     ...(group.detail ? [detailRow(group.name, group.detail, ui)] : []),
   ]);
+  const schedule = button("Schedule all groups", () => ui.act("auto_schedule"), { title: "The same as Auto-schedule" });
   return [
     h(
       "div",
       { class: "ls-row" },
       data.done < data.rows.length && h("progress", { max: data.rows.length, value: data.done }),
       about(data.single ? data.about : `${data.about} Click one to see why it is scheduled as it is.`),
-      data.edited && button("Use my steps in the whole", () => ui.act("auto_schedule", { with_parts: true })),
     ),
+    h("div", { class: "ls-row" }, data.advice && [h("b", null, data.advice), schedule]),
     h("div", { class: "ls-scroll" }, table(rows, { class: "ls-groups" })),
   ];
 }

@@ -1,10 +1,11 @@
 // The tree of states, a page at a time.
 
 import { h } from "preact";
+import { useRef } from "preact/hooks";
 import { button, classes, Field, form, table, timingOf } from "../elements.js";
 import { useReveal } from "../scrolling.js";
 
-/** @import { EventOn, Timing } from "../elements.js" */
+/** @import { EventOn, Timing, Typed } from "../elements.js" */
 /** @import { Props, Ui } from "../kernel.js" */
 
 /**
@@ -22,17 +23,25 @@ import { useReveal } from "../scrolling.js";
  */
 /** @typedef {{ rows: Row[], current: number, page: number, pages: number }} Data */
 
-/**
- * @param {Row} row
- * @param {Ui} ui
- */
-function replayForm({ number: state, factors }, ui) {
+/** @param {Props<Row>} props */
+function ReplayForm({ data: { number: state, factors }, ui }) {
+  const ref = useRef(/** @type {HTMLFormElement | null} */ (null));
   const fields = factors.map(([loop, initial]) =>
-    h(Field, { initial, "data-name": loop, "aria-label": `Factor of ${loop} in state ${state}`, inputMode: "numeric" }),
+    h(Field, {
+      initial,
+      defaultValue: initial,
+      "data-name": loop,
+      "aria-label": `Factor of ${loop} in state ${state}`,
+      inputMode: "numeric",
+    }),
   );
+  /** @param {Typed} typed */
+  const replay = (typed) => {
+    ui.act("revise", { state, factors: typed });
+    ref.current?.reset(); // the typed factor goes to a new row, and this row's step is as it was
+  };
   const title = "Change the factor and replay the later steps, as a new branch";
-  const submit = h("button", { type: "submit", title }, "replay");
-  return form((typed) => ui.act("revise", { state, factors: typed }), null, fields, submit);
+  return form(replay, { ref }, fields, h("button", { type: "submit", title }, "replay"));
 }
 
 /**
@@ -67,7 +76,7 @@ function historyRow(row, isCurrent, ui) {
     h("td", null, timingOf(row.timing), row.best && h("span", { title: "fastest" }, " ★")),
     h("td", null, h("small", null, row.change)),
     h("td", null, name),
-    h("td", null, row.factors.length > 0 && replayForm(row, ui)),
+    h("td", null, row.factors.length > 0 && h(ReplayForm, { data: row, ui })),
     h("td", null, compare, " ", row.step && drop),
   );
 }
@@ -75,7 +84,8 @@ function historyRow(row, isCurrent, ui) {
 /** @param {Props<Data>} props */
 export default function HistoryTab({ data: { rows, current, page, pages }, ui }) {
   /** @type {(label: string, to: number) => import("preact").ComponentChild} */
-  const turn = (label, to) => button(label, () => ui.act("show", { page: to }), { disabled: to < 0 || to >= pages });
+  const turn = (label, to) =>
+    button(label, () => ui.act("show", { page: to }), { disabled: to < 0 || to >= pages, "data-repeats": true });
   const pager = [turn("‹ earlier", page - 1), `page ${page + 1} of ${pages}`, turn("later ›", page + 1)];
   const drawn = table(rows.map((row) => historyRow(row, row.number === current, ui)));
   return [

@@ -2,14 +2,16 @@
 
 import { h } from "preact";
 import { useState } from "preact/hooks";
-import { about, button, choice, Field, form, prose } from "../elements.js";
+import { about, button, choice, Field, form, prose, typedInto } from "../elements.js";
 import { Plot } from "../plot.js";
 
-/** @import { Typed } from "../elements.js" */
+/** @import { EventOn, Typed } from "../elements.js" */
 /** @import { Props } from "../kernel.js" */
 /** @import { Figure } from "../plot.js" */
 
-/** @typedef {{ place: number, loop: string, label: string, values: string }} Factor */
+/** @typedef {{ place: number, loop: string }} Name */
+/** @typedef {Name & { label: string, values: string }} Factor */
+/** @typedef {{ factors: Factor[], chosen: Name[], title: string, by_groups: boolean }} Form */
 /**
  * @typedef {object} Results
  * @property {Figure} figure
@@ -20,9 +22,9 @@ import { Plot } from "../plot.js";
  * @property {{ point: number[], text: string } | null} best
  * @property {string[]} failures
  */
-/** @typedef {{ factors: Factor[] } | ({ factors: Factor[] } & Results)} Data */
+/** @typedef {Form | (Form & Results)} Data */
 
-/** @param {Factor} factor */
+/** @param {Name} factor */
 const idOf = (factor) => `${factor.place} ${factor.loop}`;
 
 /** @type {(factor: Factor, place: number) => import("preact").ComponentChild} */
@@ -35,25 +37,38 @@ const valuesField = (factor, place) =>
     "aria-label": `Values of ${factor.loop}`,
   });
 
-/** @param {Props<Factor[]>} props */
-function SweepForm({ data: factors, ui }) {
-  const [firstId, setFirstId] = useState("");
-  const [secondId, setSecondId] = useState("");
-  const first = factors.find((factor) => idOf(factor) === firstId) ?? factors[0];
-  const second = factors.find((factor) => idOf(factor) === secondId);
+/** @param {Props<Form>} props */
+function SweepForm({ data: { factors, chosen }, ui }) {
+  const [ids, setIds] = useState(chosen.map(idOf));
+  /** @param {string | undefined} id */
+  const find = (id) => factors.find((factor) => idOf(factor) === id);
+  const first = find(ids[0]) ?? factors[0];
+  const second = find(ids[1]);
   /** @type {[string, string][]} */
   const options = factors.map((factor) => [idOf(factor), factor.label]);
-  /** @param {Typed} typed */
-  const start = (typed) => {
-    const chosen = second ? [first, second] : [first];
-    ui.act("sweep", { factors: chosen.map(({ place, loop }, at) => ({ place, loop, values: typed[at] })) });
+  /** @type {(action: string, picked: (Factor | undefined)[], typed: Typed) => void} */
+  const send = (action, picked, typed) => {
+    const fields = picked.flatMap((each, at) =>
+      each ? { place: each.place, loop: each.loop, values: typed[at] } : [],
+    );
+    ui.act(action, { factors: fields });
   };
+  /** @param {string[]} picked */
+  const choose = (...picked) => {
+    setIds(picked);
+    send("prepare_sweep", picked.map(find), {});
+  };
+  /** @param {EventOn<HTMLFormElement>} event */
+  const onChange = ({ target, currentTarget }) => {
+    if (target instanceof HTMLInputElement) send("prepare_sweep", [first, second], typedInto(currentTarget));
+  };
+  const secondId = second ? idOf(second) : "";
   return form(
-    start,
-    { class: "ls-row" },
-    choice("First factor", idOf(first), options, setFirstId),
+    (typed) => send("sweep", [first, second], typed),
+    { class: "ls-row", onChange },
+    choice("First factor", idOf(first), options, (id) => choose(id, secondId)),
     valuesField(first, 0),
-    choice("Second factor", second ? secondId : "", [["", "no second factor"], ...options], setSecondId),
+    choice("Second factor", secondId, [["", "no second factor"], ...options], (id) => choose(idOf(first), id)),
     h("span", null, second && valuesField(second, 1)),
     h("button", { type: "submit" }, "Start the sweep"),
   );
@@ -84,8 +99,10 @@ function SweepResults({ data, ui }) {
 export default function Sweep({ data, ui }) {
   return [
     data.factors.length
-      ? h(SweepForm, { data: data.factors, ui })
+      ? h(SweepForm, { data, ui, key: data.title })
       : about("Split or tile a loop first. Then time a range of its factor here, or of two."),
+    data.by_groups &&
+      about("A sweep opens the factor's group, and times that alone. Adopting a point changes the model."),
     "figure" in data && h(SweepResults, { data, ui }),
   ];
 }

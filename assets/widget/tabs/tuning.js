@@ -10,7 +10,8 @@ import { Plot } from "../plot.js";
 /** @typedef {{ seconds: number, running: boolean, share?: number, status?: string, figure?: Figure | null }} Data */
 
 const IDLE =
-  "It goes on from the current schedule, checks every candidate, and makes the best a branch of the history.";
+  "It goes on from the current steps, or from the rules' where there are none. " +
+  "It checks every candidate, and makes the best a branch of the history.";
 
 /** @param {Props<Data>} props */
 export default function Tuning({ data: { seconds, running, share, status, figure }, ui }) {

@@ -7,21 +7,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from loopscope import LoopscopeError, Measurement, Schedule, auto_schedule
+from loopscope import LoopscopeError, Measurement, Schedule, Target, auto_schedule
 from loopscope.inspection.groups import (
+    Division,
     Graph,
     Group,
     Reason,
     group_problem,
     named_sizes,
     revision,
-    tensor_names,
     usable_implementations,
 )
-from loopscope.inspection.text import format_seconds
+from loopscope.inspection.text import counted, format_seconds
 from loopscope.inspection.timing import Comparison, Ratio, in_turns
 
-from ..state.groups import graph_of
+from ..state.anatomy import Anatomy, anatomy_of
+from ..state.history import State
 from ..state.session import Session
 from ..state.workbench import Pending, Workbench
 from .tab import Tab
@@ -30,26 +31,41 @@ from .wording import busy_note, change
 
 
 class _Entry(NamedTuple):
-    """A set of groups that take the same steps, with the rules' schedule for the first, and the reasons for it."""
+    """Like groups that have the same steps, and the first one's schedule. An `implementation` may give just those."""
 
     alike: list[Group]
     schedule: Schedule
+    implementation: str | None
     reasons: list[Reason]
 
 
-def _survey(session: Session, target: Any, cancel: object) -> tuple[Graph, list[_Entry]]:
-    graph = graph_of(session, target)
-    return graph, [_Entry(each, graph.by_rules(each[0]), list(graph.reasons(each[0]))) for each in graph.distinct()]
+def _survey(session: Session, state: State, target: Target, cancel: object) -> tuple[Anatomy, Division, list[_Entry]]:
+    anatomy, entries = anatomy_of(session), []
+    graph, division = anatomy.graph_on(target), anatomy.division(state)
+    for alike in division.distinct:
+        group, s = alike[0], division.schedule_of(alike[0])
+        reasons = [] if group.members else [each for each in graph.reasons(group) if each.file]
+        makers = (each.implementation for each in reasons if s.steps and _gives(anatomy, group, target, each, s))
+        entries.append(_Entry(alike, s, next(makers, None), reasons))
+    return anatomy, division, entries
+
+
+def _gives(anatomy: Anatomy, group: Group, target: Target, reason: Reason, s: Schedule) -> bool:
+    try:
+        return anatomy.implemented(group, target, reason.implementation).steps == s.steps
+    except LoopscopeError:
+        return False
 
 
 def view(workbench: Workbench) -> dict[str, Any]:
-    session, target = workbench.session, workbench.session.target
-    graph, entries = workbench.analysis(("groups", session, target, revision()), partial(_survey, session, target))
-    picked = [e for e in entries if any(session.selection.stage in tensor_names(group) for group in e.alike)]
-    chosen = next(iter(picked or entries[: len(entries) == 1]), None)
+    session, state, target = workbench.session, workbench.session.current, workbench.session.target
+    survey = partial(_survey, session, state, target)
+    anatomy, division, entries = workbench.analysis(("groups", state, target, revision()), survey, large=True)
+    graph, selected = anatomy.graph_on(target), division.group_of(session.selection.stage)
+    chosen = next((entry for entry in entries if selected in entry.alike or len(entries) == 1), None)
     # Asked for first, since it is what the user is looking at.
-    detail = _detail(workbench, graph, chosen) if chosen else None
-    timings = [_timing(workbench, graph, entry.alike[0], _current(session, entry)) for entry in entries]
+    detail = _detail(workbench, anatomy, chosen) if chosen else None
+    timings = [_timing(workbench, graph, entry.alike[0], entry.schedule) for entry in entries]
     totals = [m.seconds * len(e.alike) if m and m.correct else 0.0 for e, m in zip(entries, timings, strict=True)]
     done = sum(m is not None for m in timings)
     rows = [
@@ -58,31 +74,49 @@ def view(workbench: Workbench) -> dict[str, Any]:
             "operators": " → ".join(entry.alike[0].operators),
             "shape": "×".join(map(str, entry.alike[0].output.shape)) or "scalar",
             "count": len(entry.alike),
-            "implementation": "your steps"
-            if _current(session, entry).steps != entry.schedule.steps
-            else next(each.implementation for each in entry.reasons if each.chosen and each.file),
+            "implementation": _origin(anatomy, entry),
             "timing": summary(m),
             "share": total / sum(totals) if total else None,
             "detail": detail if entry is chosen else None,
         }
         for entry, m, total in zip(entries, timings, totals, strict=True)
     ]
-    about = f"{len(graph.groups)} groups, {len(entries)} of them distinct. Each is timed and checked by itself"
-    total_time = f"; together they take {format_seconds(sum(totals))}" if all(totals) else ""
+    about = "This is one group, timed with its current steps."
+    if not graph.is_one_group:
+        about = f"{counted(len(division.groups), 'group')}, {len(entries)} of them distinct. "
+        about += "Each is timed and checked by itself, with its current steps"
+        about += f"; together they take {format_seconds(sum(totals))}." if totals and all(totals) else "."
+        about += busy_note("the total and the shares are in doubt", *timings)
     return {
         "rows": sorted(rows, key=lambda row: -(row["share"] or 0)) if done == len(rows) else rows,
         "done": done,
         "single": graph.is_one_group,
-        "edited": any(row["implementation"] == "your steps" for row in rows),
-        "about": "This is one group, shown as Auto-schedule would have it."
-        if graph.is_one_group
-        else about + total_time + "." + busy_note("the total and the shares are in doubt", *timings),
+        "can_open": not (graph.is_one_group or session.whole),
+        "advice": None if graph.is_one_group else _advice(state.schedule, target),
+        "about": about,
     }
 
 
-def _current(session: Session, entry: _Entry) -> Schedule:
-    part = session.parts.get(entry.alike[0].key)
-    return part.current.schedule if part else entry.schedule
+def _origin(anatomy: Anatomy, entry: _Entry) -> str:
+    """Where the group's steps came from, in a few words."""
+    group = entry.alike[0]
+    own = "tuned" if anatomy.is_tuned(group, entry.schedule) else "your steps"
+    origin = entry.implementation or (own if entry.schedule.steps else "no steps")
+    return f"{origin}, {len(group.members)} groups joined" if group.members else origin
+
+
+def _advice(schedule: Schedule, target: Target) -> str | None:
+    """Why Auto-schedule is worth a click, if it is."""
+    is_bound = any(step.kind == "bind" for step in schedule.steps)
+    if not schedule.steps:
+        return "There are no steps yet, so " + (
+            "no group runs on a GPU." if target.has_blocks else "these are plain loops."
+        )
+    if is_bound == target.has_blocks:
+        return None
+    if is_bound:
+        return "These steps were made for a GPU. Here its blocks and threads run one after another."
+    return "These steps bind no loop to a GPU's threads, so they are not for this target."
 
 
 def _measured(
@@ -103,20 +137,20 @@ def _measured(
 def _timing(workbench: Workbench, graph: Graph, group: Group, s: Schedule) -> Measurement | None:
     work = _measured(workbench, workbench.session, graph, group, s)
     try:
-        return workbench.analysis(("group", group, s.steps), work, timed=f"the group {group.name}")
+        return workbench.analysis(("group", group, s.steps, graph.target), work, timed=f"the group {group.name}")
     except (Pending, LoopscopeError):  # the latter while measuring is stopped
         return None
 
 
-def _fusion(workbench: Workbench, graph: Graph, entry: _Entry) -> dict[str, Any]:
+def _fusion(workbench: Workbench, anatomy: Anatomy, graph: Graph, group: Group) -> dict[str, Any]:
     """The group as the rules fuse it, timed in turns with its operators scheduled one by one."""
-    group = entry.alike[0]
     measured = partial(_measured, workbench, workbench.session, graph, group)
 
     def work(cancel: threading.Event) -> Comparison:
-        fused = partial(measured(entry.schedule), cancel)
+        by_rules = anatomy.implemented(group, graph.target, None)
+        fused = partial(measured(by_rules), cancel)
         try:
-            s = auto_schedule(entry.schedule, graph.target, sizes=named_sizes(graph, group), fuse=False)
+            s = auto_schedule(by_rules, graph.target, sizes=named_sizes(graph, group), fuse=False)
         except LoopscopeError as error:
             return Comparison(Ratio(), fused(), Measurement("unbuildable", str(error), graph.target.device))
         return in_turns(fused, partial(measured(s), cancel))
@@ -124,17 +158,19 @@ def _fusion(workbench: Workbench, graph: Graph, entry: _Entry) -> dict[str, Any]
     verdict: dict[str, Any] = {"fused": None, "apart": None, "change": None, "count": len(group.calls)}
     with suppress(Pending, LoopscopeError):  # the latter while measuring is stopped
         ratio, fused, apart = workbench.analysis(
-            ("fusion", group), work, timed=f"the group {group.name}, fused and not"
+            ("fusion", group, graph.target), work, timed=f"the group {group.name}, fused and not"
         )
         difference = change(ratio, "as fast, within the noise")
         verdict |= {"fused": summary(fused), "apart": summary(apart), "change": difference}
     return verdict
 
 
-def _detail(workbench: Workbench, graph: Graph, entry: _Entry) -> dict[str, Any]:
-    group = entry.alike[0]
-    verdict = _fusion(workbench, graph, entry) if len(group.calls) > 1 else None
-    usable = usable_implementations(graph, group)
+def _detail(workbench: Workbench, anatomy: Anatomy, entry: _Entry) -> dict[str, Any]:
+    group, graph = entry.alike[0], anatomy.graph_on(workbench.session.target)
+    if group.members:
+        return {"fusion": None, "reasons": [], "joined": [each.name for each in group.members]}
+    verdict = _fusion(workbench, anatomy, graph, group) if len(group.calls) > 1 else None
+    usable = usable_implementations(graph, group) - {entry.implementation}
     reasons = [
         {
             "operator": each.operator,
@@ -148,7 +184,7 @@ def _detail(workbench: Workbench, graph: Graph, entry: _Entry) -> dict[str, Any]
         for each in entry.reasons
         if each.file
     ]
-    return {"fusion": verdict, "reasons": reasons}
+    return {"fusion": verdict, "reasons": reasons, "joined": []}
 
 
 TAB = Tab("Groups", view, order=50)

@@ -10,27 +10,28 @@ from loopscope.inspection.text import format_seconds
 from ..state.history import Factor, State, factors_of
 from ..state.retakes import is_busy
 from ..state.session import Session
-from ..state.sweeps import Point, Sweep
+from ..state.sweeps import FactorName, Point, Sweep
 from ..state.workbench import Workbench
 from . import figures
+from .memo import per_session
 from .tab import Tab
 from .wording import busy_mark, busy_note
 
 
 def view(workbench: Workbench) -> dict[str, Any]:
     session = workbench.session
-    states = [state for state in session.nearby() if state.depth <= session.current.depth]
-    factors = [(state, factor) for state in states for factor in factors_of(state.step, state.depth - 1)]
+    form, suggested = session.sweep_form, _factors(session, session.current)
+    # A history that was read from a file has its sweeps, but not the form.
+    swept = {n: " ".join(map(str, v)) for each in session.sweeps for n, v in zip(each.names, each.values, strict=True)}
+    typed, chosen = swept | form.typed, form.chosen or [name for each in session.sweeps[-1:] for name in each.names]
     drawn: dict[str, Any] = {
         "factors": [
-            {
-                "place": f.place,
-                "loop": f.loop,
-                "label": f"{_label(f)}, now {f.value}",
-                "values": _suggested(session, state, f),
-            }
-            for state, f in factors
-        ]
+            {"place": name.place, "loop": name.loop, "label": label, "values": typed.get(name, values)}
+            for name, (label, values) in suggested.items()
+        ],
+        "chosen": [{"place": name.place, "loop": name.loop} for name in chosen if name in suggested],
+        "title": session.title,
+        "by_groups": session.is_model,
     }
     for sweep in session.sweeps[-1:]:
         correct = {point: m for point, m in sweep.results.items() if m.correct}
@@ -42,7 +43,7 @@ def view(workbench: Workbench) -> dict[str, Any]:
             "done": len(sweep.results) - asked,
             "total": len(sweep.points),
             "running": bool(asked or sweep.next_point) and sweep.device == session.target.device,
-            "about": f"From state {sweep.state.number}, on {sweep.device}.",
+            "about": _about(session, sweep, is_done=len(sweep.results) == len(sweep.points)),
             "best": best and {"point": best, "text": f"{_named(sweep, best)}: {_time(correct[best])}"},
             "failures": [*failures[:3], doubt.strip()] if doubt else failures[:3],
             "figure": _curve(sweep) if len(sweep.factors) == 1 else _heat_map(sweep),
@@ -54,12 +55,37 @@ def _time(m: Measurement) -> str:
     return format_seconds(m.seconds) + busy_mark(m)
 
 
-def _label(factor: Factor) -> str:
-    return f"{factor.loop} in step {factor.place + 1}"
+def _about(session: Session, sweep: Sweep, is_done: bool) -> str:
+    """What is timed, and why the count stands still if it does."""
+    about = f"From state {sweep.state.number}{' of this group alone' * bool(session.whole)}, on {sweep.device}."
+    if is_done:
+        return about
+    if sweep.stopped:
+        return f"Stopped. {about}"
+    if sweep.device != session.target.device:
+        return f"{about} It goes on when you choose that target again."
+    return f"It waits until {session.errand.label} ends. {about}" if session.errand else about
+
+
+@per_session
+def _factors(session: Session, current: State) -> dict[FactorName, tuple[str, str]]:
+    """Every factor of the schedule, with its label and the values to suggest."""
+    found = {}
+    for state in current.path():
+        for factor in factors_of(state.step, state.depth - 1):
+            name = FactorName.of(state, factor)
+            found[name] = f"{_label(name)}, now {factor.value}", _suggested(session, state, factor)
+    return found
+
+
+def _label(name: FactorName) -> str:
+    return f"{name.stage}: {name.loop} in step {name.place + 1}"
 
 
 def _named(sweep: Sweep, point: Point) -> str:
-    return ", ".join(f"{factor.loop} by {value}" for factor, value in zip(sweep.factors, point, strict=True))
+    """The stages are named only where they tell two factors apart."""
+    differ = len({name.stage for name in sweep.names}) > 1
+    return ", ".join(f"{f'{n.stage}: ' * differ}{n.loop} by {v}" for n, v in zip(sweep.names, point, strict=True))
 
 
 def _suggested(session: Session, state: State, factor: Factor) -> str:
@@ -99,7 +125,7 @@ def _curve(sweep: Sweep) -> dict[str, Any]:
         )
     values = sweep.values[0]
     span = [math.log10(values[0]) - 0.1, math.log10(values[-1]) + 0.1]
-    x = figures.axis(figures.text(_label(sweep.factors[0])), type="log", tickvals=values, range=span)
+    x = figures.axis(figures.text(_label(sweep.names[0])), type="log", tickvals=values, range=span)
     return figures.figure(traces, x, figures.axis(unit), showlegend=any(not m.correct for m in timed.values()))
 
 
@@ -126,12 +152,12 @@ def _heat_map(sweep: Sweep) -> dict[str, Any]:
     }
     y, x = (
         figures.axis(
-            figures.text(_label(factor)),
+            figures.text(_label(name)),
             showgrid=False,
             tickvals=list(range(len(values))),
             ticktext=list(map(str, values)),
         )
-        for factor, values in zip(sweep.factors, sweep.values, strict=True)
+        for name, values in zip(sweep.names, sweep.values, strict=True)
     )
     return figures.figure([trace], x, y, showlegend=False)
 

@@ -23,14 +23,15 @@ def view(workbench: Workbench) -> dict[str, Any]:
     rows = result.rows if result else []
     status = counted(len(rows), "trial") if rows else "timing the start"
     if result and result.speedup > 0:
-        status = (
-            f"{result}."
-            if tuning.ended
-            else f"{status}; the best so far is {result.speedup:.2f}× as fast as the start."
-        )
+        so_far = f"{status}; the best so far is {result.speedup:.2f}× as fast as the start."
+        status = f"{result}." if tuning.ended else so_far
+    elif tuning.ended:
+        status = "Stopped before anything was timed, so the schedule is as it was." if tuning.stop.is_set() else ""
+    if status and tuning.session is not workbench.session:
+        status = f"Tuning of {tuning.session.title}: {status}"
     return drawn | {
         "share": 1 if tuning.ended else min((time.monotonic() - tuning.began) / tuning.seconds, 1),
-        "status": status if rows or not tuning.ended else "",
+        "status": status,
         "figure": _figure(rows) if rows else None,
     }
 

@@ -1,73 +1,53 @@
-"""A session's fusion groups: scheduling the whole by rules, and opening one group by itself."""
+"""A session's fusion groups: scheduling them all by rules and records, and opening one by itself."""
 
 import threading
-from collections.abc import Callable
-from weakref import WeakKeyDictionary
 
-from loopscope import ArgumentError, Schedule, Target
-from loopscope.inspection.groups import Graph, named_sizes, revision, schedule_group
+from loopscope import ArgumentError
+from loopscope.inspection.groups import recalled
 
-from .background import Job
-from .session import Notice, Session, describe
-
-_graphs: WeakKeyDictionary[Session, tuple[object, Graph]] = WeakKeyDictionary()
-
-
-def graph_of(session: Session, target: Target) -> Graph:
-    """The session's computation, cut into groups. It is kept until the target changes or an implementation is added."""
-    known = _graphs.get(session)
-    if known is None or known[0] != (target, revision()):
-        graph = Graph(session.history.root.schedule, target, session.problem.named_sizes)
-        known = _graphs[session] = (target, revision()), graph
-    return known[1]
+from .anatomy import anatomy_of
+from .errands import Outcome, branch_off
+from .group_view import view_of
+from .session import Session
+from .workbench import Workbench
 
 
-def branch_off(
-    session: Session, label: str, make: Callable[[threading.Event], Schedule], place: str = "notices"
-) -> None:
-    """Works out a schedule in the background, and then goes there."""
+def schedule_automatically(workbench: Workbench) -> None:
+    """Where the explorer's records have a winner for a group, it takes the place of the rules."""
+    session, target, records = workbench.session, workbench.session.target, workbench.records
 
-    if session.errand:
-        raise ArgumentError(f"it is still {session.errand.label}; wait for that, or click Stop")
+    def make(_: threading.Event) -> Outcome:
+        graph = anatomy_of(session).graph_on(target)
+        if records is None:
+            return Outcome(graph.assembled({}))
+        schedule, tuned, doubt = recalled(graph, records)
+        count = len(graph.distinct())
+        if not tuned:
+            return Outcome(schedule, remark=doubt)
+        used = "the tuned schedule" if tuned == count else f"{tuned} of the {count} distinct groups"
+        rest = "" if tuned == count else doubt or "The rules scheduled the others."
+        return Outcome(schedule, True, f"Auto-schedule took {used} from the records in {records}. {rest}".strip())
 
-    def keep(result: list[Schedule] | Exception) -> None:
-        session.errand = None
-        if isinstance(result, Exception):
-            session.notice = Notice(describe(result), place)
-        else:
-            session.go(session.history.graft(result))
-
-    session.errand = Job(object(), label, lambda cancel: session.history.stepwise(make(cancel).steps), keep)
-
-
-def schedule_whole(session: Session, with_parts: bool) -> None:
-    """Schedules the whole computation by the rules. If `with_parts` is true, opened groups keep the user's steps."""
-    target = session.target
-    parts = {key: part.current.schedule for key, part in session.parts.items() if with_parts}
-
-    def make(_: threading.Event) -> Schedule:
-        graph = graph_of(session, target)
-        return graph.assembled({group: parts[group.key] for group in graph.groups if group.key in parts})
-
-    branch_off(session, "scheduling", make)
+    branch_off(workbench, "scheduling", make)
 
 
 def opened(session: Session, name: str, implementation: str | None) -> Session:
-    """The session in which a group is explored alone. If the computation is just one group, that is its own session."""
-    graph = graph_of(session, session.target)
-    group = next((each for each in graph.groups if each.name == name), None)
+    """The session that shows a group alone, with the steps of that implementation if one is named.
+
+    If the group is all that there is, that is the session itself.
+    """
+    anatomy = anatomy_of(session)
+    graph, division = anatomy.graph_on(session.target), anatomy.division(session.current)
+    group = next((each for each in division.groups if each.name == name), None)
     if group is None:
         raise ArgumentError(f"there is no group {name!r:.60}")
-    schedule = schedule_group(graph, group, implementation)
-    if graph.is_one_group:
-        session.go(session.history.follow(session.history.root, graph.assembled({group: schedule}).steps))
-        return session
-    if (part := session.parts.get(group.key)) is None:
-        part = session.parts[group.key] = Session(
-            schedule, session.target, named_sizes(graph, group), None, session.baseline is not False
-        )
-        part.whole, part.name = session, " + ".join(group.operators[:4])
-    elif implementation:
-        part.go(part.history.follow(part.history.root, schedule.steps))
-    part.target = session.target
-    return part
+    if implementation and group.members:
+        raise ArgumentError(f"steps have joined several groups into {name}, so no one implementation is for all of it")
+    steps = anatomy.implemented(group, session.target, implementation).steps if implementation else None
+    if session.whole is None and not graph.is_one_group:
+        session = view_of(session, group)
+    elif steps is not None and not graph.is_one_group:
+        raise ArgumentError("this is a part of a joined group; click ↩, and try the implementation there")
+    if steps is not None:
+        session.go(session.history.follow(session.history.root, steps))
+    return session

@@ -20,7 +20,7 @@ from ..exercises.exercise import Exercise
 from .background import Job
 from .history import History, State, factors_of, replayable, with_factor
 from .retakes import Retakes, is_busy
-from .sweeps import Sweep
+from .sweeps import Sweep, SweepForm
 
 NEARBY = 32  # states that are drawn and measured, so that a long history costs no more than a short one
 
@@ -51,6 +51,8 @@ class Timing(NamedTuple):
 class Tuning:
     """A click on Tune. It has a `result` once the search has begun, and has `ended` once that is final."""
 
+    session: Session  # the whole or the group that is tuned
+    kind: str  # of the target
     seconds: float
     began: float
     stop: Following
@@ -102,6 +104,7 @@ class Session:
         self.records: list[Timing] = []
         self.best: dict[str, State] = {}  # by device
         self.sweeps: list[Sweep] = []
+        self.sweep_form = SweepForm()
         self.selection = Selection()
         self.compared: State | None = None
         self.notice: Notice | None = None
@@ -231,6 +234,12 @@ class Session:
     def redo(self) -> None:
         self.go(self.redone or self.current)
 
+    def forget_redo_of_start(self) -> None:
+        """If there are no steps now, Redo no longer leads into those that there were."""
+        if self.current.parent is None:
+            self.current.redo = None
+            self._leapt_to.pop(self.current, None)
+
     def use_target(self, target: Target) -> None:
         """Changes the target. Steps that were made by groups stay behind with the kind of target that they are for."""
         whole, old = self.outermost, self.target.kind
@@ -239,6 +248,8 @@ class Session:
             return
         self.shared.left_at[old] = left
         whole.go(self.shared.left_at.get(target.kind, whole.history.root))
+        for session in (whole, *whole.parts.values()):
+            session.forget_redo_of_start()
         if left.parent and left is not whole.current:
             here = "is as you left it" if whole.current.parent else "has no steps yet; click Auto-schedule"
             kept = f"Your steps for {old} are kept, and come back with that target."

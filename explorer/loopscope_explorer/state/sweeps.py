@@ -3,6 +3,7 @@
 import itertools
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from loopscope import ArgumentError, Measurement
 from loopscope.inspection.steps import Step
@@ -11,6 +12,26 @@ from .history import Factor, State
 
 MOST_POINTS = 400
 Point = tuple[int, ...]
+
+
+class FactorName(NamedTuple):
+    """Names a factor whatever its value, so it still does after a point is adopted."""
+
+    place: int
+    stage: str
+    loop: str
+
+    @classmethod
+    def of(cls, state: State, factor: Factor) -> "FactorName":
+        return cls(factor.place, state.schedule.steps[factor.place].stage, factor.loop)
+
+
+@dataclass
+class SweepForm:
+    """What the user has chosen and typed in the Sweep tab, whether or not a sweep came of it."""
+
+    chosen: list[FactorName] = field(default_factory=list)
+    typed: dict[FactorName, str] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -26,12 +47,17 @@ class Sweep:
     device: str
     results: dict[Point, Measurement] = field(default_factory=dict)
     stopped: bool = False
+    kind: str = ""  # of the target, unless the sweep was read from a file
 
     def __post_init__(self) -> None:
         if len(set(self.factors)) != len(self.values) or len(self.values) not in (1, 2):
             raise ArgumentError("a sweep takes one factor, or two different ones")
         if not 0 < math.prod(map(len, self.values)) <= MOST_POINTS:
             raise ArgumentError(f"a sweep takes 1 to {MOST_POINTS} points; list values such as 4 8 16 32")
+
+    @property
+    def names(self) -> list[FactorName]:
+        return [FactorName.of(self.state, factor) for factor in self.factors]
 
     @property
     def points(self) -> list[Point]:

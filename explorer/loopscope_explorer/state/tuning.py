@@ -1,12 +1,12 @@
 """The Tune button: a search in the background, whose best schedule becomes a branch of the history."""
 
+import math
 import threading
 import time
 
-from loopscope import Schedule
 from loopscope.inspection.tuning import Following, Tuner
 
-from .groups import branch_off
+from .errands import Outcome, branch_off
 from .session import Tuning
 from .workbench import Workbench
 
@@ -15,8 +15,8 @@ _QUIET_SECONDS = 0.5  # trials come in bursts, and painting in the middle of one
 
 def start(workbench: Workbench, seconds: int) -> None:
     session, target = workbench.session, workbench.session.target
-    source = (session.history.root if session.is_model else session.current).schedule
-    tuning, painter = Tuning(seconds, time.monotonic(), Following()), list[threading.Timer]()
+    source = session.current.schedule
+    tuning, painter = Tuning(session, target.kind, seconds, time.monotonic(), Following()), list[threading.Timer]()
 
     def paint_soon() -> None:
         while painter:
@@ -25,7 +25,7 @@ def start(workbench: Workbench, seconds: int) -> None:
         painter[0].daemon = True
         painter[0].start()
 
-    def search(cancel: threading.Event) -> Schedule:
+    def search(cancel: threading.Event) -> Outcome:
         tuning.stop.other = cancel
         try:
             tuner = Tuner(
@@ -38,11 +38,14 @@ def start(workbench: Workbench, seconds: int) -> None:
                 data=session.problem.given,
                 cancel=tuning.stop,
                 on_trial=paint_soon,
+                by_groups=session.is_model,
             )
             tuning.result, tuning.began = tuner.result, time.monotonic()
-            return tuner.run(seconds).best
+            result = tuner.run(seconds)
+            knows_nothing = math.isnan(result.speedup)  # it was stopped before its first timing
+            return Outcome(None if knows_nothing else result.best, is_tuned=True)
         finally:
             tuning.ended = True
 
-    branch_off(session, "tuning", search, "tuning")
+    branch_off(workbench, "tuning", search, "tuning")
     session.tuning = tuning

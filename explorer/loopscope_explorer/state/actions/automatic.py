@@ -6,13 +6,14 @@ from loopscope import ArgumentError
 from loopscope.inspection.text import brief
 
 from .. import groups, tuning
+from ..errands import arrive
 from ..workbench import Workbench
 from .registry import action
 
 
 @action()
-def auto_schedule(workbench: Workbench, with_parts: bool = False) -> None:
-    groups.schedule_whole(workbench.session, with_parts)
+def auto_schedule(workbench: Workbench) -> None:
+    groups.schedule_automatically(workbench)
 
 
 @action("tuning")
@@ -26,10 +27,14 @@ def tune(workbench: Workbench, seconds: str | None = None) -> None:
 
 @action("tuning")
 def open_trial(workbench: Workbench, trial: int) -> None:
-    session = workbench.session
-    if not (session.tuning and session.tuning.result):
+    latest = workbench.session.tuning
+    if not (latest and latest.result):
         raise ArgumentError("there are no trials yet; click Tune")
-    session.go(session.history.follow(session.history.root, session.tuning.result.schedule(trial).steps))
+    session = latest.session
+    if latest.kind != session.target.kind:
+        raise ArgumentError(f"these trials are for {latest.kind}; choose that target again, or click Tune for this one")
+    arrive(session, session.history.follow(session.history.root, latest.result.schedule(trial).steps))
+    workbench.open(session)
 
 
 @action("groups")
@@ -40,5 +45,5 @@ def open_group(workbench: Workbench, name: str, implementation: str | None = Non
 
 @action()
 def leave_group(workbench: Workbench) -> None:
-    workbench.open(workbench.session.whole or workbench.session)
+    workbench.open(workbench.session.outermost)
     workbench.options["tab"] = "groups"

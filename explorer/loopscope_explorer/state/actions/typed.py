@@ -7,15 +7,19 @@ from typing import Any
 from loopscope import ScheduleError
 from loopscope.inspection.steps import Step, step_from_dict
 from loopscope.inspection.text import brief
+from loopscope.inspection.tuning import LARGEST_FACTOR
 
 from ..history import with_factor
 
 
 def whole_number(text: Any) -> int:
-    if not re.fullmatch(r"\s*[0-9]{1,10}\s*", str(text)) or not int(text):
+    found = re.fullmatch(r"0*([1-9][0-9]*)", str(text).strip())
+    if not found:
         typed = f"`{brief(text, 20)}` is not a factor" if str(text).strip() else "the factor is missing"
         raise ScheduleError(f"{typed}; type a whole number from 1 up, such as 16")
-    return int(text)
+    if len(found[1]) > len(str(LARGEST_FACTOR)) or int(found[1]) > LARGEST_FACTOR:
+        raise ScheduleError(f"`{brief(text, 20)}` is too large; type a whole number from 1 to {LARGEST_FACTOR:,}")
+    return int(found[1])
 
 
 def steps_from(steps: Sequence[Any], factors: Mapping[str, Any] | None = None) -> list[Step]:
