@@ -18,8 +18,10 @@ from loopscope.inspection.tuning import Cluster
 from .exercises.exercise import Exercise
 from .opening import as_schedule, with_inputs
 from .report import report_html
+from .saved_outputs import WIDGET_VIEW
 from .state.measurements import Clock
 from .state.session import Session
+from .state.shelf import Shelf, shelf_for
 from .state.storage import load_session, save_session
 from .state.workbench import Workbench
 from .tables import COLUMNS, timing_rows
@@ -38,8 +40,8 @@ _FALLBACK = (
 class Explorer(ipywidgets.VBox):  # type: ignore[misc]
     """The schedule explorer. Make one with `explore`, and show it as a cell's result."""
 
-    def __init__(self, workbench: Workbench) -> None:
-        self._bench, self._page = workbench, Page(workbench)
+    def __init__(self, workbench: Workbench, shelf: Shelf | None = None) -> None:
+        self._bench, self._page = workbench, Page(workbench, shelf)
         # The page's own stylesheet hides this, so it shows only where the page cannot load.
         self._fallback = ipywidgets.HTML(f'<p class="ls-fallback">{escape(_FALLBACK)}</p>')
         super().__init__([self.page, self._fallback])
@@ -107,6 +109,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         """Stops measuring, and removes the explorer from the page."""
         if hasattr(self, "_fallback"):
             self.workbench.close()
+            self.page.keeper.saving.finish()
             for widget in (
                 self.page,
                 self._fallback,
@@ -125,10 +128,18 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         widget = getattr(super(), "_repr_mimebundle_", dict)  # ipywidgets 7 has none, and displays itself
         return {**widget(**options), "text/plain": repr(self)}
 
+    def _ipython_display_(self) -> None:
+        view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
+        self.page.outputs.display({WIDGET_VIEW: view, "text/plain": _FALLBACK}, repr(self))
+
+    def _display_(self) -> Page:
+        """What marimo shows. It draws anywidgets, and not the boxes of ipywidgets."""
+        return self.page
+
 
 def explore(
     source: ls.Tensor | Sequence[ls.Tensor] | ls.Schedule | ls.Partition | Exercise | PathLike | None = None,
-    target: str | ls.Target = "cpu",
+    target: str | ls.Target | None = None,
     baseline: Callable[..., Any] | bool | None = None,
     *,
     inputs: Sequence[ls.Tensor] | None = None,
@@ -137,26 +148,38 @@ def explore(
     timeout: float = DEFAULT_TIMEOUT,
     executor: Any = None,
     records: PathLike | None = None,
+    keep: bool | PathLike | None = None,
+    look_ahead: bool | None = None,
 ) -> Explorer:
     """Opens the explorer on a tensor, schedule, partition, exercise, saved file or ONNX model, or else on a gallery.
 
+    By default, `target` is the one that a history was saved at, and otherwise "cpu".
     `baseline` is a function of the input arrays that returns the outputs, or False for none. By default it is
     NumPy, where NumPy has a natural way. `timeout` limits each measurement, in seconds. With `executor`, a
     `distributed.Client`, it measures on the cluster, whose devices join the targets. Tune uses the file `records`.
     With tensors, `inputs` lists the placeholders in the order in which the kernel and `baseline` take them.
+
+    In a notebook, the history is kept beside it, and running the cell again offers to continue. `keep` is another
+    folder for that, or False to keep nothing. `look_ahead=False` keeps it from timing the steps on offer in the
+    background.
     """
     check_timeout(timeout)
+    shelf = shelf_for(keep, is_gallery=source is None)
     if inputs is not None:
         source = with_inputs(source, inputs)
     cluster = None if executor is None else Cluster(executor)
-    chosen = cluster.target(target, None) if cluster else ls.target(target)
+    wanted = "cpu" if target is None else target
+    chosen = cluster.target(wanted, None) if cluster else ls.target(wanted)
     workbench = Workbench(chosen, Clock(timeout, cluster), baseline is not False, records)
+    if look_ahead is not None:
+        workbench.lookout.is_on = look_ahead
     baseline = True if baseline is None else baseline
     if isinstance(source, str | os.PathLike):
-        workbench.open(load_session(source, workbench.target, sizes, data, baseline))
+        at_saved_target = target is None and cluster is None
+        workbench.open(load_session(source, workbench.target, sizes, data, baseline, at_saved_target))
         workbench.options["tab"] = "groups" if workbench.session.is_model else "timings"
     elif isinstance(source, Exercise):
         workbench.open(Session.of_exercise(source, workbench.target, data, baseline))
     elif source is not None:
         workbench.open(Session(as_schedule(source), workbench.target, sizes, data, baseline))
-    return Explorer(workbench)
+    return Explorer(workbench, shelf)

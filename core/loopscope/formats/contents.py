@@ -62,10 +62,16 @@ _SWEEP = {
     "device": str,
     "results": ListOf({"point": ListOf(int), **_TIMING}),
 }
+_TARGET = {"kind": str, "threads": int, "arch": OrNull(str), "device": str}
+_KEPT = {"time": _NUMBER, "title": str, "start": str, "values": str}
 _HISTORY = {
     "definition": _DEFINITION,
     "steps": Omissible(_STEPS),
     "current": int,
+    "target": Omissible(_TARGET),
+    "left_at": Omissible(DictOf(int)),
+    "hints_shown": Omissible(int),
+    "kept": Omissible(_KEPT),
     "states": ListOf({"name": str, "redo": OrNull(int)}),
     "baseline": str,
     "timings": ListOf({"state": OrNull(int), **_TIMING}),
@@ -77,7 +83,7 @@ _HISTORY = {
 }
 
 _FORMS: dict[str, dict[str, Any]] = {
-    "schedule": {"steps": _STEPS, "definition": _DEFINITION},
+    "schedule": {"steps": _STEPS, "definition": _DEFINITION, "exercise": Omissible(OrNull(_EXERCISE))},
     "exercise": {"steps": Omissible(_STEPS), "definition": _DEFINITION, "exercise": _EXERCISE},
     "history": _HISTORY,
 }

@@ -68,10 +68,10 @@ class Lab:
         name = f"scratch-{next(self._numbers)}.ipynb"
         blank: dict[str, Any] = {"cell_type": "code", "execution_count": None, "metadata": {}, "outputs": []}
         content = {
-            "cells": [{**blank, "source": source} for source in cells],
+            "cells": [{**blank, "id": f"cell-{number}", "source": source} for number, source in enumerate(cells)],
             "metadata": {"kernelspec": {"name": "python3", "display_name": "Python 3"}},
             "nbformat": 4,
-            "nbformat_minor": 4,
+            "nbformat_minor": 5,
         }
         (self.notebooks / name).write_text(json.dumps(content))
         return self.open_file(page, name)
