@@ -132,23 +132,29 @@ export const roving = (selector, back, forward) => (event) => {
   const items = /** @type {HTMLElement[]} */ ([...event.currentTarget.querySelectorAll(selector)]);
   const here = items.indexOf(/** @type {HTMLElement} */ (event.target));
   const next = { [back]: here - 1, [forward]: here + 1, Home: 0, End: items.length - 1 }[event.key];
-  if (here < 0 || next === undefined) return;
+  if (here < 0 || next === undefined || event.altKey) return;
   event.preventDefault();
   items[next]?.focus();
 };
 
 /**
- * A row of tabs.
- * @param {string} label
  * @param {[string, string][]} titles Each tab's name, with its title.
  * @param {string} current
  * @param {(name: string) => void} choose
  */
-export function tabList(label, titles, current, choose) {
-  const items = titles.map(([name, title]) => {
+export const tabButtons = (titles, current, choose) =>
+  titles.map(([name, title]) => {
     const open = name === current;
-    return button(title, () => choose(name), { role: "tab", "aria-selected": open, tabIndex: open ? 0 : -1 });
+    const attributes = { key: name, role: "tab", "aria-selected": open, tabIndex: open ? 0 : -1 };
+    return button(title, () => choose(name), attributes);
   });
+
+/**
+ * A row of tabs.
+ * @param {string} label
+ * @param {ComponentChildren} items They are `tabButtons`, or hold them.
+ */
+export function tabList(label, items) {
   const onKeyDown = roving("[role=tab]", "ArrowLeft", "ArrowRight");
   return h("div", { class: "ls-tabs", role: "tablist", "aria-label": label, onKeyDown }, items);
 }

@@ -1,10 +1,12 @@
-// The whole page: its layout, its keys, and what its panels share.
+// The whole page: its layout, and what its panels share.
 
 import { h, render } from "preact";
-import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useState } from "preact/hooks";
 import { classes } from "./elements.js";
+import { handlers, useRoot } from "./input.js";
 import { connect } from "./kernel.js";
 import { pane } from "./pane.js";
+import { Banners } from "./panels/banners.js";
 import { Code } from "./panels/code.js";
 import { Dag } from "./panels/dag.js";
 import { Exercise } from "./panels/exercise.js";
@@ -13,9 +15,9 @@ import { Steps } from "./panels/steps.js";
 import { OpenTab } from "./panels/tab.js";
 import { Toolbar } from "./panels/toolbar.js";
 import { usePreview } from "./preview.js";
+import { Divider, useFullWindow, useSizes } from "./sizes.js";
 
-/** @import { EventOn } from "./elements.js" */
-/** @import { Kernel, Model } from "./kernel.js" */
+/** @import { Kernel, Link, Model } from "./kernel.js" */
 /** @import { TabModules } from "./panels/tab.js" */
 
 /**
@@ -31,7 +33,6 @@ import { usePreview } from "./preview.js";
  */
 
 const CHANGES = ["toolbar", "exercise", "dag", "code", "notices", "steps", "tab"].map((name) => `change:${name}`);
-const NEST_STOP = ".ls-code [role=option][tabindex='0']";
 
 /**
  * Draws the page again when a trait changes. Changes that arrive together are drawn together.
@@ -48,40 +49,7 @@ function useChanges(model) {
   }, [model]);
 }
 
-/** @type {(root: HTMLElement, selector: string) => HTMLElement | null} */
-const find = (root, selector) => root.querySelector(selector);
-
-/** Gives the `ref` for the page. If a redraw removes the element that has the focus, the focus goes to the nest. */
-function useKeptFocus() {
-  const ref = useRef(/** @type {HTMLElement | null} */ (null));
-  const hadFocus = ref.current?.contains(document.activeElement);
-  useLayoutEffect(() => {
-    const root = ref.current;
-    if (!root || !hadFocus || root.contains(document.activeElement)) return;
-    (find(root, NEST_STOP) ?? root).focus({ preventScroll: true });
-  });
-  return ref;
-}
-
-/**
- * @param {KeyboardEvent & EventOn<HTMLElement>} event
- * @param {Kernel} kernel
- */
-function onKey(event, kernel) {
-  event.stopPropagation();
-  const [root, target] = [event.currentTarget, /** @type {Element} */ (event.target)];
-  const key = event.key.toLowerCase();
-  const travels = (event.ctrlKey || event.metaKey) && (key === "z" || key === "y");
-  if (key === "escape") kernel.act("select");
-  else if (target.matches("input, select")) return;
-  else if (travels) kernel.act(key === "y" || event.shiftKey ? "redo" : "undo");
-  else if (key === "arrowright" && target.matches("[role=option], .ls-node")) find(root, ".ls-step")?.focus();
-  else if (key === "arrowleft" && target.matches(".ls-step")) find(root, NEST_STOP)?.focus();
-  else return;
-  event.preventDefault();
-}
-
-/** @param {{ model: Model<Traits>, kernel: Kernel, tabs: TabModules }} props */
+/** @param {{ model: Model<Traits>, kernel: Kernel & Link, tabs: TabModules }} props */
 function Explorer({ model, kernel, tabs }) {
   useChanges(model);
   const [toolbar, steps] = [model.get("toolbar"), model.get("steps")];
@@ -89,30 +57,36 @@ function Explorer({ model, kernel, tabs }) {
   const selection = steps.selection ?? { stage: null, loops: [] };
   const ui = useMemo(() => ({ ...kernel, selection }), [kernel, JSON.stringify(selection)]);
   const { pointed, preview, point } = usePreview(kernel, state);
+  const ref = useRoot();
+  const [isFull, toggleFull] = useFullWindow(ref);
+  const [sizes, resize] = useSizes(isFull);
   return h(
     "div",
     {
-      ref: useKeptFocus(),
-      class: classes("ls-explorer", "gallery" in toolbar && "ls-in-gallery"),
+      ref,
+      class: classes("ls-explorer", "gallery" in toolbar && "ls-in-gallery", isFull && "ls-full"),
       tabIndex: -1,
-      "data-lm-suppress-shortcuts": "true", // or JupyterLab would take keys such as `a` and `d d` as commands on cells
-      /** @param {KeyboardEvent & EventOn<HTMLElement>} event */
-      onKeyDown: (event) => onKey(event, kernel),
+      ...handlers(ui, isFull ? toggleFull : null),
     },
+    h(Banners, { model, kernel }),
     h(
       "div",
-      { class: "ls-layout" },
-      pane("toolbar", Toolbar, { data: toolbar, ui }),
+      { class: "ls-layout", style: sizes },
+      pane("toolbar", Toolbar, { data: toolbar, ui, isFull, toggleFull }),
       pane("exercise", Exercise, { data: model.get("exercise"), ui }),
       pane("dag", Dag, { data: model.get("dag"), ui }),
+      h(Divider, { pane: "dag", resize }),
       h(
         "div",
         { class: "ls-middle" },
-        pane("code", Code, { data: model.get("code"), ui, state, preview }),
+        pane("code", Code, { data: model.get("code"), ui, state, preview, point }),
         pane("notices", Notices, { data: model.get("notices") }),
       ),
+      h(Divider, { pane: "steps", resize }),
       pane("steps", Steps, { data: steps, ui, state, pointed, point }),
+      h(Divider, { pane: "code", resize }),
       pane("tab", OpenTab, { data: model.get("tab"), ui, tabs }),
+      h(Divider, { pane: "tab", resize }),
     ),
   );
 }

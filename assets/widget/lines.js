@@ -13,9 +13,13 @@ import { classes, roving } from "./elements.js";
  * @property {string | null} stage
  * @property {string | null} loop
  * @property {string} mark
+ * @property {string} kind Such as "loop", "guard" or "store".
+ * @property {string} [block] The key of the block that it can fold, which `folding.js` adds.
+ * @property {{ count: number, last: string }} [folded] How many lines it hides, and the last of them.
  * @property {number} [share] Its own part of the time, from 0 to 1.
  */
 /** @typedef {[text: string, stage: string | null, loop: string | null]} SourceLine */
+/** @typedef {(block: string) => void} Toggle Folds a block, or unfolds it. */
 
 const WORDS =
   /\b(def|for|in|if|else|and|return|static|const|void|typedef)\b|\b(parallel|vectorized|unrolled|cooperative|barrier|shared|private|\w+Idx\.[xyz])\b/;
@@ -56,22 +60,28 @@ const isSelectable = (line) => line.stage !== null && line.mark !== "−";
  * @param {Selection} selection
  * @param {object | null} interaction
  */
-function nestLine({ depth, text, stage, loop, mark, share = 0 }, selection, interaction) {
+function nestLine({ depth, text, stage, loop, mark, kind, block, folded, share = 0 }, selection, interaction) {
   const order =
     selection.loops.length > 1 && isPicked(stage, loop, selection) && selection.loops.indexOf(loop ?? "") + 1;
+  const looks = classes(MARKS[mark], kind === "guard" && "ls-guard", folded && "ls-folded");
   return h(
     "div",
-    { class: classes(lineClasses(stage, loop, selection), MARKS[mark]), ...interaction },
+    { class: classes(lineClasses(stage, loop, selection), looks), ...interaction },
     h("span", { class: "ls-mark" }, mark),
+    h("span", { class: classes("ls-indent", block && "ls-fold"), style: `--depth: ${depth}` }),
     h(
       "span",
-      { class: "ls-text", style: `padding-left: ${2 * depth + 4}ch` },
+      { class: "ls-text" },
       coloured(text),
       order && h("span", { class: "ls-order" }, order),
+      folded && h("span", { class: "ls-gist", title: folded.last }, h("i", null, counted(folded.count)), folded.last),
     ),
-    h("span", { class: "ls-share", style: `--share: ${share}` }, share >= 0.005 && `${Math.round(100 * share)}%`),
+    h("span", { class: "ls-share", style: `--share: ${share}` }, share >= 0.01 && `${Math.round(100 * share)}%`),
   );
 }
+
+/** @param {number} count */
+const counted = (count) => (count === 1 ? "1 line" : `${count} lines`);
 
 /**
  * Lines that are only to look at.
@@ -84,8 +94,9 @@ export const plainNest = (lines, ui) => lines.map((line) => nestLine(line, ui.se
  * @param {NestLine} line
  * @param {boolean} isTabStop
  * @param {Ui} ui
+ * @param {Toggle} [toggle]
  */
-function interactionOf({ stage, loop }, isTabStop, ui) {
+function interactionOf({ stage, loop, block, folded }, isTabStop, ui, toggle) {
   /** @param {boolean} extend */
   const pick = (extend) => ui.act("select", { stage, loop, extend });
   return {
@@ -95,16 +106,22 @@ function interactionOf({ stage, loop }, isTabStop, ui) {
     "data-stage": stage,
     "data-loop": loop,
     /** @param {MouseEvent} event */
-    onClick: (event) => pick(event.shiftKey || event.ctrlKey || event.metaKey),
+    onClick(event) {
+      if (block && /** @type {Element} */ (event.target).matches(".ls-fold")) toggle?.(block);
+      else pick(event.shiftKey || event.ctrlKey || event.metaKey);
+    },
     /** @param {MouseEvent} event */
     onMouseDown(event) {
       if (event.shiftKey) event.preventDefault(); // it would select text, or the notebook's cells
     },
     /** @param {KeyboardEvent} event */
     onKeyDown(event) {
-      if (event.key !== "Enter" && event.key !== " ") return;
+      const { key, shiftKey, ctrlKey, metaKey, altKey } = event;
+      if (ctrlKey || metaKey || altKey) return;
+      if (block && key === (folded ? "ArrowRight" : "ArrowLeft")) toggle?.(block);
+      else if (key === " " || (key === "Enter" && !shiftKey)) pick(key === " ");
+      else return;
       event.preventDefault();
-      pick(event.key === " ");
     },
   };
 }
@@ -112,8 +129,9 @@ function interactionOf({ stage, loop }, isTabStop, ui) {
 /**
  * @param {NestLine[]} lines
  * @param {Ui} ui
+ * @param {Toggle} [toggle]
  */
-export function nest(lines, ui) {
+export function nest(lines, ui, toggle) {
   const { selection } = ui;
   const selectable = lines.filter(isSelectable);
   const tabStop =
@@ -125,7 +143,7 @@ export function nest(lines, ui) {
     "div",
     { class: "ls-nest", role: "listbox", "aria-label": "Loop nest", "aria-multiselectable": true, onKeyDown },
     lines.map((line) =>
-      nestLine(line, selection, isSelectable(line) ? interactionOf(line, line === tabStop, ui) : null),
+      nestLine(line, selection, isSelectable(line) ? interactionOf(line, line === tabStop, ui, toggle) : null),
     ),
   );
 }

@@ -11,7 +11,7 @@ import { useLayoutEffect, useRef } from "preact/hooks";
  * @property {(node: Element, data: object[], layout: object, config: object) => Promise<unknown>} react
  * @property {(node: Element) => void} purge
  */
-/** @typedef {{ points: { customdata?: unknown }[] }} Click */
+/** @typedef {{ points: { customdata?: unknown }[], event?: MouseEvent }} Click */
 /** @typedef {HTMLElement & { data?: object[], on: (event: string, listener: (click: Click) => void) => void }} PlotNode */
 /** @typedef {{ ui: Kernel, figure: Figure, pick?: (customdata: unknown) => void }} PlotProps */
 
@@ -72,8 +72,9 @@ async function draw(node, latest) {
   const font = { family: fontFamily, size: 0.9 * parseFloat(fontSize) };
   await plotly.react(node, data, { ...layout, font, width: node.clientWidth, height: node.clientHeight }, CONFIG);
   if (!first || !node.data) return;
-  node.on("plotly_click", ({ points: [{ customdata }] }) => {
-    if (customdata !== undefined) latest.current.pick?.(customdata);
+  node.on("plotly_click", ({ points: [{ customdata }], event }) => {
+    const isSecondClick = (event?.detail ?? 0) > 1;
+    if (customdata !== undefined && !isSecondClick) latest.current.pick?.(customdata);
   });
 }
 

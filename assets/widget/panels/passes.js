@@ -88,6 +88,7 @@ function controls({ stops, current }, { here, go }) {
   const arrow = (sign, label, key, by) =>
     button(sign, () => go(here() + by), {
       "aria-label": label,
+      "data-repeats": true,
       "aria-disabled": !stops[current + by],
       title: `${label}, or press ${key}`,
     });

@@ -90,9 +90,13 @@ function reading({ timing, transfers, ratio, errand, busy }, ui) {
   );
 }
 
-/** @param {Props<Data>} props */
-export function Toolbar({ data, ui }) {
-  if ("gallery" in data) return h(Gallery, { data: data.gallery, ui });
+/** @param {Props<Data> & { isFull: boolean, toggleFull: () => void }} props */
+export function Toolbar({ data, ui, isFull, toggleFull }) {
+  const room = isFull ? "Back to the notebook" : "Fill the window";
+  const corners = isFull ? "M1 5h4V1M9 1v4h4M13 9H9v4M5 13V9H1" : "M1 5V1h4M9 1h4v4M13 9v4H9M5 13H1V9";
+  const icon = h("svg", { viewBox: "0 0 14 14", "aria-hidden": true }, h("path", { d: corners }));
+  const fill = button(icon, toggleFull, { class: "ls-fill", title: room, "aria-label": room });
+  if ("gallery" in data) return [h(Gallery, { data: data.gallery, ui }), isFull && fill];
   if (!("targets" in data)) return failureOf(data.failure);
   const { title, targets, whole } = data;
   const target = targets.find(({ current }) => current) ?? targets[0];
@@ -108,9 +112,13 @@ export function Toolbar({ data, ui }) {
     button([sign, h("span", { class: "ls-roomy" }, ` ${name}`)], () => ui.act(name.toLowerCase()), {
       "aria-disabled": !step,
       "aria-label": name,
+      "data-repeats": true,
       title: step ? `${name} ${step}` : name,
     });
-  const disabled = Boolean(data.errand);
+  // A button that is really disabled would lose the focus, and the next key would go to the notebook.
+  /** @type {(label: string, action: string, title: string) => import("preact").ComponentChild} */
+  const errand = (label, action, title) =>
+    button(label, () => data.errand || ui.act(action), { title, "aria-disabled": Boolean(data.errand) });
   return h(
     "div",
     { class: "ls-row", "data-state": data.state },
@@ -120,12 +128,10 @@ export function Toolbar({ data, ui }) {
     picker,
     travel("↶", "Undo", data.undo),
     travel("↷", "Redo", data.redo),
-    button("Auto-schedule", () => ui.act("auto_schedule"), {
-      title: "Schedule by rules, as a new branch of the history",
-      disabled,
-    }),
-    button("Tune", () => ui.act("tune"), { title: "Search for a faster schedule, from this one", disabled }),
+    errand("Auto-schedule", "auto_schedule", "Schedule by rules, as a new branch of the history"),
+    errand("Tune", "tune", "Search for a faster schedule, from this one"),
     h(ExportMenu, { ui }),
     reading(data, ui),
+    fill,
   );
 }

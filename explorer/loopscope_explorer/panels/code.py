@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from loopscope.inspection.graph import is_stage
 from loopscope.inspection.steps import Step
 from loopscope.inspection.text import format_bytes
 
@@ -29,10 +30,18 @@ def view(workbench: Workbench) -> dict[str, Any]:
         other = session.compared or state.parent or state
         return {"lines": _between(session, other, state, True), "comparison": _comparison(workbench, other, state)}
     lines = _between(session, state.parent or state, state, False)
+    drawn: dict[str, Any] = {"lines": lines, "orders": _orders(session, state)}
     with suppress(Pending):
         if shares := line_shares(workbench):
-            return {"lines": with_shares(lines, shares), "shading": shares.about}
-    return {"lines": lines}
+            return drawn | {"lines": with_shares(lines, shares), "shading": shares.about}
+    return drawn
+
+
+@per_session
+def _orders(session: Session, state: State) -> dict[str, list[str]]:
+    """Each stage's loops from the outermost, from which the page makes the step for a loop that is dragged."""
+    stages = dict.fromkeys(line.stage for line in nest_of(session, state).lines if line.loop)
+    return {stage: list(state.schedule.loops(stage)) for stage in stages if stage and is_stage(state.schedule, stage)}
 
 
 @per_session

@@ -42,7 +42,10 @@ def listing(workbench: Workbench, of_assembly: bool = False) -> list[list[Any]]:
 
 
 def _drawn(lines: Sequence[Line], mark: str) -> list[Drawn]:
-    return [{"depth": e.depth, "text": e.text, "stage": e.stage, "loop": e.loop, "mark": mark} for e in lines]
+    return [
+        {"depth": e.depth, "text": e.text, "kind": e.kind, "stage": e.stage, "loop": e.loop, "mark": mark}
+        for e in lines
+    ]
 
 
 def marked_lines(old: Sequence[Line], new: Sequence[Line], with_removed: bool) -> list[Drawn]:
@@ -78,4 +81,4 @@ def _left_out(lines: list[Drawn]) -> list[Drawn]:
         return lines
     changed = sum(bool(line["mark"]) for line in lines)
     text = f"{len(lines):,} more lines, {changed:,} of them changed" if changed else f"{len(lines):,} unchanged lines"
-    return [{"depth": 0, "text": text, "stage": None, "loop": None, "mark": "⋯"}]
+    return [{"depth": 0, "text": text, "kind": "note", "stage": None, "loop": None, "mark": "⋯"}]
