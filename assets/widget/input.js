@@ -21,8 +21,14 @@ const find = (root, selector) => root.querySelector(selector);
  */
 export const hasFocus = (element) => element.contains(/** @type {Document} */ (element.getRootNode()).activeElement);
 
+/**
+ * On a keyboard with another alphabet, shortcuts go by where the key is.
+ * @param {KeyboardEvent} event
+ */
+const letterOf = ({ key, code }) => (/^[^ -~]$/.test(key) ? code.replace(/^Key/, "") : key).toLowerCase();
+
 /** @param {KeyboardEvent} event */
-const isUndoOrRedo = (event) => (event.ctrlKey || event.metaKey) && !event.altKey && /^[zy]$/i.test(event.key);
+const isUndoOrRedo = (event) => (event.ctrlKey || event.metaKey) && !event.altKey && /^[zy]$/.test(letterOf(event));
 
 /**
  * The notebook keeps its shortcuts for saving, running and the like. It gets no plain key, since `d d` deletes a cell.
@@ -30,7 +36,8 @@ const isUndoOrRedo = (event) => (event.ctrlKey || event.metaKey) && !event.altKe
  */
 function isForNotebook(event) {
   if (event.key === "Enter") return event.shiftKey || event.ctrlKey || event.metaKey || event.altKey;
-  const edits = isUndoOrRedo(event) || /^([acvx]|Arrow.*|Home|End|Backspace|Delete)$/.test(event.key);
+  const copies = !event.shiftKey && /^[acvx]$/.test(letterOf(event));
+  const edits = copies || isUndoOrRedo(event) || /^(Arrow.*|Home|End|Backspace|Delete)$/.test(event.key);
   return (event.ctrlKey || event.metaKey) && !edits && !event.getModifierState("AltGraph");
 }
 
@@ -41,7 +48,7 @@ function isForNotebook(event) {
  */
 function travel(event, ui) {
   const field = /** @type {HTMLInputElement} */ (event.target);
-  const back = event.key.toLowerCase() === "z" && !event.shiftKey;
+  const back = letterOf(event) === "z" && !event.shiftKey;
   const before = untyped.get(field) ?? field.value;
   if (!field.matches(TEXT_FIELD) || field.value === before) ui.act(back ? "undo" : "redo");
   else if (back) {

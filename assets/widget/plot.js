@@ -5,7 +5,7 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 
 /** @import { Kernel } from "./kernel.js" */
 
-/** @typedef {{ data: object[], layout: object }} Figure As `panels/figures.py` makes it. */
+/** @typedef {{ data: object[], layout: { margin?: object } }} Figure As `panels/figures.py` makes it. */
 /**
  * @typedef {object} Plotly The part of plotly.js that is used.
  * @property {(node: Element, data: object[], layout: object, config: object) => Promise<unknown>} react
@@ -16,6 +16,7 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 /** @typedef {{ ui: Kernel, figure: Figure, pick?: (customdata: unknown) => void }} PlotProps */
 
 const DELAY_MS = 60; // drawing takes a while, so the nest is painted first and quick changes are merged
+const LOW = 19; // lines of text
 const CONFIG = { displayModeBar: false, doubleClick: false, typesetMath: false };
 const shared = /** @type {{ loopscopePlotly?: Promise<Plotly> }} */ (globalThis); // by all explorers on the page
 
@@ -56,6 +57,12 @@ async function loadPlotly(kernel) {
 }
 
 /**
+ * In a low pane, a legend above the plot would take a third of its height.
+ * @param {Figure["layout"]} layout
+ */
+const legendAside = ({ margin }) => ({ legend: { x: 1.01, y: 1 }, margin: { ...margin, t: 14, b: 0 } });
+
+/**
  * @param {PlotNode} node
  * @param {{ current: PlotProps }} latest
  */
@@ -70,7 +77,9 @@ async function draw(node, latest) {
   const { data, layout } = structuredClone(latest.current.figure);
   const { fontFamily, fontSize } = getComputedStyle(node);
   const font = { family: fontFamily, size: 0.9 * parseFloat(fontSize) };
-  await plotly.react(node, data, { ...layout, font, width: node.clientWidth, height: node.clientHeight }, CONFIG);
+  const [width, height] = [node.clientWidth, node.clientHeight];
+  const isLow = height < LOW * font.size && width > 3 * height;
+  await plotly.react(node, data, { ...layout, ...(isLow && legendAside(layout)), font, width, height }, CONFIG);
   if (!first || !node.data) return;
   node.on("plotly_click", ({ points: [{ customdata }], event }) => {
     const isSecondClick = (event?.detail ?? 0) > 1;

@@ -170,7 +170,7 @@ export function Code({ data, ui, state, preview, point }) {
         { class: "ls-foot" },
         foldButtons(whole, ui, fold),
         guardPicker,
-        h("span", { class: "ls-shading", title: shading }, shading && `%: ${shading}`),
+        h("span", { class: "ls-shading", title: shading }, shading),
       ),
   ];
 }

@@ -57,7 +57,10 @@ export default function Verdict({ data, ui }) {
   const gauges = h(
     "div",
     { class: "ls-verdict-gauges" },
-    data.share !== null && [h("p", null, prose(data.distance)), h("div", { class: "ls-verdict-limit" }, bar(data.share))],
+    data.share !== null && [
+      h("p", null, prose(data.distance)),
+      h("div", { class: "ls-verdict-limit" }, bar(data.share)),
+    ],
     data.demands.length > 0 && demandTable(data.demands),
   );
   const facts = h(
