@@ -63,6 +63,7 @@ const isSelectable = (line) => line.stage !== null && line.mark !== "−";
 function nestLine({ depth, text, stage, loop, mark, kind, block, folded, share = 0 }, selection, interaction) {
   const order =
     selection.loops.length > 1 && isPicked(stage, loop, selection) && selection.loops.indexOf(loop ?? "") + 1;
+  const percent = Math.round(100 * share);
   const looks = classes(MARKS[mark], kind === "guard" && "ls-guard", folded && "ls-folded");
   return h(
     "div",
@@ -76,7 +77,7 @@ function nestLine({ depth, text, stage, loop, mark, kind, block, folded, share =
       order && h("span", { class: "ls-order" }, order),
       folded && h("span", { class: "ls-gist", title: folded.last }, h("i", null, counted(folded.count)), folded.last),
     ),
-    h("span", { class: "ls-share", style: `--share: ${share}` }, share >= 0.01 && `${Math.round(100 * share)}%`),
+    h("span", { class: "ls-share", style: `--share: ${percent}%` }, percent > 0 && `${percent}%`),
   );
 }
 

@@ -13,10 +13,11 @@ import { useLayoutEffect, useRef } from "preact/hooks";
  */
 /** @typedef {{ points: { customdata?: unknown }[], event?: MouseEvent }} Click */
 /** @typedef {HTMLElement & { data?: object[], on: (event: string, listener: (click: Click) => void) => void }} PlotNode */
-/** @typedef {{ ui: Kernel, figure: Figure, pick?: (customdata: unknown) => void }} PlotProps */
+/** @typedef {{ ui: Kernel, figure: Figure, patient?: boolean, pick?: (customdata: unknown) => void }} PlotProps */
 
 const DELAY_MS = 60; // drawing takes a while, so the nest is painted first and quick changes are merged
-const LOW = 19; // lines of text
+const LOW = 16; // lines of text
+const PATIENT_MS = 500; // for a figure that a timing is about to replace, since drawing would slow and disturb that
 const CONFIG = { displayModeBar: false, doubleClick: false, typesetMath: false };
 const shared = /** @type {{ loopscopePlotly?: Promise<Plotly> }} */ (globalThis); // by all explorers on the page
 
@@ -99,7 +100,7 @@ export function Plot(props) {
     // An observer also reports the size that it finds at first, which draws the new figure.
     const observer = new ResizeObserver(() => {
       clearTimeout(timer);
-      timer = setTimeout(() => draw(node, latest), DELAY_MS);
+      timer = setTimeout(() => draw(node, latest), props.patient ? PATIENT_MS : DELAY_MS);
     });
     observer.observe(node);
     return () => {

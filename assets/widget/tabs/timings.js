@@ -8,7 +8,7 @@ import { Plot } from "../plot.js";
 /** @import { Props } from "../kernel.js" */
 /** @import { Figure } from "../plot.js" */
 
-/** @typedef {{ figure: Figure, units: [name: string, title: string][], unit: string, log: boolean }} Data */
+/** @typedef {{ figure: Figure, patient: boolean, units: [name: string, title: string][], unit: string, log: boolean }} Data */
 
 const ABOUT =
   "Click a point to go there. Bars span the middle half of the runs. ≈ within the noise of the step before, ★ fastest.";
@@ -25,6 +25,6 @@ export default function Timings({ data, ui }) {
       h("label", null, h("input", { type: "checkbox", checked: data.log, onChange }), "log axis"),
       about(ABOUT),
     ),
-    h(Plot, { ui, figure: data.figure, pick: (state) => ui.act("go", { state }) }),
+    h(Plot, { ui, figure: data.figure, patient: data.patient, pick: (state) => ui.act("go", { state }) }),
   ];
 }

@@ -23,7 +23,8 @@ def view(workbench: Workbench) -> dict[str, Any]:
     if not session.operations_and_bytes[0]:
         del units["operations"]
     unit = unit if unit in units else "seconds"
-    return {"figure": timings_figure(session, unit, log), "units": list(units.items()), "unit": unit, "log": log}
+    figure, patient = timings_figure(session, unit, log), session.target.device not in session.current.timings
+    return {"figure": figure, "patient": patient, "units": list(units.items()), "unit": unit, "log": log}
 
 
 def timings_figure(session: Session, unit: str = "seconds", log: bool = True) -> dict[str, Any]:
