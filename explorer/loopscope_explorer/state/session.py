@@ -113,9 +113,9 @@ class Session:
         self.name = ""
         self.exercise: Exercise | None = None
         self.hints_shown = 0
-        # The two ends of each leap, by the other end.
-        self._leapt_from: dict[State, State] = {}
-        self._leapt_to: dict[State, State] = {}
+        # The two ends of each leap, by the other end. A leap goes from a lower number to a higher, so Undo ends.
+        self.leapt_from: dict[State, State] = {}
+        self.leapt_to: dict[State, State] = {}
         # By a state, what it was timed in turns with, and the device. As in a `Timing`, None stands for the baseline.
         self.ratios: dict[tuple[State, State | None, str], Ratio] = {}
         self.retakes = Retakes()
@@ -193,7 +193,7 @@ class Session:
 
     def go(self, state: State) -> None:
         if state.parent is self.current:
-            self._leapt_to.pop(self.current, None)
+            self.leapt_to.pop(self.current, None)
         self.history.go(state)
         self.paused = False
         stage, loops = self.selection
@@ -212,22 +212,22 @@ class Session:
         earlier, later = sorted((self.current, state), key=lambda each: each.number)
         self.go(state)
         if earlier is not later:
-            self._leapt_from.setdefault(later, earlier)
-            self._leapt_to[earlier] = later
+            self.leapt_from.setdefault(later, earlier)
+            self.leapt_to[earlier] = later
 
     @property
     def undone(self) -> State | None:
         """Where Undo leads."""
-        return self._leapt_from.get(self.current) or self.current.parent
+        return self.leapt_from.get(self.current) or self.current.parent
 
     @property
     def redone(self) -> State | None:
         """Where Redo leads."""
-        return self._leapt_to.get(self.current) or self.current.redo
+        return self.leapt_to.get(self.current) or self.current.redo
 
     def undo(self) -> None:
-        if self.current in self._leapt_from:
-            self.leap(self._leapt_from[self.current])
+        if self.current in self.leapt_from:
+            self.leap(self.leapt_from[self.current])
         else:
             self.go(self.undone or self.current)
 
@@ -238,7 +238,7 @@ class Session:
         """If there are no steps now, Redo no longer leads into those that there were."""
         if self.current.parent is None:
             self.current.redo = None
-            self._leapt_to.pop(self.current, None)
+            self.leapt_to.pop(self.current, None)
 
     def use_target(self, target: Target) -> None:
         """Changes the target. Steps that were made by groups stay behind with the kind of target that they are for."""
