@@ -18,6 +18,7 @@ from .hint import tried
 from .mapping import mapping_hints
 from .operands import operand_hints
 from .placement import recomputation_hints, round_trip_hints
+from .prefetching import prefetch_hints
 from .strides import stride_hints
 from .survey import Survey
 from .threads import thread_hints
@@ -28,7 +29,15 @@ _MOST_HINTS = 3
 
 # Where a stage is computed comes first, since moving it changes the loops that the other steps work on.
 _FOR_THE_WHOLE = (recomputation_hints, round_trip_hints, block_hints, window_hints)
-_FOR_EACH_STAGE = (stride_hints, chain_hints, vector_hints, interleaving_hints, tile_hints, operand_hints)
+_FOR_EACH_STAGE = (
+    stride_hints,
+    chain_hints,
+    vector_hints,
+    interleaving_hints,
+    tile_hints,
+    operand_hints,
+    prefetch_hints,
+)
 
 
 def find_hints(

@@ -39,8 +39,10 @@ def block_hints(survey: Survey) -> Iterator[Hint]:
     whole = [store.name for store in (*survey.largest[:_MOST_HOSTS], *survey.busiest) if store in survey.largest]
     for name in list(dict.fromkeys(_last_reader(survey, name) for name in whole))[:_MOST_HOSTS]:
         host, producers = survey.stores[name], _producers(survey, name)
-        if sum(_passed_on(survey, name, producers).values()) >= survey.cache_bytes:
-            yield from _blocked(survey, host, producers)
+        too_large = sum(_passed_on(survey, name, producers).values()) >= survey.cache_bytes
+        if too_large and (hint := _blocked(survey, host, producers)):
+            yield hint
+            return  # the next would share most of its stages with this one
 
 
 def _last_reader(survey: Survey, name: str) -> str:
@@ -75,12 +77,16 @@ def _passed_on(survey: Survey, host: str, producers: list[str]) -> dict[str, int
     readers = Counter(source for name in (host, *producers) for source in survey.plan.sources(name))
     sizes = {name: survey.work[name].scratch_bytes for name in reversed(producers)}
     for name in (name for name, count in readers.items() if count > 1 and name not in survey.plan.stages):
-        shape, dtype = survey.plan.shape_and_dtype(name)
-        sizes[name] = math.prod(concrete(shape, survey.sizes)) * dtypes.BYTES[dtype]
+        sizes[name] = _whole_bytes(survey, name)
     return sizes
 
 
-def _blocked(survey: Survey, host: MainStore, producers: list[str]) -> Iterator[Hint]:
+def _whole_bytes(survey: Survey, name: str) -> int:
+    shape, dtype = survey.plan.shape_and_dtype(name)
+    return math.prod(concrete(shape, survey.sizes)) * dtypes.BYTES[dtype]
+
+
+def _blocked(survey: Survey, host: MainStore, producers: list[str]) -> Hint | None:
     best = _Blocking("", 0, [], [])
     for loop, rows in _ways_to_cut(survey, host, producers):
         best = max(best, _blocking(survey, loop, rows, producers), key=lambda each: len(each.moved))
@@ -90,13 +96,14 @@ def _blocked(survey: Survey, host: MainStore, producers: list[str]) -> Iterator[
     if (size := sum(sizes.values())) >= survey.cache_bytes:
         large = [name for name, each in sizes.items() if 16 * each > size] or list(sizes)
         count = f"{best.rows} iterations" if best.rows > 1 else "one iteration"
-        yield Hint(
+        return Hint(
             f"{format_bytes(size)} of {listing(large, 5)} pass from one stage to the next, and have left the "
             f"{format_bytes(survey.cache_bytes)} L2 cache by the time that they are read.",
             f"compute {listing(best.moved[::-1], 5)} for {count} of `{best.loop}` at a time",
             tuple(best.steps),
             ("memory", "cache"),
         )
+    return None
 
 
 def _blocking(survey: Survey, loop: PlacedLoop, rows: int, producers: list[str]) -> _Blocking:
@@ -109,9 +116,20 @@ def _blocking(survey: Survey, loop: PlacedLoop, rows: int, producers: list[str])
     most = _MOST_OVERLAP * math.ceil(length / rows) * rows / length  # guards skip what the last block has too many
     for name in producers:
         step = ComputeAt(name, loop.stage, site)
-        if plan and (after := tried(plan, step)) and _overlap(survey, after.placed[name]) <= most:
+        after = plan and tried(plan, step)
+        if not after or _overlap(survey, after.placed[name]) > most:
+            continue
+        if 2 * _read_by_every_block(survey, after, [loop.stage, *moved, name]) <= survey.cache_bytes:
             plan, moved, steps = after, [*moved, name], [*steps, step]
     return _Blocking(loop.var.name, rows, moved, steps)
+
+
+def _read_by_every_block(survey: Survey, plan: Plan, names: list[str]) -> int:
+    """The bytes that these stages read anew for each block, such as weights. Those must stay in cache as well."""
+    block = plan.placed[names[-1]].path[-1].var
+    reads = ((source, plan.placed[name].reads(source)) for name in names for source in plan.sources(name))
+    shared = {source for source, each in reads if not any(block in i.loops for read in each for i in read.indices)}
+    return sum(_whole_bytes(survey, source) for source in shared)
 
 
 def _ways_to_cut(survey: Survey, host: MainStore, producers: list[str]) -> Iterator[tuple[PlacedLoop, int]]:

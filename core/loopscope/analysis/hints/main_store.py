@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...ir import algebra, dtypes
 from ...ir.index import Var
-from ...ir.nest import VECTORIZED
+from ...ir.nest import PARALLEL, VECTORIZED
 from ...ir.nodes import LONG_ROUTINES, Cast, Load, Node, Op, loads, walk
 from ...language.definition import Sizes, concrete
 from ...plan.placed import PlacedLoop
@@ -76,6 +76,11 @@ class MainStore:
         return [read for read in self.reads if read.source != self.write.source]
 
     @cached_property
+    def long_routine(self) -> str | None:
+        """The name of a function such as `exp` in its formula, which takes many instructions."""
+        return next((e.name for e in walk(self.value) if isinstance(e, Op) and e.name in LONG_ROUTINES), None)
+
+    @cached_property
     def lanes(self) -> int:
         widest = max(dtypes.BYTES[each.dtype] for each in (self.write, *self.reads))
         return max(self.hardware.vector_bytes // widest, 1)
@@ -90,7 +95,8 @@ class MainStore:
         in_registers = self.vector and self.placed.stage.write_cache
         stores = math.prod(concrete((loop.var.extent for loop in self.occurrence.loops), self.sizes))
         vectors = stores / self.lanes if self.vector else stores
-        return vectors * (operations_in(self.value) + 1) / (4 if in_registers else 1)
+        threads = self.target.threads if any(loop.kind == PARALLEL for loop in self.occurrence.loops) else 1
+        return vectors * (operations_in(self.value) + 1) / (4 if in_registers else 1) / threads
 
     def length(self, *loops: PlacedLoop) -> int:
         return math.prod(concrete([loop.var.extent for loop in loops], self.sizes))

@@ -10,7 +10,7 @@ from ..counting import occurrences
 from ..work import StageWork
 from .main_store import MainStore, Setting
 
-_MOST_STORES = 16  # that are looked into, so that a large graph costs little more than a small one
+_MOST_STORES = 64  # that are looked into, so that a large graph costs little more than a small one
 _NEGLIGIBLE = 0.02  # of the effort of the busiest store
 
 

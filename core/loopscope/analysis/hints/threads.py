@@ -16,19 +16,19 @@ from ...steps.vectorize import Vectorize
 from ...units import format_count
 from .hint import Hint, loop_names, names_of
 from .main_store import MainStore
+from .tiles import tile_loops
 
-_WORTH_THREADS = 1 << 16  # stores; fewer take less time than waking the threads
+_WORTH_THREADS = 1 << 16  # stores, or vectors of a register tile; fewer take less time than waking the threads
 _SHARES = 4  # for each thread, so that none is left long with the last one
 _WIDE = 256  # elements of a row that are worth giving to a thread
 
 
 def thread_hints(store: MainStore) -> Iterator[Hint]:
     threads, chain = store.target.threads, store.placed.chain
-    in_registers = store.vector and store.placed.stage.write_cache and len(store.operands) > 1
     if threads == 1 or any(loop.kind == PARALLEL for loop in chain):
         return
-    runs = store.occurrence.runs(store.sizes).value
-    if runs < _WORTH_THREADS * (store.lanes if in_registers else 1):
+    runs, tile = store.occurrence.runs(store.sizes).value, tile_loops(store)
+    if runs < _WORTH_THREADS * (store.lanes if tile and tile.rows > 1 else 1):
         return
     loops = [loop for loop in chain if store.length(loop) > 1]
     finding = f"One thread does all {format_count(runs)} stores of {store.name}, and the target has {threads}."

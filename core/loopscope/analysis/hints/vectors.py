@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...ir.index import Var
 from ...ir.nest import SERIAL
-from ...ir.nodes import LONG_ROUTINES, Holds, IndexValue, Load, Op, walk
+from ...ir.nodes import Holds, IndexValue, Load, walk
 from ...plan.placed import PlacedLoop
 from ...steps.fuse import Fuse
 from ...steps.split import Split
@@ -60,7 +60,7 @@ def interleaving_hints(store: MainStore) -> Iterator[Hint]:
     loop, width = store.loops[-1], _INTERLEAVED * store.lanes
     if store.vector is not loop or store.placed.stage.reducer or store.length(loop) <= 2 * width:
         return
-    if slow := next((e.name for e in walk(store.value) if isinstance(e, Op) and e.name in LONG_ROUTINES), None):
+    if slow := store.long_routine:
         outer, inner = loop_names(store.plan, loop, "o", "i")
         yield Hint(
             f"{slow} is a long chain of instructions, each of which waits for the one before. "
