@@ -1,31 +1,33 @@
-"""The hints lead to a register tile on CPUs of every vector width. Only their counts and structure are checked."""
+"""Where the hints lead on CPUs of every vector width. `loopscope bench hints` times it; here only structure counts."""
 
 import math
+from random import Random
 
 import pytest
 
 import loopscope as ls
 from helpers import assert_equal, matmul, run, signed
 from loopscope import ops
-from loopscope.analysis.hints import find_hints
-from loopscope.analysis.work import stage_work
 from loopscope.inspection.counts import Counts
+from loopscope.inspection.steps import hints
+from loopscope_explorer import workloads
 from loopscope_explorer.gallery import EXAMPLES
 from loopscope_explorer.opening import as_schedule
 from machines import CPUS, target_of
+from random_programs import random_step
 
 each_cpu = pytest.mark.parametrize("cpu", CPUS, ids=lambda cpu: cpu.name)
 
 
-def hints_for(s, target):
-    return find_hints(s._plan, s._program, stage_work(s._plan, s._program, {}), {}, target)
+def hints_for(s, target, causes=None):
+    return hints(s, dict.fromkeys(s.definition.sizes, 600), target, causes=causes)
 
 
-def followed(s, target):
-    for _ in range(25):
-        if not (hints := hints_for(s, target)):
+def followed(s, target, pick=lambda found: found[0]):
+    for _ in range(60):
+        if not (found := hints_for(s, target)):
             return s
-        s = s._replay(hints[0].steps)
+        s = s.replay(pick(found).steps)
     raise AssertionError(f"the hints do not end: {s.steps}")
 
 
@@ -97,3 +99,123 @@ def test_the_hints_keep_the_promises_of_the_gallerys_cards(cpu):
     assert {name.rpartition("_")[2] for name, each in layer.work.items() if each.scratch_bytes} == {"local", "pack"}
     assert sums.in_vectors > 0.9
     assert counts("Transpose").miss_share < 2 * 0.0625
+
+
+def kinds(s):
+    return {step.kind for step in s.steps}
+
+
+def reduced(shape, axis):
+    A, k = ls.placeholder(shape, name="A"), ls.reduce_axis(shape[axis], name="k")
+    rest = [n for place, n in enumerate(shape) if place != axis]
+    return ls.compute(tuple(rest), lambda *at: ls.sum(A[(*at[:axis], k, *at[axis:])], axis=k), name="S")
+
+
+def layer_norm(rows, columns):
+    X, k = ls.placeholder((rows, columns), name="X"), ls.reduce_axis(columns, name="k")
+    mean = ls.compute((rows,), lambda i: ls.sum(X[i, k], axis=k) / columns, name="mean")
+    centred = ls.compute(X.shape, lambda i, j: X[i, j] - mean[i], name="centred")
+    squares = ls.compute((rows,), lambda i: ls.sum(centred[i, k] * centred[i, k], axis=k), name="squares")
+    scale = ls.compute((rows,), lambda i: 1 / ls.sqrt(squares[i] / columns + 1e-5), name="scale")
+    return ls.compute(X.shape, lambda i, j: centred[i, j] * scale[i], name="Y")
+
+
+def layers(rows, width, count):
+    x = ls.placeholder((rows, width))
+    for _ in range(count):
+        x = ops.matmul(x, ls.placeholder((width, width)))
+    return x
+
+
+BEYOND_THE_GALLERY = {
+    "softmax": lambda: workloads.softmax(1500, 1001),
+    "layer norm": lambda: layer_norm(1001, 777),
+    "column sums": lambda: reduced((301, 1027), 0),
+    "one sum": lambda: reduced((300_007,), 0),
+    "short rows": lambda: ops.relu(ls.placeholder((30_001, 3))),
+    "strided convolution": lambda: ops.conv2d(
+        ls.placeholder((1, 16, 61, 61)), ls.placeholder((48, 16, 3, 3)), stride=2, padding=1
+    ),
+    "odd blur": lambda: workloads.blur(999, 1203),
+}
+
+
+@pytest.mark.parametrize("cpu", CPUS[2:], ids=lambda cpu: cpu.name)
+@pytest.mark.parametrize("name", BEYOND_THE_GALLERY)
+def test_other_computations_end_in_vectors_and_on_threads(cpu, name):
+    s = followed(ls.Schedule(BEYOND_THE_GALLERY[name]()), target_of(cpu, threads=2))
+    assert Counts(s, {}).in_vectors > 0.9 and "parallel" in kinds(s)
+    assert cpu is CPUS[2] or s.measure(repeats=1).correct
+
+
+@each_cpu
+def test_attention_takes_one_block_of_rows_through_all_its_stages(cpu):
+    s = followed(ls.Schedule(workloads.attention(1024, 32)), target_of(cpu, threads=2))
+    counts, fits_cache = Counts(s, {}), cpu.cache_bytes >= 512 << 10  # K and V must stay there too
+    assert (counts.work["scores"].placement == "at O.i_block") == fits_cache
+    assert counts.work["K_pack"].recomputation < 1.1 and counts.in_vectors > 0.9
+    assert {"scores_local", "O_local", "top_rf", "total_rf"} <= set(counts.work)
+
+
+def test_a_blur_slides_a_window_and_computes_little_twice():
+    s = followed(ls.Schedule(workloads.blur(2048, 2048)), target_of(CPUS[2]))
+    rows = Counts(s, {}).work["rows"]
+    assert rows.scratch_bytes <= 4 * 2048 * 4 and rows.recomputation < 1.1
+
+
+def test_layers_share_a_block_only_if_their_weights_stay_in_cache():
+    thin, wide = (followed(ls.Schedule(layers(4096, width, 3)), target_of(CPUS[2])) for width in (64, 1024))
+    assert (Counts(thin, {}).work["matmul"].placement, Counts(wide, {}).work["matmul"].placement) == (
+        "at matmul_2.i_block",
+        "root",
+    )
+
+
+def test_every_layer_of_a_deep_graph_gets_its_hints():
+    s, target = ls.Schedule(layers(8, 512, 20)), target_of(CPUS[3], threads=2)
+    while found := hints_for(s, target):
+        s = s.replay(found[0].steps)
+    assert sum(step.kind == "parallel" for step in s.steps) == 20
+
+
+def test_symbolic_sizes_get_a_register_tile_that_is_right_for_others():
+    s = followed(ls.Schedule(workloads.matmul(*map(ls.var, "nmd"))), target_of(CPUS[2], threads=2))
+    a, b = signed(13, 9), signed(9, 37)
+    assert {"cache_write", "unroll", "pack", "parallel"} <= kinds(s)
+    assert_equal(s.build()(a, b), a @ b)
+
+
+def test_a_costly_value_that_a_whole_row_shares_is_stored():
+    X = ls.placeholder((256, 256), name="X")
+    scale = ls.compute((256,), lambda i: ls.exp(X[i, 0]), name="scale")
+    s, target = ls.Schedule(ls.compute(X.shape, lambda i, j: X[i, j] * scale[i])), target_of(CPUS[2])
+    assert "inline" not in kinds(followed(s, target))
+    assert hints_for(s.inline("scale"), target)[0].action == "compute scale once, at the root"
+
+
+def test_hints_can_be_asked_for_by_cause():
+    target, product = target_of(CPUS[2], threads=2), ls.Schedule(matmul(256, 256, 256))
+    rows = product.reorder("C", "k", "j")
+    large = product.tile("C", i=16, j=32).reorder("C", "k", "i_inner", "j_inner").vectorize("C", "j_inner")
+    for s, cause, kind in [
+        (product, "stride", "reorder"),
+        (product, "threads", "parallel"),
+        (rows, "scalar", "vectorize"),
+        (rows.vectorize("C", "j"), "loads", "reorder"),
+        (large, "spills", "reorder"),
+        (ls.Schedule(workloads.row_sums(64, 2048)), "chain", "rfactor"),
+        (ls.Schedule(workloads.blur(2048, 2048)), "memory", "compute_at"),
+    ]:
+        (hint,) = hints_for(s, target, {cause})
+        assert kind in {step.kind for step in hint.steps}
+    assert hints_for(product, target, {"spills"}) == []
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_any_hints_from_any_state_come_to_an_end(seed):
+    dice, starts = Random(seed), [*BEYOND_THE_GALLERY.values(), *(each.define for each in EXAMPLES.values())]
+    s = as_schedule(starts[seed % len(starts)]())
+    for _ in range(dice.randint(1, 4)):
+        s = random_step(dice, s, "cpu")
+    target = target_of(dice.choice(CPUS), threads=4)
+    assert hints_for(followed(s, target, dice.choice), target) == []
