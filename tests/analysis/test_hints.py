@@ -171,10 +171,9 @@ def test_layers_share_a_block_only_if_their_weights_stay_in_cache():
     )
 
 
-def test_every_layer_of_a_deep_graph_gets_its_hints():
-    s, target = ls.Schedule(layers(8, 512, 20)), target_of(CPUS[3], threads=2)
-    while found := hints_for(s, target):
-        s = s.replay(found[0].steps)
+def test_finished_stages_do_not_hide_those_that_are_left():
+    outputs = [ops.relu(ls.placeholder((256, 512))) for _ in range(20)]
+    s = followed(ls.Schedule(outputs), target_of(CPUS[3], threads=2))
     assert sum(step.kind == "parallel" for step in s.steps) == 20
 
 
@@ -197,7 +196,11 @@ def test_hints_can_be_asked_for_by_cause():
     target, product = target_of(CPUS[2], threads=2), ls.Schedule(matmul(256, 256, 256))
     rows = product.reorder("C", "k", "j")
     large = product.tile("C", i=16, j=32).reorder("C", "k", "i_inner", "j_inner").vectorize("C", "j_inner")
+    narrow = product.split("C", "j", 8, into=("jo", "ji")).reorder("C", "jo", "i", "k", "ji").vectorize("C", "ji")
+    short = ls.Schedule(ops.relu(ls.placeholder((4096,)), name="Y")).split("Y", "i", 2).vectorize("Y", "i_inner")
     for s, cause, kind in [
+        (narrow.cache_write("C", at="i"), "chain", "split"),
+        (short, "scalar", "fuse"),
         (product, "stride", "reorder"),
         (product, "threads", "parallel"),
         (rows, "scalar", "vectorize"),
@@ -219,3 +222,9 @@ def test_any_hints_from_any_state_come_to_an_end(seed):
         s = random_step(dice, s, "cpu")
     target = target_of(dice.choice(CPUS), threads=4)
     assert hints_for(followed(s, target, dice.choice), target) == []
+
+
+def test_the_rules_share_the_strips_of_a_product_with_one_panel():
+    s = ls.auto_schedule(matmul(512, 64, 512), target_of(CPUS[3], threads=2))
+    (shared,) = (loop for loop in s.plan.placed["C"].loops if loop.kind == "parallel")
+    assert shared.var.extent.constant > 8

@@ -6,6 +6,9 @@ from loopscope.inspection.graph import regions
 
 from ..state.session import Session
 from ..state.workbench import Workbench
+from .verdict import share_of_limit
+
+_NEAR = 0.8  # of the limit
 
 
 def last_hint(workbench: Workbench) -> dict[str, Any]:
@@ -16,7 +19,16 @@ def last_hint(workbench: Workbench) -> dict[str, Any]:
     if session.target.arch is None:  # a board that is only exported to cannot be timed
         advice += ", and Tune measures its way to a faster one"
         actions.append({"label": "search from here", "action": "tune"})
-    return {"finding": f"{_how_far(session)} {advice}.", "actions": actions, "limit": None}
+    return {"finding": f"{_how_far(session)} {advice}.", "actions": actions, "limit": _limit(share_of_limit(workbench))}
+
+
+def _limit(share: float | None) -> str | None:
+    if share is None:
+        return None
+    distance = f"runs at about {min(share, 1):.0%} of this machine's limit, as estimated from its measured peaks"
+    if share >= _NEAR:
+        return f"This state is near the limit: it {distance}."
+    return f"This state {distance}. The Verdict tab says what bounds it."
 
 
 def _how_far(session: Session) -> str:

@@ -14,6 +14,7 @@ from ...plan.placed import PlacedLoop
 from ...steps.cache_write import CacheWrite
 from ...steps.reorder import Reorder
 from ...steps.split import Split
+from ...steps.step import Step
 from ...steps.unroll import Unroll
 from .hint import Hint, loop_names, names_of
 from .main_store import MainStore
@@ -54,7 +55,7 @@ def tile_hints(store: MainStore) -> Iterator[Hint]:
     if not (tile := tile_loops(store)):
         return
     cached = store.placed.stage.write_cache is not None
-    if not tile.fits or (tile.rows == 1 and not cached):
+    if not tile.fits or tile.rows == 1:
         better = list(_new_tile(store, tile))
         yield from better
         if better or not tile.fits:
@@ -115,18 +116,24 @@ def _new_tile(store: MainStore, tile: TileLoops) -> Iterator[Hint]:
         rows, vectors = _best_shape(store, row, column)
         columns, needed = vectors * store.lanes, _registers_needed(rows, vectors)
         spills = tile.rows > 1 and not tile.fits
+        waits = tile.fits and store.placed.stage.write_cache is not None
+        now = (
+            f"Only {tile.vectors * store.lanes} sums are under way, and each waits for its last term. Each"
+            if waits
+            else f"Every term loads and stores {store.name}, and each"
+        )
         fault = (
             f"The tile of {store.name} needs {_registers_needed(tile.rows, tile.vectors)} vector registers, so some of "
             f"its sums go to memory and back for every term. "
             f"A tile of {rows} × {columns} needs {needed} of the {registers}."
             if spills
-            else f"Every term loads and stores {store.name}, and each value of {shared.source.name} is used once for "
+            else f"{now} value of {shared.source.name} is used once for "
             f"each load. A tile of {rows} × {columns} uses it {rows} times, and needs {needed} of the {registers} "
             "vector registers."
         )
         action = f"tile `{row.var.name}` and `{column.var.name}`, around `{around}`"
         steps = _tiling(store, tile, {row: rows, column: columns})
-        yield Hint(fault, action, steps, ("spills", "loads") if spills else ("loads", "cache"))
+        yield Hint(fault, action, steps, ("spills", "loads") if spills else ("loads", "chain" if waits else "cache"))
     elif not tile.fits and tile.rows == 1 and store.length(*tile.sums) <= _SHORT_SUM:
         yield Hint(
             f"Every term loads and stores a whole row of {store.name}. A few vectors of it could stay in registers.",
@@ -136,17 +143,26 @@ def _new_tile(store: MainStore, tile: TileLoops) -> Iterator[Hint]:
         )
 
 
-def _tiling(store: MainStore, tile: TileLoops, sizes: dict[PlacedLoop, int]) -> tuple[Split | Reorder, ...]:
+def _tiling(store: MainStore, tile: TileLoops, sizes: dict[PlacedLoop, int]) -> tuple[Step, ...]:
     """Cuts each loop to its size, and puts the pieces inside the reduce loops."""
     splits, outer, inner = [], list[str](), []
+    site = cache.at if (cache := store.placed.stage.write_cache) else None
     for loop, size in sizes.items():
         name = loop.var.name
         if size != loop.var.extent.constant:
             tiles, name = loop_names(store.plan, loop, "o", "i")
-            splits.append(Split(store.name, loop.var.name, size, into=(tiles, name)))
+            if loop.var.name == site:  # a local tile moves to the inner part, so that part must go outside
+                splits.append(Split(store.name, site, parts=size, into=(name, tiles)))
+                site = tiles
+            else:
+                splits.append(Split(store.name, loop.var.name, size, into=(tiles, name)))
             outer.insert(0, tiles)
         inner.append(name)
     others = [loop for loop in store.free_loops if loop not in (*sizes, *tile.sums)]
     # A reduce loop of one iteration counts too: if it stayed outside, the whole sum would be there.
     sums = [loop for loop in store.placed.loops if loop in tile.sums or (loop.reduces and loop not in store.loops)]
-    return (*splits, Reorder(store.name, (*names_of(*others), *outer, *names_of(*sums), *inner)))
+    around = sorted([*names_of(*others), *outer], key=lambda name: name == site)
+    # A local tile that is there already pays only once the new rows are written out.
+    rolled = [name for name, loop in zip(inner, sizes, strict=True) if cache and loop.kind == SERIAL]
+    order = Reorder(store.name, (*around, *names_of(*sums), *inner))
+    return (*splits, order, *(Unroll(store.name, name) for name in rolled))

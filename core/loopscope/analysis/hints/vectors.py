@@ -17,19 +17,22 @@ _INTERLEAVED = 4  # vectors
 
 def vector_hints(store: MainStore) -> Iterator[Hint]:
     inner, lanes = store.loops[-1], store.lanes
-    if store.vector or inner.reduces or not store.free_loops:
+    name, length = inner.var.name, store.length(inner)
+    is_partly_filled = store.vector is inner and length < lanes and not store.placed.stage.write_cache
+    if (store.vector and not is_partly_filled) or inner.reduces or not store.free_loops:
         return
-    name, length, run = inner.var.name, store.length(inner), continuing_loops(store)
+    run = continuing_loops(store)
     if len(run) > 1 and length % lanes and length < 4 * lanes:
         (whole,) = loop_names(store.plan, inner, "_all")
+        marks = [] if store.vector else [Vectorize(store.name, whole)]
         yield Hint(
             f"`{name}` has {length} iterations, which do not fill vectors of {lanes}. "
             f"`{run[-2].var.name}` goes on in memory where it ends.",
-            f"fuse `{'`, `'.join(names_of(*run))}`, and vectorize",
-            (Fuse(store.name, names_of(*run), into=whole), Vectorize(store.name, whole)),
+            f"fuse `{'`, `'.join(names_of(*run))}`" + ", and vectorize" * len(marks),
+            (Fuse(store.name, names_of(*run), into=whole), *marks),
             ("scalar", "overhead"),
         )
-    elif length >= 4 and (len(store.strided(inner)) <= len(store.operands)):
+    elif not store.vector and length >= 4 and len(store.strided(inner)) <= len(store.operands):
         verb = "writes" if any(store.has_gaps(read, inner) for read in store.operands) else "takes"
         finding = f"`{name}` {verb} the elements of {store.name} one by one, and a vector holds {lanes}."
         yield Hint(finding, f"vectorize `{name}`", (Vectorize(store.name, name),), ("scalar",))

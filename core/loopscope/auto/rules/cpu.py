@@ -15,6 +15,7 @@ _CHUNK = 1 << 14  # elements of one long loop that a thread takes at a time
 _MOST_UNROLLED_TERMS = 32
 _MOST_REGISTERS = 8  # of one vectorized loop whose values stay in registers
 _BLOCK_BYTES, _SMALLEST_BLOCK_BYTES, _LOOSEST = 16 << 10, 256, 8
+_TURNED_ROWS = 64
 _ROWS_ALIVE = 4  # of a typical sliding window
 
 
@@ -161,8 +162,9 @@ def _inner_loops(s: Schedule, name: str, call: Call, outer: Sequence[str], by_ro
     if facts.placed.stage.reducer:
         s, rest, along = _summed_in_tiles(s, facts, run, rest, along, outer, call)
     elif turned := _turned_loop(facts, rest, run[-1]):
-        side = facts.lanes * call.choose(name, "tile side", [2, 1, 4, 8])
-        s, rows, row = split(s, name, turned, side)
+        side = facts.lanes * call.choose(name, "tile side", [1, 2, 4, 8])
+        # A tile is tall and narrow, since the lines that one of its rows reads may all compete for one cache set.
+        s, rows, row = split(s, name, turned, max(side, min(_TURNED_ROWS, facts.length(turned))))
         s, columns, along = split(s, name, along, side)
         rest = [*(loop for loop in rest if loop != turned), rows, columns]
         s = ordered(s, name, [*rest, row, along])

@@ -72,6 +72,9 @@ def register_tiles(s: Schedule, call: Call, along: str | None = None) -> Schedul
         s = _packed(s, facts, rows, strips[0] if strips_first else [None, *batch, *blocks][-1])
 
     shared = [loop for loop in _loops_for_threads(facts, call, outer, pack_loop, panel) if loop not in stretches]
+    extents = [s.plan.placed[name].graph.loops[loop].extent for loop in shared]
+    if math.prod(map(call.typical, extents)) < call.target.threads and strips and strips[0] not in shared:
+        shared = strips  # too few panels to go round, so the threads share the strips of each
     return parallelized(s, name, shared, facts.length(*facts.data_loops, *facts.reduce_loops) / facts.lanes, call)
 
 
