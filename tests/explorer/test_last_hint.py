@@ -1,5 +1,7 @@
 """The hints never end in silence, and they speak of the limit only after a measurement."""
 
+from types import SimpleNamespace
+
 import pytest
 
 import loopscope as ls
@@ -17,7 +19,7 @@ class Bench:
     def __init__(self, schedule, target):
         while found := hints(schedule, {}, target):
             schedule = schedule.replay(found[0].steps)
-        self.session = Session(schedule, target)
+        self.session, self.lookout = Session(schedule, target), SimpleNamespace(pages={"a page"})
 
 
 @pytest.mark.parametrize(

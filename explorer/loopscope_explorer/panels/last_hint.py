@@ -17,9 +17,10 @@ def last_hint(workbench: Workbench) -> dict[str, Any]:
     advice = "Auto-schedule gives the rules' schedule to compare with"
     actions = [{"label": "schedule by the rules", "action": "auto_schedule"}]
     if session.target.arch is None:  # a board that is only exported to cannot be timed
-        advice += ", and Tune measures its way to a faster one"
+        advice += ", and Tune searches for a faster one"
         actions.append({"label": "search from here", "action": "tune"})
-    return {"finding": f"{_how_far(session)} {advice}.", "actions": actions, "limit": _limit(share_of_limit(workbench))}
+    share = share_of_limit(workbench) if workbench.lookout.pages else None  # it takes a measurement, so only if seen
+    return {"finding": f"{_how_far(session)} {advice}.", "actions": actions, "limit": _limit(share)}
 
 
 def _limit(share: float | None) -> str | None:
