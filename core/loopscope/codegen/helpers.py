@@ -170,7 +170,7 @@ def _instructions(name: str, ctype: CType) -> list[tuple[str, str]]:
         # Given the builtin, gcc moves a tile's sums from register to register until it runs out of them.
         test = f"defined({'__AVX512F__' if width == 64 else '__FMA__'}) && !defined(__clang__)"
         in_place = f'__asm__("vfmadd231{kind} %2, %1, %0" : "+v"(c) : "v"(a), "v"(b)); a = c;'
-        others = [each for each in _instructions("fma", ctype) if "ia32" not in each[1]]
+        others = _instructions("fma", ctype)  # clang before 17 has only the x86 builtins
         return [(test, in_place), *others] if width >= 16 else others
     operands = "a, b, c" if name == "fma" else "a"
     choices = [(f"LS_HAS_BUILTIN(__builtin_elementwise_{name})", f"a = __builtin_elementwise_{name}({operands});")]
