@@ -175,6 +175,7 @@ RECORDED = [
     ("narrow", evidence(1.8, 4, (7, 2, 0, 1, 1, 0, 0, 3, 16), (1, 1.3, 0, 0.7, 1, 2.4))),
     ("pieces", evidence(16.6, 16, (29, 1, 0, 16, 1, 0, 23, 4, 64), (1, 8.8, 0, 11.9, 2.2, 9.9))),
     ("loads", evidence(3.4, 16, (8, 1, 0, 2, 1, 0, 0, 4, 64), (1, 1, 0, 2.3, 2.1, 1.9))),
+    ("loads", evidence(2.4, 8, (8, 1, 0, 2, 1, 0, 0, 4, 64), (1, 0.5, 0, 1.1, 1.1, 1.9))),
     ("spills", evidence(181, 16, (171, 64, 0, 60, 40, 80, 0, 4, 64), (28, 64, 0, 59.5, 82.7, 41.6))),
     ("division", evidence(5.5, 16, (5, 1, 1, 1, 1, 0, 0, 3, 64), (1, 0, 5.8, 1.3, 2.2, 1.7))),
     ("L2", evidence(3.2, 1, *TRANSPOSE, [("L2", 0.75, 4.9)])),
@@ -217,7 +218,7 @@ def test_a_limit_that_the_kernel_beats_is_not_shown():
 CURES = {
     "chain": "rfactor",
     "scalar": "vectorize",
-    "loads": "reorder",
+    "loads": "cache_write",
     "spills": "reorder",
     "L2": "tile",
     "memory": "inline",
@@ -230,7 +231,9 @@ CURES = {
 def test_each_of_the_benchmarks_bottlenecks_gets_its_cure(case):
     s = case.build()
     slowest = "total" if case.bound == "recomputation" else s.stages[-1]
-    first, *_ = advice_for(case.bound, evidence(*TUNED, stage=slowest), s.plan, s.program, {}, ls.target("cpu", threads=2))
+    first, *_ = advice_for(
+        case.bound, evidence(*TUNED, stage=slowest), s.plan, s.program, {}, ls.target("cpu", threads=2)
+    )
     assert CURES[case.bound] in [step.kind for step in first.steps]
     s.replay(first.steps)
 

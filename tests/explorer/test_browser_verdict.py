@@ -9,12 +9,12 @@ def test_the_verdict_shades_the_nest_and_its_advice_can_be_clicked(user):
     user.page.set_viewport_size({"width": 1280, "height": 720})
     user.opens(f"explore({AGAIN})")
     user.shows("Verdict")
-    verdict = user.root.locator(".ls-verdict")
+    verdict = user.root.locator(".ls-why")
     expect(verdict).to_contain_text("Recomputation. Each element of total is computed 128 times.")
     expect(verdict).to_contain_text("of this machine's limit (an estimate)")
     expect(verdict.get_by_role("list", name="Evidence")).to_contain_text("Counted in the assembly")
     expect(user.nest.locator(".ls-line", has_text="+= weights[i, k]")).to_contain_text("%")
-    advice = verdict.locator(".ls-advice").first
+    advice = verdict.locator(".ls-why-advice").first
     place = advice.get_by_role("button").bounding_box()
     expect(advice).to_contain_text("× as fast")
     assert advice.get_by_role("button").bounding_box()["x"] == place["x"]

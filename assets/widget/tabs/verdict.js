@@ -30,9 +30,9 @@ function adviceRow({ label, finding, steps, python, gain, helps }, ui) {
   const title = `${finding.replaceAll("`", "")}\n\n${python}`;
   return h(
     "div",
-    { class: "ls-advice" },
+    { class: "ls-why-advice" },
     button(prose(label), () => ui.act("apply", { steps, hint: true }), { class: "ls-step", title }),
-    h("span", { class: classes("ls-advice-gain", helps && "ls-helps", helps === false && "ls-harms") }, gain),
+    h("span", { class: classes("ls-why-advice-gain", helps && "ls-helps", helps === false && "ls-harms") }, gain),
   );
 }
 
@@ -48,7 +48,7 @@ function demandTable(demands) {
 export default function Verdict({ data, ui }) {
   const answer = h(
     "div",
-    { class: "ls-verdict-answer" },
+    { class: "ls-why-answer" },
     h("p", null, h("strong", null, `${data.title}.`), " ", prose(data.reason)),
     data.advice.map((each) => adviceRow(each, ui)),
     data.otherwise && h("p", null, data.otherwise),
@@ -56,10 +56,10 @@ export default function Verdict({ data, ui }) {
   );
   const gauges = h(
     "div",
-    { class: "ls-verdict-gauges" },
+    { class: "ls-why-gauges" },
     data.share !== null && [
       h("p", null, prose(data.distance)),
-      h("div", { class: "ls-verdict-limit" }, bar(data.share)),
+      h("div", { class: "ls-why-limit" }, bar(data.share)),
     ],
     data.demands.length > 0 && demandTable(data.demands),
   );
@@ -71,6 +71,6 @@ export default function Verdict({ data, ui }) {
   return h(
     "div",
     { class: "ls-scroll" },
-    h("div", { class: "ls-verdict", "data-bound": data.bound }, answer, gauges, facts),
+    h("div", { class: "ls-why", "data-bound": data.bound }, answer, gauges, facts),
   );
 }

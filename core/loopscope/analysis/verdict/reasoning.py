@@ -99,5 +99,6 @@ def _in_the_core(hot: HotLoop, vector_bytes: int) -> str:
         return SPILLS
     if busy & {"loads", "stores"}:
         return LOADS
-    heaviest = max(counts.bookkeeping, counts.loads + counts.stores, counts.arithmetic)
-    return OVERHEAD if heaviest == counts.bookkeeping else ARITHMETIC if heaviest == counts.arithmetic else LOADS
+    # It is bound by the sheer number of instructions. A loop's test and its jump start as one, and its count is needed.
+    kinds = {LOADS: counts.loads + counts.stores, ARITHMETIC: counts.arithmetic, OVERHEAD: counts.bookkeeping - 2}
+    return max(kinds, key=kinds.__getitem__)
