@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import threading
 from importlib import resources
 
 import pytest
@@ -267,5 +268,9 @@ def test_verdicts_on_a_partition_and_on_odd_kernels():
     assert "# on " in offloaded.lower().lines[max(found.of_lines, key=found.of_lines.get)].text
     assert verdict(ls.Schedule(workloads.transpose(0, 4))).bound in ("tiny", "unknown")
     (case,) = (each for each in CASES if each.bound == "recomputation")
+    stop = threading.Event()
+    stop.set()
+    with pytest.raises(ls.BuildError, match="stopped on request"):
+        diagnose(problem_of(offloaded), offloaded, ls.target(), 120, stop)
     found = verdict(case.build())
     assert (found.bound, found.evidence.hot.loop, found.evidence.hot.trips) == ("recomputation", "k", 256)

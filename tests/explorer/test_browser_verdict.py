@@ -18,18 +18,19 @@ def test_the_verdict_shades_the_nest_and_its_advice_can_be_clicked(user):
     place = advice.get_by_role("button").bounding_box()
     expect(advice).to_contain_text("× as fast")
     assert advice.get_by_role("button").bounding_box()["x"] == place["x"]
+    assert advice.get_by_role("button").bounding_box()["height"] < 40
     user.looks("verdict")
-    try:
+    user.changes_state(advice.get_by_role("button", name="compute total once").click)
+    expect(verdict).not_to_have_attribute("data-bound", "recomputation")
+    if user.screenshots:
+        user.waits_for_timings()
+        user.page.set_viewport_size({"width": 1920, "height": 1080})
+        user.looks("verdict-large")
         user.notebook.command("apputils:change-theme", theme="JupyterLab Dark")
         expect(user.page.locator("body")).to_have_attribute("data-jp-theme-light", "false")
         expect(user.page.locator("#jupyterlab-splash")).to_have_count(0)
-        user.changes_state(advice.get_by_role("button", name="compute total once").click)
-        expect(verdict).not_to_have_attribute("data-bound", "recomputation")
-        user.waits_for_timings()
-        user.looks("verdict-dark")
-        user.page.set_viewport_size({"width": 1920, "height": 1080})
         user.looks("verdict-dark-large")
-    finally:
+        user.page.set_viewport_size({"width": 1280, "height": 720})
+        user.looks("verdict-dark")
         user.notebook.command("apputils:change-theme", theme="JupyterLab Light")
         expect(user.page.locator("#jupyterlab-splash")).to_have_count(0)
-    user.looks("verdict-large")

@@ -57,10 +57,7 @@ export default function Verdict({ data, ui }) {
   const gauges = h(
     "div",
     { class: "ls-why-gauges" },
-    data.share !== null && [
-      h("p", null, prose(data.distance)),
-      h("div", { class: "ls-why-limit" }, bar(data.share)),
-    ],
+    data.share !== null && [h("p", null, prose(data.distance)), h("div", { class: "ls-why-limit" }, bar(data.share))],
     data.demands.length > 0 && demandTable(data.demands),
   );
   const facts = h(

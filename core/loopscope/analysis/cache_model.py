@@ -22,6 +22,7 @@ from ..lower.memory import buffers_used
 from ..lower.program import Program
 from ..lower.share_repeated_nests import share_repeated_nests
 from ..runtime.compiler import toolchain
+from ..runtime.deadline import Deadline
 from ..runtime.machine import CacheLevel, data_caches
 from ..runtime.native import Library
 from .counting import occurrences
@@ -59,7 +60,12 @@ class CacheReport(NamedTuple):
 
 
 def simulate(
-    program: Program, sizes: Sizes, vector_bytes: int, levels: Sequence[CacheLevel] = (), budget: int = BUDGET
+    program: Program,
+    sizes: Sizes,
+    vector_bytes: int,
+    levels: Sequence[CacheLevel] = (),
+    budget: int = BUDGET,
+    deadline: Deadline | None = None,
 ) -> CacheReport:
     """Follows about `budget` accesses, which are shared out among the top-level nests by their size.
 
@@ -71,7 +77,7 @@ def simulate(
         pipeline.lower_for_cpu(program, vector_bytes, [share_repeated_nests]),
     )
     writer, tools = _WalkWriter(lowered, sizes), toolchain()
-    library = Library(tools.compiler.build(writer.text(levels)), tools.host_library)
+    library = Library(tools.compiler.build(writer.text(levels), deadline), tools.host_library)
     geometry = np.array([(max(each.bytes // levels[0].line // each.ways, 1), each.ways) for each in levels], np.int64)
     lines = np.full(int(geometry.prod(axis=1).sum()), -1, np.int64)
     work = [sum(each.runs(sizes).value for each in occurrences(root.body)) for root in program.roots if not root.once]

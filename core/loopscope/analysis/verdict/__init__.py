@@ -6,10 +6,12 @@
 import threading
 from typing import NamedTuple
 
+from ...errors import BuildError
 from ...lower.nest_text import print_program
 from ...lower.program import Program
 from ...measure.measuring import Problem
 from ...plan.plan import Plan
+from ...runtime.deadline import Deadline, Stopped
 from ...targets import Target
 from ..hints import Hint
 from . import reasoning, wording
@@ -52,8 +54,13 @@ def diagnose(
     cancel: threading.Event | None = None,
 ) -> Diagnosis:
     """The first call in a process also measures what the machine can do."""
-    found = profile(problem, program, target, timeout, cancel)
-    evidence = gather(problem, plan, program, target, found, cancel)
+    try:
+        found = profile(problem, program, target, timeout, cancel)
+        evidence = gather(problem, plan, program, target, found, cancel)
+        Deadline(cancel=cancel).check()
+    except Stopped as stop:
+        late = f"the kernel was not compiled in {timeout:g} s; raise timeout="
+        raise BuildError(late if stop.status == "timeout" else "stopped on request") from None
     bound = reasoning.bound_of(evidence)
     return Diagnosis(
         bound,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...runtime.compiler import Compiler, toolchain
+from ...runtime.deadline import Deadline
 from ...runtime.native import Library, aligned_empty
 
 _ROUNDS, _IN_A_ROUND, _TRIES = 8_000, 24, 8
@@ -50,7 +51,7 @@ class Core(NamedTuple):
         return float(scalar if width <= 8 else max(min(scalar, vector), vector * width / self.vector_bytes))
 
 
-def measure_core() -> Core:
+def measure_core(deadline: Deadline) -> Core:
     """Each loop's fastest try counts. A try is so short that some fall between the turns of any other program.
 
     Another program on the same physical core can slow them all, so the tries of earlier calls count too.
@@ -59,7 +60,7 @@ def measure_core() -> Core:
     loops = [*_CHAINS, *_PER_STEP, *(f"{width}_{kind}" for width in ("scalar", "vector") for kind in Costs._fields)]
     source = f"#define LS_VECTOR_BYTES {tools.vector_bytes}\n#define LS_LOOPS {', '.join(loops)}\n"
     source += resources.files(__package__).joinpath("core_costs.c").read_text(encoding="utf-8")
-    library = Library(tools.compiler.build(source, options=["-ffp-contract=fast"]), tools.host_library)
+    library = Library(tools.compiler.build(source, deadline, options=["-ffp-contract=fast"]), tools.host_library)
     cells = aligned_empty([16 * tools.vector_bytes], np.float32)
     cells.fill(1)
 
@@ -70,6 +71,7 @@ def measure_core() -> Core:
 
     best, call = _fastest.setdefault(tools.compiler, dict.fromkeys(loops, math.inf)), math.inf
     for _ in range(_TRIES):
+        deadline.check()
         call = min(call, seconds(0, 0), seconds(0, 0))
         best |= {name: min(best[name], seconds(number, _ROUNDS)) for number, name in enumerate(loops)}
     each = {name: (best[name] - call) / (best["cycle"] - call) / _PER_STEP.get(name, 1) for name in loops}

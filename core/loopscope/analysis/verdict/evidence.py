@@ -12,6 +12,7 @@ from ...lower.program import Program
 from ...measure.measuring import Problem
 from ...plan.plan import Plan
 from ...runtime import machine
+from ...runtime.deadline import Deadline
 from ...targets import Target
 from .. import peaks, work
 from ..cache_model import CacheReport, simulate
@@ -96,7 +97,8 @@ class Evidence(NamedTuple):
 def gather(
     problem: Problem, plan: Plan, program: Program, target: Target, found: Profile, cancel: threading.Event | None
 ) -> Evidence:
-    core, sampled, shares = measure_core(), found.sampled, found.of_statements()
+    deadline = Deadline(cancel=cancel)
+    core, sampled, shares = measure_core(deadline), found.sampled, found.of_statements()
     threads = min(target.threads, machine.usable_cores())
     of_stages, on_threads, idle = (dict.fromkeys((each.stage for each in shares), 0.0) for _ in range(3))
     for origin, share in shares.items():
@@ -105,7 +107,8 @@ def gather(
         on_threads[origin.stage] += share * math.ceil(tasks / threads) / tasks
         idle[origin.stage] += share * (math.ceil(tasks / threads) / tasks - 1 / threads)
     slowest = max(of_stages, key=of_stages.__getitem__, default="")
-    report = simulate(program, problem.sizes, target.vector_bytes, budget=_SIMULATED_ACCESSES)
+    report = simulate(program, problem.sizes, target.vector_bytes, budget=_SIMULATED_ACCESSES, deadline=deadline)
+    deadline.check()
     hot, element_bytes = None, 4
     if slowest not in found.regions and (located := _hot_loop(found, slowest, of_stages.get(slowest, 0), core)):
         hot, origin = located

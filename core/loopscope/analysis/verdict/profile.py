@@ -23,7 +23,7 @@ from ...measure.worker import Worker
 from ...runtime import architectures, arguments, dlls, linking
 from ...runtime.assembly import assembly_text
 from ...runtime.compiler import toolchain
-from ...runtime.deadline import Deadline, Stopped
+from ...runtime.deadline import Deadline
 from ...runtime.kernel import Built
 from ...runtime.native import KernelFiles
 from ...targets import Target
@@ -92,11 +92,8 @@ def profile(
         raise BuildError(f"Loopscope reads the instructions of x86-64 and aarch64, and this is {architectures.here()}")
     writer: TracingWriter = pipeline.writer(program, target, TracingWriter, without=[share_repeated_nests])
     (source, of_lines), deadline = writer.traced(), Deadline(timeout, cancel)
-    try:
-        assembly = Assembly(assembly_text(source, deadline), architectures.here())
-        probed = _probed(problem, writer, assembly, target, deadline)
-    except Stopped:
-        raise BuildError(f"the kernel was not compiled in {timeout:g} s") from None
+    assembly = Assembly(assembly_text(source, deadline), architectures.here())
+    probed = _probed(problem, writer, assembly, target, deadline)
 
     def work(worker: Worker, deadline: Deadline) -> Sampled:
         sampled: Sampled = worker.call(deadline, "sample", problem.send_to(worker, deadline), probed)
