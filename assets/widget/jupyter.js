@@ -4,12 +4,13 @@
 /**
  * @typedef {object} Outputs
  * @property {number} length
- * @property {(place: number) => { data: Bundle, metadata: { loopscope?: string } }} get
+ * @property {(place: number) => { data: Bundle, metadata: { loopscope?: string }, toJSON: () => object }} get
  * @property {(place: number, output: object) => void} set
  */
 /**
  * @typedef {object} Widget ipywidgets' model, of which anywidget hands us only a part.
  * @property {boolean} [comm_live]
+ * @property {object} [views]
  * @property {{ on_msg: (listener: (message: object) => unknown) => void }} [comm]
  * @property {(message: object) => Promise<void>} [_handle_comm_msg]
  */
@@ -17,8 +18,41 @@
  * @typedef {object} Manager
  * @property {(id: string) => Promise<Widget>} [get_model]
  * @property {{ id: string, status: string, connectionStatus: string } | null} [kernel]
- * @property {{ model: { cells: Iterable<{ outputs?: Outputs }> } } | null} [context]
+ * @property {(id: string) => boolean} [has_model]
+ * @property {boolean} [restoredStatus]
+ * @property {{ model: { dirty: boolean, cells: Iterable<{ outputs?: Outputs }> } } | null} [context]
  */
+
+const WIDGET_VIEW = "application/vnd.jupyter.widget-view+json";
+const GRACE_MS = 1000;
+
+/** @param {Manager | undefined} manager */
+function* outputsOf(manager) {
+  for (const { outputs } of manager?.context?.model?.cells ?? []) {
+    for (let place = 0; outputs && place < outputs.length; place++) yield { outputs, place };
+  }
+}
+
+/**
+ * After a reload, JupyterLab looks for each output's widget every tenth of a second, for two seconds. It does not look
+ * after the last pause, so if a busy browser restores the widgets during that pause, they are "not found" for good.
+ * Setting such an output to itself makes JupyterLab look again.
+ * @param {Manager | undefined} manager
+ */
+export async function showMissedWidgets(manager) {
+  do await new Promise((resolve) => setTimeout(resolve, GRACE_MS));
+  while (manager?.context && manager.restoredStatus === false);
+  for (const { outputs, place } of [...outputsOf(manager)]) {
+    const output = outputs.get(place);
+    const id = /** @type {{ model_id?: string } | undefined} */ (output?.data[WIDGET_VIEW])?.model_id;
+    const widget = id && manager?.has_model?.(id) && (await manager.get_model?.(id));
+    const notebook = manager?.context?.model;
+    if (!widget || !notebook || Object.keys(widget.views ?? {}).length) continue;
+    const wasDirty = notebook.dirty;
+    outputs.set(place, output.toJSON());
+    notebook.dirty = wasDirty;
+  }
+}
 
 /**
  * anywidget gives a widget two seconds to load. If the browser is too busy for that, it still draws the widget, but
@@ -63,13 +97,11 @@ export async function watchKernel(manager, id) {
  * @param {Record<string, Bundle>} saved By the name in each output's metadata.
  */
 export function updateSavedOutputs(manager, saved) {
-  for (const { outputs } of manager?.context?.model?.cells ?? []) {
-    for (let place = 0; outputs && place < outputs.length; place++) {
-      const { data: old, metadata } = outputs.get(place);
-      const data = saved[metadata.loopscope ?? ""];
-      if (data && Object.keys(data).some((kind) => [old[kind]].flat().join("") !== data[kind])) {
-        outputs.set(place, { output_type: "display_data", data, metadata: { loopscope: metadata.loopscope } });
-      }
+  for (const { outputs, place } of outputsOf(manager)) {
+    const { data: old, metadata } = outputs.get(place);
+    const data = saved[metadata.loopscope ?? ""];
+    if (data && Object.keys(data).some((kind) => [old[kind]].flat().join("") !== data[kind])) {
+      outputs.set(place, { output_type: "display_data", data, metadata: { loopscope: metadata.loopscope } });
     }
   }
 }

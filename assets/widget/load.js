@@ -53,9 +53,9 @@ async function load(sources) {
 
   try {
     const tabPaths = Object.keys(sources).filter((path) => path.startsWith("tabs/"));
-    /** @type {[typeof import("./explorer.js"), ...unknown[]]} */
-    const [explorer] = await Promise.all([imported("explorer.js"), ...tabPaths.map(addTab)]);
-    return explorer.widget(tabs);
+    /** @type {[typeof import("./explorer.js"), typeof import("./jupyter.js"), ...unknown[]]} */
+    const [explorer, jupyter] = await Promise.all([imported("explorer.js"), imported("jupyter.js"), ...tabPaths.map(addTab)]);
+    return { ...explorer.widget(tabs), jupyter };
   } finally {
     for (const address of addresses.values()) URL.revokeObjectURL(address);
   }
@@ -69,6 +69,13 @@ async function load(sources) {
 export function start(sources) {
   const loading = load(sources);
   return {
+    /**
+     * anywidget calls this even for a widget that is not shown.
+     * @param {{ model: { widget_manager?: import("./jupyter.js").Manager } }} widget
+     */
+    initialize({ model }) {
+      loading.then(({ jupyter }) => jupyter.showMissedWidgets(model.widget_manager));
+    },
     /** @param {Parameters<Awaited<typeof loading>["render"]>[0]} view */
     render: async (view) => (await loading).render(view),
   };

@@ -25,6 +25,7 @@ class SavedOutputs:
         self._bench, self._identity, self._hand_to_page = workbench, identity, hand_to_page
         self._publisher: Any = None
         self._shown: dict[str, Bundle] = {}  # by the id of the output
+        self._was_updated = False
         self.updating = BackgroundCall(self._update)
 
     def display(self, widget: Bundle, text: str) -> None:
@@ -42,9 +43,12 @@ class SavedOutputs:
         if self._publisher:
             self.updating.ask()
 
-    def send_again(self) -> None:
-        for name, bundle in self._shown.items():
+    def send_again(self) -> bool:
+        """Repeats the last update, which a thread sent and which may have been dropped. False if there was none."""
+        was_updated, self._was_updated = self._was_updated, False
+        for name, bundle in self._shown.items() if was_updated else ():
             self._publish(name, bundle)
+        return was_updated
 
     def _update(self) -> None:
         with self._bench.lock:
@@ -53,6 +57,7 @@ class SavedOutputs:
                 if bundle != before[name]:
                     self._publish(name, bundle)
             if self._shown != before:
+                self._was_updated = True
                 self._hand_to_page(self._shown)
 
     def _publish(self, name: str, bundle: Bundle, update: bool = True) -> None:

@@ -118,9 +118,8 @@ class Page(anywidget.AnyWidget):
     def _catch_up(self, revision: int | None) -> dict[str, Any]:
         """Sends everything again to a page that is behind. Colab delivers only what is sent in answer to the page."""
         if revision != self.revision:
-            self.send_state([*self._panels, "saved"])
-        in_colab = "google.colab" in sys.modules
-        if in_colab:
-            self.outputs.send_again()
+            self.send_state(self._panels)
+        if self.outputs.send_again():
+            self.send_state("saved")
         is_idle = self._bench.is_idle and self.keeper.saving.is_idle and self.outputs.updating.is_idle
-        return {"revision": self.revision, "working": not is_idle, "must_poll": in_colab}
+        return {"revision": self.revision, "working": not is_idle, "must_poll": "google.colab" in sys.modules}

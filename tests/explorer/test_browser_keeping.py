@@ -22,7 +22,7 @@ EXERCISE = "explore(Exercise('No scratch', workloads.chained_reshapes(2, 4, 8, 8
 
 
 def until(condition, page):
-    end = time.monotonic() + 60
+    end = time.monotonic() + 40
     while not (result := condition()):
         assert time.monotonic() < end
         page.wait_for_timeout(100)
@@ -182,15 +182,25 @@ def test_a_busy_kernel_says_so_and_then_catches_up(user, tmp_path):
     expect(user.nest).not_to_contain_text("i_inner")
 
 
-# A browser that stands still for over two seconds just when anywidget starts to load the widget.
-STALL = """() => {
-    const make = URL.createObjectURL;
-    URL.createObjectURL = (blob) => {
-        URL.createObjectURL = make;
-        const end = performance.now() + 2200;
-        while (performance.now() < end);
-        return make(blob);
+# The two seconds that anywidget gives the next widget to load are over at once.
+TOO_SLOW = """() => {
+    const timeout = AbortSignal.timeout;
+    AbortSignal.timeout = () => {
+        AbortSignal.timeout = timeout;
+        const timer = new AbortController();
+        queueMicrotask(() => timer.abort());
+        return timer.signal;
     };
+}"""
+
+# After the next reload, a browser that is late to wake JupyterLab's search for a widget, until the widgets are back.
+LATE_TIMER = """if (sessionStorage.late) {
+    delete sessionStorage.late;
+    const wait = setTimeout;
+    const areBack = () => document.getElementById("loopscope_explorer.widget.Page");
+    const wake = (sleeper) => (areBack() ? wait(sleeper, 2100) : wait(wake, 50, sleeper));
+    window.setTimeout = (sleeper, delay, ...more) =>
+        delay === 100 && new Error().stack.includes("get_model") ? wake(sleeper) : wait(sleeper, delay, ...more);
 }"""
 
 
@@ -198,17 +208,24 @@ def test_a_page_that_loads_slowly_still_repaints_and_saves_after_a_reload(user):
     errors = []
     user.notebook = user.lab.open(user.page, f"{IMPORTS}ex = {MATMUL}; ex")
     user.page.on("console", note := lambda message: errors.append(message.text))
-    user.page.evaluate(STALL)
+    user.page.on("pageerror", note_error := lambda error: errors.append(str(error)))
+    user.page.evaluate(TOO_SLOW)
     user.notebook.run(0)
     user.splits("C", "i", 7)
     user.sees_points(2)
-    user.page.remove_listener("console", note)
     assert [each for each in errors if "Failed to initialize model" in each]
 
     user.notebook.command("docmanager:save")
+    user.page.add_init_script(LATE_TIMER)
+    user.page.evaluate("sessionStorage.late = 'yes'")
     user.page.reload()
     user.notebook.wait_for_kernel()
     user.splits("C", "j", 5)
+    until(lambda: [each for each in errors if "widget model not found" in each], user.page)
+    user.page.remove_listener("console", note)
+    user.page.remove_listener("pageerror", note_error)
+    expect(user.page.locator(".ls-explorer")).to_have_count(1)
+    expect(user.root).to_be_visible()
     until(lambda: "j_inner" in saved_outputs(user)["text/html"], user.page)
 
 

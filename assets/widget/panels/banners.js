@@ -11,7 +11,7 @@ import { button, choice, classes, spinner } from "../elements.js";
 /** @param {Offer} offer */
 function described({ text, time }) {
   const when = new Date(1000 * time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
-  return Number.isNaN(new Date(1000 * time).getTime()) ? text : `${text} (${when})`;
+  return `${text} (${when})`;
 }
 
 /** @param {{ offers: Offer[], kernel: Kernel }} props */
@@ -38,7 +38,7 @@ function Offers({ offers, kernel }) {
 function words({ trouble, unheard }) {
   if (trouble === "gone") {
     const start = unheard ? "That click did nothing, because this explorer's" : "This explorer's";
-    return `${start} kernel has stopped or restarted. Run the cell again to go on.`;
+    return `${start} kernel has stopped or restarted. Run the cells again to go on.`;
   }
   const clicks = unheard > 1 ? `Your ${unheard} clicks are waiting.` : unheard ? "Your click is waiting." : "";
   if (trouble === "offline") return `The connection to Jupyter is lost. ${clicks}`;

@@ -118,7 +118,7 @@ class Keeper:
         if session.errand:
             raise ArgumentError(f"it is still {session.errand.label}; wait for that, or click Stop")
         kept = self._kept[session]
-        offer.add_to(kept.subject)
+        offer.add_to(kept.subject, self._bench.clock.cluster)
         kept.offers, kept.effort_at_first = [], None
         self._for_gallery = [each for each in self._for_gallery if each.file.path != offer.file.path]
         if self._shelf.is_of_this_cell(offer.file):

@@ -10,6 +10,7 @@ import numpy as np
 
 from loopscope import FileError
 from loopscope.inspection.files import Arrays, blamed_on_file, read_document
+from loopscope.inspection.tuning import Cluster
 
 from .saved_target import go_to_saved_target
 from .session import Notice, Session
@@ -81,12 +82,12 @@ class Offer(NamedTuple):
             raise FileError(f"{file.path} was not kept by an explorer; open it with explore(path)")
         return cls(file, content)
 
-    def add_to(self, subject: Subject) -> None:
+    def add_to(self, subject: Subject, cluster: Cluster | None) -> None:
         """Adds the history to the subject's session, and goes to its state and its target."""
         session, same_values = subject.session, subject.values == self.content["kept"]["values"]
         with blamed_on_file(self.file.path):
             restore_work(session, self.content, with_timings=same_values)
-            go_to_saved_target(session, self.content)
+            go_to_saved_target(session, self.content, cluster)
         if not same_values:
             text = "Your steps are back. The weights or inputs have other values now, so the old timings are left out."
             session.notice = Notice(text, is_error=False)

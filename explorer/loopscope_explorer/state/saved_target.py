@@ -7,6 +7,7 @@ from typing import Any
 import loopscope as ls
 from loopscope.inspection.devices import TARGET_TYPES, host
 from loopscope.inspection.text import brief
+from loopscope.inspection.tuning import Cluster
 
 from .session import Notice, Session
 
@@ -15,7 +16,7 @@ def encoded_target(target: ls.Target) -> dict[str, Any]:
     return {"kind": target.kind, "threads": target.threads, "arch": target.arch, "device": target.device}
 
 
-def saved_target(content: Mapping[str, Any]) -> Mapping[str, Any] | None:
+def _saved_target(content: Mapping[str, Any]) -> Mapping[str, Any] | None:
     """Older files do not say. For those it is the device of the last timing, whose name tells its kind."""
     if "target" in content or not content["timings"]:
         return content.get("target")
@@ -37,12 +38,13 @@ def _nearest(saved: Mapping[str, Any]) -> ls.Target:
     return next((each for each in offered if each.device == saved["device"]), offered[0])
 
 
-def go_to_saved_target(session: Session, content: Mapping[str, Any]) -> None:
+def go_to_saved_target(session: Session, content: Mapping[str, Any], cluster: Cluster | None = None) -> None:
     """Gives the session the history's target. If this machine lacks that, a notice says what takes its place."""
-    saved = saved_target(content)
+    saved = _saved_target(content)
     if saved is None or saved["device"] == session.target.device:
         return
-    session.target = _nearest(saved)
+    remote = (each for each in (cluster.targets() if cluster else ()) if each.device == saved["device"])
+    session.target = next(remote, None) or _nearest(saved)
     if session.target.device != saved["device"]:
         text = (
             f"This history was saved at `{brief(saved['device'], 100)}`, which this machine does not have. "
