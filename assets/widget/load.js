@@ -54,7 +54,11 @@ async function load(sources) {
   try {
     const tabPaths = Object.keys(sources).filter((path) => path.startsWith("tabs/"));
     /** @type {[typeof import("./explorer.js"), typeof import("./jupyter.js"), ...unknown[]]} */
-    const [explorer, jupyter] = await Promise.all([imported("explorer.js"), imported("jupyter.js"), ...tabPaths.map(addTab)]);
+    const [explorer, jupyter] = await Promise.all([
+      imported("explorer.js"),
+      imported("jupyter.js"),
+      ...tabPaths.map(addTab),
+    ]);
     return { ...explorer.widget(tabs), jupyter };
   } finally {
     for (const address of addresses.values()) URL.revokeObjectURL(address);
