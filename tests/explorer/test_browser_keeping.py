@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -118,8 +119,8 @@ def test_a_solved_exercise_outlives_a_kill_and_shows_without_a_kernel(user):
 
 
 def test_the_gallery_two_cells_and_a_folder_that_cannot_be_written(user):
-    small = "explore(workloads.matmul(8, 8, 8), baseline=False)"
-    user.notebook = user.lab.open(user.page, f"{IMPORTS}explore(baseline=False)", small, small)
+    small = "made.append(explore(workloads.matmul(8, 8, 8), baseline=False)); made[-1]"
+    user.notebook = user.lab.open(user.page, f"{IMPORTS}made = [explore(baseline=False)]; made[0]", small, small)
     user.page.set_viewport_size({"width": 1280, "height": 2400})
     notebook, others = notebook_of(user), [User(user.lab, user.page, None) for _ in range(3)]
     for cell, other in enumerate(others):
@@ -133,9 +134,8 @@ def test_the_gallery_two_cells_and_a_folder_that_cannot_be_written(user):
         user.notebook.run(cell)
         other.splits("C", "i", factor)
         expect(other.root.locator(".ls-offer")).to_have_count(0)
+    until(lambda: len(kept_files(notebook)) == 3, user.page)
     restart(user)
-    user.page.wait_for_timeout(300)
-    assert len(kept_files(notebook)) == 3
 
     for cell, other, line in [
         (0, gallery, "i3_inner in range(4)"),
@@ -148,38 +148,14 @@ def test_the_gallery_two_cells_and_a_folder_that_cannot_be_written(user):
         expect(other.nest).to_contain_text(line)
 
     shelf = notebook.parent / ".loopscope" / notebook.name
-    until(
-        lambda: user.notebook.evaluate(
-            "all(k.saving.is_idle for k in __import__('sys').modules['loopscope_explorer.state.keeper']._keepers)"
-        ),
-        user.page,
-    )
-    shelf.rename(notebook.parent / "moved")
+    until(lambda: user.notebook.evaluate("all(each.page.keeper.saving.is_idle for each in made)"), user.page)
+    shutil.rmtree(shelf)
     shelf.write_text("")  # which stops root too, as permissions would not
     first.splits("C", "j", 2)
     expect(first.root.locator(".ls-notices")).to_contain_text("Your work is not being kept")
     shelf.unlink()
     first.splits("C", "k", 2)
     expect(first.root.locator(".ls-notices")).not_to_contain_text("not being kept")
-
-
-def test_a_busy_kernel_says_so_and_then_catches_up(user, tmp_path):
-    user.opens(MATMUL)
-    user.splits("C", "i", 7)
-    gate, banner = tmp_path / "gate", user.root.locator(".ls-silence")
-    code = f"import os, time\nwhile not os.path.exists({str(gate)!r}): time.sleep(0.05)"
-    kernel = "jupyterapp.shell.currentWidget.sessionContext.session.kernel"
-    user.page.evaluate(f"(code) => {{ {kernel}.requestExecute({{code}}); }}", code)
-    user.root.get_by_role("button", name="Undo").click()
-    expect(banner).to_contain_text("Python is busy, probably with a cell. Your click is waiting.")
-    user.root.get_by_role("button", name="Export").click()
-    user.root.get_by_role("menuitem", name="Python").click()
-    expect(banner).to_contain_text("Your 2 clicks are waiting")
-    looks_in_both_themes(user, "busy")
-    with user.page.expect_download():
-        gate.touch()
-    expect(banner).to_have_count(0)
-    expect(user.nest).not_to_contain_text("i_inner")
 
 
 # The two seconds that anywidget gives the next widget to load are over at once.
@@ -191,6 +167,11 @@ TOO_SLOW = """() => {
         queueMicrotask(() => timer.abort());
         return timer.signal;
     };
+}"""
+REFUSAL = """async (id) => {
+    const renderer = jupyterapp.shell.currentWidget.content.widgets[0].outputArea.widgets[0].widgets[1];
+    const widget = await (await renderer._manager.promise).get_model(id);
+    return widget._handle_comm_msg({content: {data: {}}}).catch(String);
 }"""
 
 # After the next reload, a browser that is late to wake JupyterLab's search for a widget, until the widgets are back.
@@ -208,12 +189,11 @@ def test_a_page_that_loads_slowly_still_repaints_and_saves_after_a_reload(user):
     errors = []
     user.notebook = user.lab.open(user.page, f"{IMPORTS}ex = {MATMUL}; ex")
     user.page.on("console", note := lambda message: errors.append(message.text))
-    user.page.on("pageerror", note_error := lambda error: errors.append(str(error)))
     user.page.evaluate(TOO_SLOW)
     user.notebook.run(0)
     user.splits("C", "i", 7)
     user.sees_points(2)
-    assert [each for each in errors if "Failed to initialize model" in each]
+    assert "Failed to initialize model" in user.page.evaluate(REFUSAL, user.notebook.evaluate("ex.page.model_id"))
 
     user.notebook.command("docmanager:save")
     user.page.add_init_script(LATE_TIMER)
@@ -223,7 +203,6 @@ def test_a_page_that_loads_slowly_still_repaints_and_saves_after_a_reload(user):
     user.splits("C", "j", 5)
     until(lambda: [each for each in errors if "widget model not found" in each], user.page)
     user.page.remove_listener("console", note)
-    user.page.remove_listener("pageerror", note_error)
     expect(user.page.locator(".ls-explorer")).to_have_count(1)
     expect(user.root).to_be_visible()
     until(lambda: "j_inner" in saved_outputs(user)["text/html"], user.page)
@@ -242,7 +221,7 @@ session.send = send
 """
 
 
-def test_results_arrive_where_threads_cannot_send(user):
+def test_results_arrive_where_threads_cannot_send_and_a_busy_kernel_says_so(user, tmp_path):
     user.notebook = user.lab.open(user.page, NO_THREADS, f"{IMPORTS}ex = {MATMUL}; ex")
     user.notebook.run(0)
     user.notebook.run(1)
@@ -251,6 +230,21 @@ def test_results_arrive_where_threads_cannot_send(user):
     expect(user.root.locator(".ls-plot .scatterlayer .point")).to_have_count(2)
     expect(user.page.locator(".ls-saved")).to_contain_text(re.compile("after 1 step: .*s ✓"))
     assert set(user.notebook.evaluate("dropped")) == {"comm_msg", "update_display_data"}
+
+    gate, banner = tmp_path / "gate", user.root.locator(".ls-silence")
+    code = f"import os, time\nwhile not os.path.exists({str(gate)!r}): time.sleep(0.05)"
+    kernel = "jupyterapp.shell.currentWidget.sessionContext.session.kernel"
+    user.page.evaluate(f"(code) => {{ {kernel}.requestExecute({{code}}); }}", code)
+    user.root.get_by_role("button", name="Undo").click()
+    expect(banner).to_contain_text("Python is busy, probably with a cell. Your click is waiting.")
+    user.root.get_by_role("button", name="Export").click()
+    user.root.get_by_role("menuitem", name="Python").click()
+    expect(banner).to_contain_text("Your 2 clicks are waiting")
+    looks_in_both_themes(user, "busy")
+    with user.page.expect_download():
+        gate.touch()
+    expect(banner).to_have_count(0)
+    expect(user.nest).not_to_contain_text("i_inner")
 
 
 MARIMO = f"""import marimo

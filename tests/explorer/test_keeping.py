@@ -118,9 +118,15 @@ def test_an_onnx_model_continues(opened, tmp_path):
     nodes = [onnx.helper.make_node("MatMul", ["x", "w"], ["m"]), onnx.helper.make_node("Softmax", ["m"], ["y"])]
     onnx.save(onnx.helper.make_model(onnx.helper.make_graph(nodes, "g", [x], [y], [weights])), tmp_path / "m.onnx")
     ex = opened(tmp_path / "m.onnx")
-    ex.schedule = ls.auto_schedule(ex.schedule)
+    session = ex.workbench.session
+    session.leap(session.history.follow(session.history.root, ls.auto_schedule(ex.schedule).steps))
+    ex.workbench.changed()
     ex.page.keeper.saving.finish()
-    assert resume(opened(tmp_path / "m.onnx")).schedule.steps == ex.schedule.steps != ()
+    again = resume(opened(tmp_path / "m.onnx"))
+    assert again.schedule.steps == ex.schedule.steps
+    assert len(again.schedule.steps) > 1
+    again.page.receive({"action": "undo"})
+    assert not again.schedule.steps
 
 
 def test_disk_use_is_bounded_and_the_largest_work_stays(opened, tmp_path, monkeypatch):

@@ -42,7 +42,7 @@ function words({ trouble, unheard }) {
   }
   const clicks = unheard > 1 ? `Your ${unheard} clicks are waiting.` : unheard ? "Your click is waiting." : "";
   if (trouble === "offline") return `The connection to Jupyter is lost. ${clicks}`;
-  return `Python is busy, probably with a cell. ${clicks} If no cell is running and this stays, run this one again.`;
+  return `Python is busy, probably with a cell. ${clicks} If none is running, it may have stopped.`;
 }
 
 /**

@@ -70,6 +70,7 @@ _HISTORY = {
     "current": int,
     "target": Omissible(_TARGET),
     "left_at": Omissible(DictOf(int)),
+    "leaps": Omissible(ListOf((int, int))),
     "hints_shown": Omissible(int),
     "kept": Omissible(_KEPT),
     "states": ListOf({"name": str, "redo": OrNull(int)}),

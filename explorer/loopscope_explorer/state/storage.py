@@ -73,6 +73,7 @@ def encoded_work(session: Session) -> dict[str, Any]:
             for state in session.history.states
         ],
         "left_at": {kind: state.number for kind, state in session.shared.left_at.items()},
+        "leaps": [[later.number, earlier.number] for later, earlier in session.leapt_from.items()],
         "hints_shown": session.hints_shown,
         "baseline": session.baseline_name,
         "timings": [{"state": state and state.number, **_entry(m)} for state, m in session.records],
@@ -201,6 +202,10 @@ def restore_work(session: Session, content: Mapping[str, Any], with_timings: boo
         state.name = entry["name"] or state.name
         state.redo = next((child for child in state.children if numbers.get(child, -1) == entry["redo"]), state.redo)
     session.shared.left_at |= {kind: state_of(number) for kind, number in content.get("left_at", {}).items()}
+    for later, earlier in content.get("leaps", ()):
+        if earlier >= later:
+            raise ArgumentError(f"a leap to state {later} must come from an earlier state, not {earlier}")
+        session.leapt_from[state_of(later)], session.leapt_to[state_of(earlier)] = state_of(earlier), state_of(later)
     if session.exercise:
         shown = max(session.hints_shown, content.get("hints_shown", 0))
         session.hints_shown = min(shown, len(session.exercise.hints))
