@@ -46,6 +46,7 @@ export function Exercise({ data, ui }) {
       h("span", { class: "ls-task" }, prose(data.task)),
       h("b", { class: "ls-good ls-solved", role: "status" }, data.passed && "✓ Solved"),
       hints_left > 0 ? hint : data.has_solution && solution,
+      button("Hand in", () => download(ui, "schedule"), { title: "Save the current schedule as a file to hand in" }),
     ),
     h("ul", { class: "ls-goals" }, data.goals.map(goalItem)),
     given.length > 0 && h("ol", { class: "ls-given-hints" }, given),

@@ -1,0 +1,26 @@
+"""A student's way from an exercise to a grade."""
+
+import json
+
+from playwright.sync_api import expect
+
+from loopscope_explorer import command
+
+
+def test_a_hand_in_is_downloaded_reopened_and_graded(user, tmp_path):
+    user.opens("explore(__import__('loopscope_explorer').course.exercise('along-rows'))")
+    user.picks("S", "k")
+    user.takes("reorder", "↑ above j")
+    panel = user.root.locator(".ls-exercise")
+    expect(panel).to_contain_text("✓ Solved")
+    with user.page.expect_download() as download:
+        panel.get_by_role("button", name="Hand in").click()
+    assert download.value.suggested_filename == "along-the-rows.json"
+    download.value.save_as(hand_in := tmp_path / "along-the-rows.json")
+    user.looks("hand-in")
+
+    user.notebook.shut_down()
+    user.opens(f"explore({str(hand_in)!r})")
+    expect(user.root.locator(".ls-exercise")).to_contain_text("✓ Solved")
+    assert command.main(["grade", "along-rows", str(tmp_path), "--gradescope", str(tmp_path / "results.json")]) == 0
+    assert [each["score"] for each in json.loads((tmp_path / "results.json").read_text())["tests"]] == [1]
