@@ -35,7 +35,7 @@ export function useReportedPoint(point, ui, on) {
     point(pointed, factors);
     clearTimeout(timer.current);
     if (!on || !pointed || pointed.refusal) return;
-    timer.current = setTimeout(() => ui.act("point_at", { steps: pointed.steps, factors }), DELAY_MS);
+    timer.current = setTimeout(() => ui.report("point_at", { steps: pointed.steps, factors }), DELAY_MS);
   };
 }
 
@@ -50,7 +50,7 @@ function useInView(ui) {
     let [onScreen, told] = [false, false];
     const tell = () => {
       const visible = onScreen && !document.hidden;
-      if (visible !== told) ui.act("in_view", { page, visible });
+      if (visible !== told) ui.report("in_view", { page, visible });
       told = visible;
     };
     const observer = new IntersectionObserver((entries) => {

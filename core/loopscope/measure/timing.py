@@ -70,10 +70,10 @@ def _patiently(take: Callable[[], Timing], may_retake: bool) -> Timing:
 
 def calls_in_a_batch(run: Runner, warm_up: float) -> tuple[int, float]:
     """How many calls to time together, and the seconds of one."""
-    times, seconds = 1, warm_up
-    while seconds * times < _SHORTEST_BATCH:
+    times, seconds = 1, warm_up if warm_up >= _SHORTEST_BATCH else timed(run)
+    while seconds * times < _SHORTEST_BATCH:  # each batch is timed, since a smaller one is mostly Python's own time
+        times *= min(int(_SHORTEST_BATCH / (seconds * times)) + 1, 100)
         seconds = timed(run, times)
-        times *= 1 if seconds * times >= _SHORTEST_BATCH else min(int(_SHORTEST_BATCH / (seconds * times)) + 1, 100)
     return times, seconds
 
 

@@ -19,6 +19,7 @@ from ..runtime.gpu.devices import DeviceError
 _START = "import sys; sys.path[:] = sys.argv[1:]; from loopscope.measure.jobs import serve; serve()"
 HALT = "halt"  # a message that asks the worker to give up its timing after the current run
 _GRACE = 0.5  # seconds that a cancelled job has to halt before its process is ended; a new process costs about that
+_SPARE_POLL = 0.005  # seconds between looks at whether work in spare time must give way
 _LULL = 0.15  # seconds with no measurement before spare time begins; the turns of a ratio follow each other sooner
 Result = TypeVar("Result")
 
@@ -96,9 +97,10 @@ class Worker:
         return False
 
     def _reply(self, deadline: Deadline) -> Any:
+        poll = _SPARE_POLL if isinstance(deadline.cancel, _GivingWay) else POLL_SECONDS
         while True:
             try:
-                reply = self._replies.get(timeout=POLL_SECONDS)
+                reply = self._replies.get(timeout=poll)
             except queue.Empty:
                 deadline.check()
                 continue

@@ -1,10 +1,12 @@
 """The steps for the selection, refused ones included, and the hints. Each has its gain, once that was timed ahead."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
-from loopscope import Target
-from loopscope.inspection.steps import Step, hints, menu
+from loopscope import Schedule, Target
+from loopscope.inspection.steps import Menu, Step, hints, menu
 
 from ..state.history import State
 from ..state.lookout import Offered, Outlooks, Pair
@@ -14,6 +16,9 @@ from ..state.workbench import Workbench
 from . import gains
 from .last_hint import last_hint
 from .memo import per_session, work_of
+
+# A menu tries every step that it lists, which is most of a click's time. These were made while looking ahead.
+_READY_MENUS: WeakKeyDictionary[Schedule, dict[tuple[Selection, Target], Menu]] = WeakKeyDictionary()
 
 
 class _Button(NamedTuple):
@@ -29,7 +34,10 @@ def view(workbench: Workbench) -> dict[str, Any]:
     hinted = [] if session.exercise else _hints(session, session.current, session.target)  # an exercise has its own
     listed, lookout = _menu(session, session.current, session.selection, session.target), workbench.lookout
     rows = [[each for each in group["entries"] if not each.data["refusal"]] for group in listed["groups"]]
-    lookout.offer(Offered(session, [each.steps for each in hinted], [[each.steps for each in row] for row in rows]))
+    prepare = partial(_prepare, session.current.schedule, session.selection, session.target)
+    lookout.offer(
+        Offered(session, [each.steps for each in hinted], [[each.steps for each in row] for row in rows], prepare)
+    )
     shown = lookout.is_on and not session.exercise
     found, pairs = (lookout.found(session), lookout.pairs()) if shown else ({}, [])
 
@@ -45,6 +53,15 @@ def view(workbench: Workbench) -> dict[str, Any]:
         "pairs": drawn([_pair(pair, hinted, found) for pair in pairs]),
         "ahead": None if session.exercise else gains.progress(lookout, session),  # it would give the answer away
     }
+
+
+def _prepare(before: Schedule, selection: Selection, target: Target, after: Schedule) -> None:
+    """Makes the menu that the click that leads to `after` will open. If another is opened, that is merely slower."""
+    stage, loops = selection
+    if stage in before.stages and stage in after.stages:
+        new = [each for each in after.loops(stage) if each not in before.loops(stage)]
+        loops = tuple(new[-1:] or (each for each in loops if each in after.loops(stage)))
+        _READY_MENUS[after] = {(Selection(stage, loops), target): menu(after, stage, loops, target)}
 
 
 def _entry(label: str, steps: Sequence[Step], summary: str, refusal: str | None = None, **more: Any) -> _Button:
@@ -78,7 +95,8 @@ def _hints(session: Session, state: State, target: Target) -> list[_Button]:
 def _menu(session: Session, state: State, selection: Selection, target: Target) -> dict[str, Any]:
     if selection.stage is None:
         return {"groups": []}
-    heading, about, offers = menu(state.schedule, selection.stage, selection.loops, target)
+    ready = _READY_MENUS.get(state.schedule, {}).get((selection, target))
+    heading, about, offers = ready or menu(state.schedule, selection.stage, selection.loops, target)
     groups: dict[str, dict[str, Any]] = {}
     for step, (title, label, _), refusal in sorted(offers, key=lambda offer: -offer.entry.prominence):
         entry = _entry(label, [step], step.summary, refusal)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
+_SENDING_SECONDS = 0.003  # in which a click's answer leaves the process, before a job takes the interpreter
+
 
 @dataclass(eq=False)
 class Job:
@@ -27,18 +29,20 @@ class Background:
     def __init__(
         self, lock: threading.RLock, choose: Callable[[], Job | None], changed: Callable[[], None], delay: float = 0
     ) -> None:
-        """`changed` is called between jobs. No job starts until `delay` seconds after the last `wake`."""
+        """`changed` is called between jobs. No job starts until `delay` seconds after a `wake` that is not `at_once`."""
         self._lock, self._choose, self._changed, self._delay = lock, choose, changed, delay
         self.running: Job | None = None
         self.idle = threading.Event()
         self.idle.set()
-        self._woken = 0.0
+        self._due = 0.0
+        self._hurry = threading.Event()
         self._has_news = False  # a result, or the end of a job with a label, that is not shown yet
 
-    def wake(self) -> None:
+    def wake(self, at_once: bool = False) -> None:
         """Says that something has changed. It starts the thread, or cancels a job that is no longer the most urgent."""
         with self._lock:
-            self._woken, wanted = time.monotonic(), self._choose()
+            self._due, wanted = time.monotonic() + (_SENDING_SECONDS if at_once else self._delay), self._choose()
+            self._hurry.set()
             if self.running and (wanted is None or wanted.key != self.running.key):
                 self.running.cancel.set()
             if wanted and self.idle.is_set():
@@ -59,8 +63,9 @@ class Background:
             raise
 
     def _run_next(self) -> bool:
-        while (pause := self._woken + self._delay - time.monotonic()) > 0:
-            time.sleep(pause)
+        while (pause := self._due - time.monotonic()) > 0:
+            self._hurry.wait(pause)
+            self._hurry.clear()
         with self._lock:
             if self._has_news:
                 self._has_news = False

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
 
-from loopscope import Target
+from loopscope import Schedule, Target
 from loopscope.inspection.timing import in_spare_time
 
 from .background import Background, Job
@@ -42,11 +42,15 @@ class Pair(NamedTuple):
 
 
 class Offered(NamedTuple):
-    """The buttons that the page shows for a session's current state. Each of the `rows` has steps of one kind."""
+    """The buttons that the page shows for a session's current state. Each of the `rows` has steps of one kind.
+
+    `prepare` does, in the background, the slow part of drawing the page for a schedule that a button leads to.
+    """
 
     session: Session
     hints: Sequence[Steps]
     rows: Sequence[Sequence[Steps]]
+    prepare: Callable[[Schedule], object]
 
     @property
     def in_order(self) -> list[Steps]:
@@ -152,6 +156,7 @@ class Lookout:
             start, steps = start.parent, (start.schedule.steps[-1], *steps)
             outlook = self._found.get((start, session.target), {}).get(steps)
             if outlook and outlook.timing.samples:
+                state.schedule = outlook.schedule or state.schedule  # the same steps, and quicker to draw
                 session.record(state, outlook.timing)
                 if outlook.ratio.rounds:
                     session.ratios[state, start, device] = outlook.ratio
@@ -164,7 +169,13 @@ class Lookout:
             return None
         state, target, steps = session.current, session.target, missing[0]
         start = Start(state.schedule, session.problem, target, self._clock)
-        work = partial(outlook_of, start, steps, steps in self._offered.hints)
+        is_hint, prepare = steps in self._offered.hints, self._offered.prepare
+
+        def work(cancel: threading.Event) -> Outlook:
+            outlook = outlook_of(start, steps, is_hint, cancel)
+            if outlook.schedule and not cancel.is_set():
+                prepare(outlook.schedule)
+            return outlook
 
         def keep(result: Outlook | Exception) -> None:
             found = self._found[state, target] = self._found.pop((state, target), {})

@@ -34,6 +34,7 @@ class Outlook(NamedTuple):
     timing: Measurement
     ratio: Ratio = Ratio()
     sequels: tuple[Sequel, ...] = ()
+    schedule: Schedule | None = None  # after the steps, with all that it has worked out about itself
 
     @property
     def gain(self) -> float | None:
@@ -61,7 +62,7 @@ def outlook_of(start: Start, steps: Steps, is_hint: bool, cancel: threading.Even
     comparison = compare()
     if comparison.disturbed:
         comparison = compare()
-    found, sequels = Outlook(comparison.ours, comparison.ratio), list[Sequel]()
+    found, sequels = Outlook(comparison.ours, comparison.ratio, schedule=after), list[Sequel]()
     if found.gain is None or found.gain > 1:
         return found
     if is_hint:

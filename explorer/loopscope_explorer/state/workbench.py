@@ -20,7 +20,6 @@ from .session import Notice, Session
 
 Result = TypeVar("Result")
 _SETTLE_SECONDS = 0.1  # a browser that is still repainting would disturb a timing, so only compiling goes on
-_SENDING_SECONDS = 0.003  # in which a click's answer leaves the process, before lowering takes the interpreter
 _CLOSING_SECONDS = 5
 _MOST_KEPT = 24  # large results, such as listings and traversals
 
@@ -55,7 +54,7 @@ class Workbench:
         self._analyses: list[Job] = []
         self._timed: list[Job] = []
         self._pairs: list[Pair] = []
-        self.stopwatch = Background(self.lock, self._next_timing, self._show_timing, _SENDING_SECONDS)
+        self.stopwatch = Background(self.lock, self._next_timing, self._show_timing, _SETTLE_SECONDS)
         self._analyst = Background(self.lock, self._next_analysis, self.redraw)
         self.lookout = Lookout(self.lock, clock, self._show_timing, lambda: not self._is_at_rest())
 
@@ -107,7 +106,8 @@ class Workbench:
             self.lookout.hand_over(self.active)
         self.redraw()
         self._analyst.wake()
-        self.stopwatch.wake()
+        # Only the timing that the user waits for is compiled while the page repaints.
+        self.stopwatch.wake(at_once=bool(self.active and self.active.target.device not in self.active.current.timings))
 
     def analysis(
         self, key: Hashable, work: Callable[[threading.Event], Result], large: bool = False, timed: str = ""
