@@ -31,7 +31,7 @@ import { lastHint } from "./last_hint.js";
 /** @typedef {{ ui: Ui, pointed: Pointed | null, point: Point }} Pointer */
 
 const INTRO =
-  "Click a loop or a tensor to see its steps. Shift-click picks several loops; on the keyboard, Enter picks one and Space adds more.";
+  "Click a loop or a tensor to see its steps, or drag a loop to move it. Shift-click picks several loops; on the keyboard, Enter picks one and Space adds more.";
 
 /**
  * @param {{ steps: Step[], hint?: boolean, factors?: Typed }} chosen

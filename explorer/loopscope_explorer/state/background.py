@@ -29,7 +29,7 @@ class Background:
     def __init__(
         self, lock: threading.RLock, choose: Callable[[], Job | None], changed: Callable[[], None], delay: float = 0
     ) -> None:
-        """`changed` is called between jobs. No job starts until `delay` seconds after a `wake` that is not `at_once`."""
+        """`changed` is called between jobs. A job waits `delay` seconds after a `wake` that is not `at_once`."""
         self._lock, self._choose, self._changed, self._delay = lock, choose, changed, delay
         self.running: Job | None = None
         self.idle = threading.Event()
