@@ -17,6 +17,8 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 # OpenBLAS's idle threads would spin for a tenth of a second, in each of those processes and after each product.
 os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
+# Looking ahead would compile a kernel for each button that a test passes. Its own tests turn it on.
+os.environ["LOOPSCOPE_LOOK_AHEAD"] = "0"
 os.environ["PYTHONSTARTUP"] = str(Path(__file__).with_name("notebook_startup.py"))
 # jsonschema, which nbformat imports, can do without this parser of web addresses. Importing it takes five seconds.
 sys.modules["rfc3987_syntax"] = None

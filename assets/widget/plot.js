@@ -17,7 +17,7 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 
 const DELAY_MS = 60; // drawing takes a while, so the nest is painted first and quick changes are merged
 const LOW = 16; // lines of text
-const PATIENT_MS = 500; // for a figure that a timing is about to replace, since drawing would slow and disturb that
+const PATIENT_MS = 1500; // for a figure that a timing is about to replace, since drawing would slow and disturb that
 const CONFIG = { displayModeBar: false, doubleClick: false, typesetMath: false };
 const shared = /** @type {{ loopscopePlotly?: Promise<Plotly> }} */ (globalThis); // by all explorers on the page
 

@@ -33,6 +33,8 @@ def _saved(stem: str, save: Callable[[Path], None]) -> tuple[str, bytes]:
 
 def doubt_about(session: Session, kind: str) -> str | None:
     """What the user should know before using an export. A notebook shows no warning that a click causes."""
+    if session.whole and kind != "history":
+        return "this export holds only the open group. Click ↩ first to export the whole computation."
     return input_order_warning(session.current.schedule, "kernel") if kind == "c" else None
 
 

@@ -10,7 +10,7 @@ from loopscope_explorer import command
 def test_a_hand_in_is_downloaded_reopened_and_graded(user, tmp_path):
     user.opens("explore(__import__('loopscope_explorer').course.exercise('along-rows'))")
     user.picks("S", "k")
-    user.takes("reorder", "↑ above j")
+    user.takes("move", "↑ above j")
     panel = user.root.locator(".ls-exercise")
     expect(panel).to_contain_text("✓ Solved")
     with user.page.expect_download() as download:

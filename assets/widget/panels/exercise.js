@@ -1,7 +1,7 @@
 // An exercise's task, its goals, and the hints that were asked for.
 
 import { h } from "preact";
-import { button, classes, failureOf, prose } from "../elements.js";
+import { button, classes, download, failureOf, prose } from "../elements.js";
 
 /** @import { Status } from "../elements.js" */
 /** @import { Props } from "../kernel.js" */
