@@ -6,10 +6,14 @@ from typing import TYPE_CHECKING
 from . import bundled, moved, other_names
 from .api import Schedule, load
 from .errors import ArgumentError, BuildError, DefinitionError, FileError, LoopscopeError, ScheduleError
-from .language.expr import abs, erf, exp, floor, log, max, maximum, min, minimum, power, round, sqrt, sum, tanh, where
+from .language.expr import abs, erf, exp, floor, log, maximum, minimum, power, round, sqrt, tanh, where
 from .language.operators import Operator, operator
+from .language.reduce_axes import reduce_axis
+from .language.reducers import argmax, argmin, max, min, prod, reducer, sum
+from .language.scans import scan
+from .language.scatters import scatter
 from .language.swapped_inputs import InputOrderWarning
-from .language.tensor import Tensor, compute, constant, placeholder, reduce_axis, var
+from .language.tensor import Tensor, compute, constant, placeholder, var
 from .language.wrapping import WrapWarning
 
 bundled.OPERATOR_LIBRARIES.append(lambda: import_module(".ops", __name__))
@@ -106,6 +110,8 @@ __all__ = [
     "TuneResult",
     "WrapWarning",
     "abs",
+    "argmax",
+    "argmin",
     "auto_schedule",
     "check_operator",
     "compute",
@@ -127,9 +133,13 @@ __all__ = [
     "patterns",
     "placeholder",
     "power",
+    "prod",
     "reduce_axis",
+    "reducer",
     "register_codegen",
     "round",
+    "scan",
+    "scatter",
     "sqrt",
     "sum",
     "tanh",

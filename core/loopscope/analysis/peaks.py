@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import BuildError
-from ..language import expr
+from ..language import reducers
 from ..language.definition import Definition
-from ..language.tensor import Tensor, compute, placeholder, reduce_axis
+from ..language.reduce_axes import reduce_axis
+from ..language.tensor import Tensor, compute, placeholder
 from ..measure.measuring import Problem, measure
 from ..plan.plan import Plan
 from ..runtime.machine import data_caches
@@ -84,7 +85,7 @@ def _arithmetic(target: Target, lanes: int, cancel: threading.Event | None) -> _
     """The rate of multiply-adds. Twelve sums grow at once so that none waits, and their operands stay in L1."""
     A, B = placeholder((64, 6), name="A"), placeholder((64, 2 * lanes), name="B")
     again, k = reduce_axis(400, "again"), reduce_axis(64, "k")
-    S = compute((target.threads, 6, 2 * lanes), lambda t, i, j: expr.sum(A[k, i] * B[k, j], axis=[again, k]), "S")
+    S = compute((target.threads, 6, 2 * lanes), lambda t, i, j: reducers.sum(A[k, i] * B[k, j], axis=[again, k]), "S")
     steps: list[Step] = [Reorder("S", ("again", "k", "i", "j")), Unroll("S", "i")]
     steps.append(Vectorize("S", "j") if lanes > 1 else Unroll("S", "j"))
     return _best_rate(target.threads * 400 * 64 * 12 * lanes * 2, S, steps, target, cancel)
@@ -96,6 +97,6 @@ def _bandwidth(target: Target, size: int, cancel: threading.Event | None) -> _Ra
     rows, passes = max(size // (8 * width), 1), max(_LEAST_TRAFFIC // size, 1)
     X = placeholder((target.threads, rows, width), "int64", "X")
     again, k = reduce_axis(passes, "again"), reduce_axis(rows, "k")
-    S = compute((target.threads, width), lambda t, j: expr.sum(X[t, k, j], axis=[again, k]), "S")
+    S = compute((target.threads, width), lambda t, j: reducers.sum(X[t, k, j], axis=[again, k]), "S")
     steps: list[Step] = [Reorder("S", ("again", "k", "j")), Vectorize("S", "j")]
     return _best_rate(target.threads * passes * rows * width * 8, S, steps, target, cancel)

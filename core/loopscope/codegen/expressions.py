@@ -194,6 +194,13 @@ class StoreWriter(CIndexPrinter):
         return cast_to(ctype.name, result) if ctype.element_bytes < 4 else result
 
 
+class BoundWriter(StoreWriter):
+    """Writes the bounds of loops and the tests of guards. They may read data, and there is no place for a temporary."""
+
+    def once(self, node: Node, wide: bool, spell: Callable[[], Text], type_name: Callable[[], str]) -> Text:
+        return spell()
+
+
 def _may_overflow(name: str, ctype: CType) -> bool:
     """Whether C does the operation in a signed type that may not hold the result, which C leaves undefined."""
     if ctype.is_float:

@@ -19,7 +19,7 @@ from ..ir.nest import (
     variables_of,
 )
 from ..lower.memory import MemoryPlan
-from .expressions import CIndexPrinter, StoreWriter, indented
+from .expressions import BoundWriter, StoreWriter, indented
 from .helpers import Helpers
 from .names import Scope, comment, identifier
 from .types import CType
@@ -34,7 +34,7 @@ class LoopWriter:
         self.memory, self.fuses_sums = memory, fuses_sums
         self.helpers, self.scope = Helpers(), Scope()
         self.names: dict[Any, str] = {}
-        self.indices = CIndexPrinter(self.helpers, self.names)
+        self.indices = BoundWriter(self.helpers, self.names, self.scope, fuses_sums)
 
     def index(self, index: Index) -> str:
         return self.indices.index(index).text

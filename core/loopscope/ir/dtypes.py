@@ -149,4 +149,4 @@ def truncated_in(dtype: str) -> str:
 def reducer_identity(reducer: str, dtype: str) -> float:
     """The value that a reduction starts from."""
     lowest, highest = RANGES.get(dtype, (-np.inf, np.inf))
-    return {"sum": 0, "max": lowest, "min": highest}[reducer]
+    return {"sum": 0, "prod": 1, "max": lowest, "min": highest}[reducer]

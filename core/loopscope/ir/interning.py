@@ -5,7 +5,7 @@ The technique is known as interning, or hash-consing.
 
 import threading
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
@@ -21,8 +21,20 @@ class Interned(type):
         found = _table.get(key)
         if found is None:
             with _creating:
-                found = _table.setdefault(key, super().__call__(*arguments))
+                made = super().__call__(*arguments)
+                made.interned_as = key
+                found = _table.setdefault(key, made)
         return found
+
+
+def forget(objects: Iterable[Any]) -> None:
+    """Takes objects out of the table, which holds on to their arguments.
+
+    A scan's formula refers to the scan, which holds the formula. The table would otherwise keep both for ever.
+    """
+    for each in objects:
+        if _table.get(each.interned_as) is each:
+            del _table[each.interned_as]
 
 
 def text_rank(text: str) -> int:

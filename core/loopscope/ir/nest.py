@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 
 from . import dtypes, ranges
 from .index import Index, Var, flatten, product
-from .nodes import Load, Node, loads
+from .nodes import Load, Node, Reducer, loads
 from .rewrite import Rewriter
 
 SERIAL, PARALLEL, UNROLLED, VECTORIZED = "serial", "parallel", "unrolled", "vectorized"
@@ -76,7 +76,9 @@ class Store:
 
     `role` is "value", or for a reduction "init", "update", and the "reset" and "merge" of a tile of partial
     results. A write-back, with whatever follows a reduction, is a "finish". An "across" combines the partial results
-    of the threads along `axes`, and leaves the total in each; on a CPU, one thread has it already.
+    of the threads along `axes`, and leaves the total in each; on a CPU, one thread has it already. Only an
+    "across" can have a `Combiner`, and its `value` is then the `Bundle` of all the totals. A "scatter" is an update of
+    an element that data chooses, so two iterations may update the same one.
     """
 
     buffer: Buffer
@@ -84,7 +86,7 @@ class Store:
     value: Node
     stage: str
     role: str = "value"
-    reducer: str | None = None
+    reducer: Reducer | None = None
     point: tuple[Index, ...] = ()  # the stage's own coordinates here, axes then reduce axes, if a view asked for them
     axes: tuple[str, ...] = ()
     prefetches: tuple[Load, ...] = ()  # only their addresses are used, which may lie beyond their buffers
@@ -133,10 +135,14 @@ def variables_of(statement: Statement) -> frozenset[Var]:
     """The variables that the statement itself mentions, apart from what is inside it."""
     if isinstance(statement, Store):
         return statement.variables
+    return frozenset().union(*(index.variables for index in tested_by(statement)))
+
+
+def tested_by(statement: Statement) -> tuple[Index, ...]:
+    """The bounds of a loop, or the conditions of an `If`. They may read data."""
     if isinstance(statement, For):
-        return statement.start.variables | statement.stop.variables
-    indices = statement.conditions if isinstance(statement, If) else ()
-    return frozenset().union(*(index.variables for index in indices))
+        return statement.start, statement.stop
+    return statement.conditions if isinstance(statement, If) else ()
 
 
 def stores(block: Block) -> list[Store]:

@@ -31,7 +31,9 @@ OPERATIONS: dict[str, tuple[int, tuple[str, ...]]] = {
 }
 # Each is a long chain of dependent instructions. The last is made only by lowering.
 LONG_ROUTINES = ("exp", "log", "tanh", "erf", "power", "inverse_three_quarters")
-REDUCERS = ("sum", "max", "min")
+# The operation by which each reducer takes in one more term, on numbers and on bools.
+REDUCERS = {"sum": ("add", "or"), "prod": ("mul", "and"), "max": ("maximum", "or"), "min": ("minimum", "and")}
+SCATTER_RULES = ("sum", "max", "min", "last")
 
 
 class Node(metaclass=Interned):
@@ -112,13 +114,69 @@ class Select(Node):
         self.condition, self.then, self.otherwise, self.guards = condition, then, otherwise, guards
 
 
-class Reduce(Node):
-    """The sum, the largest or the smallest of `term`, over all values of `axes`."""
+class Bundle(Node):
+    """Several values that a reducer takes in together. Its own `dtype` is only that of the first."""
 
-    def __init__(self, reducer: str, term: Node, axes: tuple[Var, ...]) -> None:
-        super().__init__(reducer, term.dtype, (term,))
-        self.reducer, self.term, self.axes = reducer, term, axes
-        self.variables = term.variables - set(axes)
+    def __init__(self, *parts: Node) -> None:
+        super().__init__("bundle", parts[0].dtype, parts)
+
+
+class Part(Node):
+    """One of several results. `whole` is a reduction over a `Bundle`, or a read of a stage that stores one."""
+
+    def __init__(self, whole: Node, number: int, dtype: str) -> None:
+        super().__init__(f"part {number}", dtype, (whole,))
+        self.whole, self.number = whole, number
+
+
+class Operand(Node):
+    """In the formulas of a `Combiner`, one value of the total so far (side 0) or of the next term (side 1)."""
+
+    def __init__(self, side: int, number: int, dtype: str) -> None:
+        super().__init__(f"operand {side} {number}", dtype)
+        self.side, self.number = side, number
+
+
+class Combiner(metaclass=Interned):
+    """A reducer that keeps several values at once, or one that a user wrote.
+
+    `identity` is what the values start from. `results` has a formula for each new value, in terms of `Operand` nodes.
+    """
+
+    def __init__(self, name: str, identity: tuple[Const, ...], results: tuple[Node, ...]) -> None:
+        self.name, self.identity, self.results = name, identity, results
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Reducer = str | Combiner
+
+
+class Reduce(Node):
+    """`term` combined over all values of `axes`, such as its sum. For a `Combiner`, the term is a `Bundle`.
+
+    A term counts only where all of `conditions` are >= 0, and is not evaluated elsewhere. That is how an axis gets
+    bounds that depend on other indices, or on data.
+    """
+
+    def __init__(self, reducer: Reducer, term: Node, axes: tuple[Var, ...], conditions: tuple[Index, ...] = ()) -> None:
+        super().__init__(str(reducer), term.dtype, (term,), conditions)
+        self.reducer, self.term, self.axes, self.conditions = reducer, term, axes, conditions
+        self.variables -= set(axes)
+
+
+class Scatter(Node):
+    """The whole formula of a tensor whose elements are chosen by data, such as a histogram.
+
+    Each element starts as `initial`. Then, for each point of `over`, `term` is combined by `rule` into the element at
+    `target`, if there is one. `initial` is in terms of the tensor's axes, and the other two are in terms of `over`.
+    """
+
+    def __init__(self, rule: str, term: Node, initial: Node, over: tuple[Var, ...], target: tuple[Index, ...]) -> None:
+        super().__init__(f"scatter {rule}", term.dtype, (term, initial), target)
+        self.rule, self.term, self.initial, self.over, self.target = rule, term, initial, over, target
+        self.variables -= set(over)
 
 
 class External(Node):
@@ -168,11 +226,34 @@ def fold(name: str, *operands: Node) -> Node:
     return Op(name, *operands)
 
 
-def combine(reducer: str, total: Node, term: Node) -> Node:
+def part(whole: Node, number: int, dtype: str) -> Node:
+    return whole.operands[number] if isinstance(whole, Bundle) else Part(whole, number, dtype)
+
+
+def parts(value: Node) -> tuple[Node, ...]:
+    """The values of a `Bundle`, or else the one value."""
+    return value.operands if isinstance(value, Bundle) else (value,)
+
+
+def bound_axes(node: Node) -> tuple[Var, ...]:
+    """The axes that a reducer or a scatter runs over, which mean nothing outside it."""
+    return node.axes if isinstance(node, Reduce) else node.over if isinstance(node, Scatter) else ()
+
+
+def identity(reducer: Reducer, dtype: str) -> Node:
+    """The value that a reduction starts from."""
+    if isinstance(reducer, Combiner):
+        return Bundle(*reducer.identity)
+    return const(dtypes.reducer_identity(reducer, dtype), dtype)
+
+
+def combine(reducer: Reducer, total: Node, term: Node) -> Node:
     """The value that takes one more term into the running total of a reduction."""
-    if total.dtype == "bool":
-        return Op("and" if reducer == "min" else "or", total, term)
-    return Op({"sum": "add", "max": "maximum", "min": "minimum"}[reducer], total, term)
+    if isinstance(reducer, Combiner):
+        from .rewrite import OperandReplacement  # which needs this module
+
+        return OperandReplacement(parts(total), parts(term)).node(Bundle(*reducer.results))
+    return term if reducer == "last" else Op(REDUCERS[reducer][total.dtype == "bool"], total, term)
 
 
 def walk(*roots: Node) -> Iterator[Node]:

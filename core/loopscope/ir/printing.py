@@ -6,7 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from .index import Atom, Clamp, Index, Monomial, Opaque, Quotient, Var
-from .nodes import Cast, Const, Holds, IndexValue, Load, Node, Op, Reduce, Select, shared_nodes
+from .nodes import (
+    Bundle,
+    Cast,
+    Const,
+    Holds,
+    IndexValue,
+    Load,
+    Node,
+    Op,
+    Operand,
+    Part,
+    Reduce,
+    Scatter,
+    Select,
+    shared_nodes,
+)
 
 # Python's precedence, loosest first.
 OR, AND, NOT, COMPARE, BIT_OR, BIT_XOR, BIT_AND, SHIFT, ADD, MULTIPLY, UNARY, ATOM = range(12)
@@ -136,7 +151,15 @@ class ValuePrinter(IndexPrinter):
 
     def reduce(self, node: Reduce) -> Text:
         axes = ", ".join(self.variable(axis) for axis in node.axes)
-        return Text(f"{node.reducer}({self.value(node.term).text}, axis={f'[{axes}]' if len(node.axes) > 1 else axes})")
+        only = " and ".join(self.condition(each).text for each in node.conditions)
+        arguments = [self.value(node.term).text, f"axis={f'[{axes}]' if len(node.axes) > 1 else axes}"]
+        return Text(f"{node.reducer}({', '.join([*arguments, f'where={only}'] if only else arguments)})")
+
+    def scatter(self, node: Scatter) -> Text:
+        target = ", ".join(self.index(index).text for index in node.target)
+        over = ", ".join(self.variable(axis) for axis in node.over)
+        term, initial = self.value(node.term).text, self.value(node.initial).text
+        return Text(f"scatter_{node.rule}({term}, at=[{target}], over=[{over}], initial={initial})")
 
     def operation(self, node: Op) -> Text:
         operands = [self.value(operand) for operand in node.operands]
@@ -167,6 +190,14 @@ class ValuePrinter(IndexPrinter):
                 return self.cast(node)
             case Reduce():
                 return self.reduce(node)
+            case Scatter():
+                return self.scatter(node)
+            case Bundle():
+                return self.function("", node.operands)
+            case Part():
+                return Text(f"{self.value(node.whole).text}[{node.number}]")
+            case Operand():
+                return Text(f"{'ab'[node.side]}[{node.number}]")
             case Select():
                 return self.function("where", node.operands)
         assert isinstance(node, Op)

@@ -1,14 +1,17 @@
 """The proof that every read of a definition is in bounds."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 
 from ..errors import DefinitionError
 from . import algebra, dtypes, ranges
 from .index import Index, Opaque, Quotient, Var, as_index
-from .nodes import Cast, Const, Holds, IndexValue, Load, Node, Op, Reduce, Select, loads
+from .nodes import Cast, Const, Holds, IndexValue, Load, Node, Op, Reduce, Scatter, Select, loads, walk
 from .printing import ValuePrinter, show
 from .ranges import Facts
+
+_MOST_WAYS = 32  # to one value; a chain of `where` can double them at each link
 
 
 @dataclass(frozen=True)
@@ -98,25 +101,46 @@ def select(condition: Node, then: Node, otherwise: Node) -> Select:
     return Select(condition, then, otherwise, guards)
 
 
-def check_reads(body: Node, axes: tuple[Var, ...]) -> list[Requirement]:
-    """Refuses a read that may be out of bounds. Returns the conditions on sizes that must be checked at run time."""
-    requirements: list[Requirement] = []
-    start = (body, tuple(axis.extent - 1 for axis in axes))
-    seen, stack = {start}, [start]
+def visits(body: Node, known: Facts = (), leading_to: Set[Node] | None = None) -> Iterator[tuple[Node, Facts]]:
+    """Each value that can be evaluated, once for each way to reach it, with what is known about indices there.
+
+    A `where` that guards no read may evaluate both its sides, so nothing is learned from it. With `leading_to`, only
+    the ways to those values are followed, and the facts are all those that hold where the value is used.
+    """
+    relevant = set(leading_to or ())
+    for node in walk(body) if leading_to else ():
+        if not relevant.isdisjoint(node.children):
+            relevant.add(node)
+    ways: Counter[Node] = Counter()
+    seen, stack = {(body, known)}, [(body, known)]
     while stack:
         node, facts = stack.pop()
         if any(fact.range[1] < 0 for fact in facts):
             continue  # never evaluated
-        useful = tuple(fact for fact in facts if fact.constant is None)
-        requirements += divisor_requirements(node.indices, _on_sizes(useful))
+        yield node, tuple(fact for fact in facts if fact.constant is None)
+        for child, there in _children(node, facts, leading_to is not None):
+            if leading_to is not None:
+                ways[child] += (child, there) not in seen
+                there = there if ways[child] <= _MOST_WAYS else known  # knowing less is always safe here
+            if (child, there) not in seen and (leading_to is None or child in relevant):
+                seen.add((child, there))
+                stack.append((child, there))
+
+
+def entered(axes: tuple[Var, ...]) -> Facts:
+    """Inside a loop, its extent is at least 1."""
+    return tuple(axis.extent - 1 for axis in axes)
+
+
+def check_reads(body: Node, axes: tuple[Var, ...]) -> list[Requirement]:
+    """Refuses a read that may be out of bounds. Returns the conditions on sizes that must be checked at run time."""
+    requirements: list[Requirement] = []
+    for node, facts in visits(body, entered(axes)):
+        requirements += divisor_requirements(node.indices, _on_sizes(facts))
         if isinstance(node, Load):
             for index, extent in zip(node.indices, node.source.extents, strict=True):
-                for case, known in _cases(index, useful):
+                for case, known in _cases(index, facts):
                     requirements += _require(node, case, extent, known)
-        for visit in _children(node, facts):
-            if visit not in seen:
-                seen.add(visit)
-                stack.append(visit)
     return list(dict.fromkeys(requirements))
 
 
@@ -129,15 +153,20 @@ def _on_sizes(facts: Facts) -> Facts:
     return tuple(fact for fact in facts if not fact.loops and not fact.data)
 
 
-def _children(node: Node, facts: Facts) -> list[tuple[Node, Facts]]:
-    if isinstance(node, Select) and node.guards:
-        return [
-            (node.condition, facts),
-            (node.then, facts_of(node.condition, True, facts)),
-            (node.otherwise, facts_of(node.condition, False, facts)),
-        ]
+def _children(node: Node, facts: Facts, by_every_where: bool) -> list[tuple[Node, Facts]]:
+    if isinstance(node, Select) and (node.guards or by_every_where):
+        sides = ((node.then, True), (node.otherwise, False))
+        return [(node.condition, facts), *((side, facts_of(node.condition, truth, facts)) for side, truth in sides)]
+    if isinstance(node, Scatter):
+        inside = facts + entered(node.over)
+        data = (each for index in node.target for each in index.data)
+        return [(node.initial, facts), *((each, inside) for each in (node.term, *data))]
     if isinstance(node, Reduce):
-        facts += tuple(axis.extent - 1 for axis in node.axes)
+        found, facts = [], facts + entered(node.axes)
+        for condition in node.conditions:
+            found += [(each, facts) for each in condition.data]
+            facts += (condition,)
+        return [*found, (node.term, facts)]
     return [(child, facts) for child in node.children]
 
 

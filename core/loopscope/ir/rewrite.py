@@ -6,6 +6,7 @@ from . import algebra
 from .index import Atom, Clamp, Index, Opaque, Quotient, Var, product, total
 from .nodes import (
     TRUE,
+    Bundle,
     Cast,
     Const,
     Holds,
@@ -13,12 +14,16 @@ from .nodes import (
     Load,
     Node,
     Op,
+    Operand,
+    Part,
     Reduce,
+    Scatter,
     Select,
     cast,
     fold,
     holds,
     index_value,
+    part,
 )
 
 
@@ -79,7 +84,14 @@ class Rewriter:
                     return self.node(node.then if condition is TRUE else node.otherwise)
                 return Select(condition, self.node(node.then), self.node(node.otherwise), node.guards)
             case Reduce():
-                return Reduce(node.reducer, self.node(node.term), node.axes)
+                return Reduce(node.reducer, self.node(node.term), node.axes, self.indices(node.conditions))
+            case Bundle():
+                return Bundle(*[self.node(each) for each in node.operands])
+            case Part():
+                return part(self.node(node.whole), node.number, node.dtype)
+            case Scatter():
+                term, initial = self.node(node.term), self.node(node.initial)
+                return Scatter(node.rule, term, initial, node.over, self.indices(node.target))
         return node
 
 
@@ -108,3 +120,14 @@ class LoadReplacement(Rewriter):
 
     def load(self, load: Load, indices: tuple[Index, ...]) -> Node:
         return self.replace(Load(load.source, indices, load.dtype))
+
+
+class OperandReplacement(Rewriter):
+    """Applies the formulas of a `Combiner` to a total and a term."""
+
+    def __init__(self, total: tuple[Node, ...], term: tuple[Node, ...]) -> None:
+        super().__init__()
+        self.sides = total, term
+
+    def visit(self, node: Node) -> Node:
+        return self.sides[node.side][node.number] if isinstance(node, Operand) else super().visit(node)

@@ -49,7 +49,7 @@ def unwrapped_range(node: Node, operands: Sequence[Range]) -> Range:
         case Reduce() if node.reducer == "sum":
             terms = math.prod(axis.extent.range[1] for axis in node.axes if axis.extent.range[1])
             return operation_range("mul", operands[0], (0, terms))
-        case Reduce() if all(axis.extent.range[0] > 0 for axis in node.axes):
+        case Reduce(reducer="max" | "min", conditions=()) if all(axis.extent.range[0] > 0 for axis in node.axes):
             return operands[0]
         case Op() if node.dtype != "bool" and len(operands) == 2:
             return operation_range(node.name, *operands)

@@ -11,7 +11,7 @@ from .. import limits
 from ..errors import ArgumentError, DefinitionError, listing
 from ..ir import algebra
 from ..ir.index import Index, Var
-from ..ir.nodes import Reduce, walk
+from ..ir.nodes import bound_axes, walk
 from .input_order import default_order
 from .tensor import Tensor
 
@@ -33,6 +33,7 @@ class Definition:
     """What is to be computed: the outputs, and every tensor that they depend on. It says nothing about loops.
 
     `tensors` has the inputs, then the constants, then the `computed` tensors, each after all those that it reads.
+    The tensors of one recurrence read each other, so they stand together, in the order in which they run.
     """
 
     def __init__(self, outputs: Any, inputs: Any = None, names: Mapping[Tensor, str] | None = None) -> None:
@@ -122,7 +123,7 @@ class Definition:
     def _sizes_with(self, tensors: Iterable[Tensor]) -> tuple[Var, ...]:
         indices = [extent for tensor in tensors for extent in tensor.extents]
         for node in walk(*(tensor.body for tensor in self.computed if tensor.body is not None)):
-            indices += [axis.extent for axis in node.axes] if isinstance(node, Reduce) else node.indices
+            indices += [*(axis.extent for axis in bound_axes(node)), *node.indices]
         indices += [index for each in self.requirements for index in (*each.any_of, *each.when)]
         found = (var for index in indices for var in sorted(index.variables, key=lambda v: v.name) if var.is_size)
         return tuple(dict.fromkeys(found))
@@ -199,10 +200,15 @@ def producers_first(outputs: tuple[Tensor, ...], inputs: set[Tensor]) -> tuple[T
     stack = [(output, False) for output in reversed(outputs)]
     while stack:
         tensor, expanded = stack.pop()
+        together = tensor.recurrence.members if tensor.recurrence else (tensor,)
         if expanded:
-            order.append(tensor)
+            order += together
         elif tensor not in seen and tensor.body is not None:
-            seen.add(tensor)
+            if given := [each.label for each in together if each in inputs]:
+                raise DefinitionError(
+                    f"{given[0]} and {tensor.label} depend on each other, so they must both be inputs, or neither"
+                )
+            seen.update(together)
             stack.append((tensor, True))
-            stack.extend((source, False) for source in reversed(tensor.sources))
+            stack.extend((source, False) for each in reversed(together) for source in reversed(each.sources))
     return tuple(order)

@@ -6,6 +6,7 @@ Decoding makes the same checks as `ls.compute`, so a file cannot define anything
 import hashlib
 import json
 import math
+from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,23 +21,34 @@ from ..ir.index import Atom, Clamp, Index, Opaque, Quotient, Var, as_index, prod
 from ..ir.nodes import (
     OPERATIONS,
     REDUCERS,
+    SCATTER_RULES,
+    Bundle,
     Cast,
+    Combiner,
     Const,
     Holds,
     IndexValue,
     Load,
     Node,
     Op,
+    Operand,
+    Part,
     Reduce,
+    Scatter,
     Select,
+    bound_axes,
     cast,
     const,
     holds,
+    identity,
+    parts,
     walk,
 )
 from .definition import Definition
 from .expr import Expr, checked_size, index_expr
 from .offloading import decode_regions, encode_regions
+from .recurrences import tie
+from .reducers import checked_combiner
 from .tensor import Tag, Tensor, as_extent, checked_name
 
 
@@ -49,6 +61,7 @@ def encode_definition(definition: Definition, arrays: Arrays) -> dict[str, Any]:
         entry["shape"] = [encoder.index(extent) for extent in tensor.extents]
         if tensor in computed:
             entry |= encoder.formula(tensor)
+            entry |= {"scan": len(tensor.recurrence.members)} if tensor.recurrence else {}
             if (tag := tensor.tag) and written.issuperset(tag.inputs):
                 inputs = [names[each] for each in tag.inputs]
                 entry["tag"] = {"operator": tag.operator, "inputs": inputs, "attributes": encoder.attributes(tag)}
@@ -90,12 +103,12 @@ class _Encoder:
     def formula(self, tensor: Tensor) -> dict[str, Any]:
         assert tensor.body is not None
         self.numbers = {node: number for number, node in enumerate(walk(tensor.body))}
-        reduced = dict.fromkeys(axis for node in self.numbers if isinstance(node, Reduce) for axis in node.axes)
+        reduced = dict.fromkeys(axis for node in self.numbers for axis in bound_axes(node))
         self.axes = {axis: number for number, axis in enumerate((*tensor.axes, *reduced))}
         return {
             "axes": [axis.name for axis in tensor.axes],
             "reduce_axes": [[axis.name, self.index(axis.extent)] for axis in reduced],
-            "values": [self._node(node) for node in self.numbers],
+            "values": [self.node(node) for node in self.numbers],
         }
 
     def attributes(self, tag: Tag) -> dict[str, Any]:
@@ -124,7 +137,13 @@ class _Encoder:
         kind = "floordiv" if isinstance(atom, Quotient) else "maximum" if atom.is_max else "minimum"
         return [kind, *map(self.index, atom.parts)]
 
-    def _node(self, node: Node) -> list[Any]:
+    def _combiner(self, combiner: Combiner) -> dict[str, Any]:
+        own = _Encoder(self.names)
+        own.numbers = {node: number for number, node in enumerate(walk(Bundle(*combiner.results)))}
+        start = [own.node(each) for each in combiner.identity]
+        return {"name": combiner.name, "identity": start, "values": [own.node(each) for each in own.numbers]}
+
+    def node(self, node: Node) -> list[Any]:
         operands = [self.numbers[operand] for operand in node.operands]
         match node:
             case Const():
@@ -138,19 +157,51 @@ class _Encoder:
             case Select():
                 return ["where", *operands]
             case Reduce():
-                return ["reduce", node.reducer, *operands, [self.axes[axis] for axis in node.axes]]
+                reducer = node.reducer if isinstance(node.reducer, str) else self._combiner(node.reducer)
+                axes = [self.axes[axis] for axis in node.axes]
+                return ["reduce", reducer, *operands, axes, *map(self.index, node.conditions)]
+            case Scatter():
+                over = [self.axes[axis] for axis in node.over]
+                return ["scatter", node.rule, *operands, over, *map(self.index, node.target)]
+            case Bundle():
+                return ["bundle", *operands]
+            case Part():
+                return ["part", *operands, node.number]
+            case Operand():
+                return ["operand", node.side, node.number]
         assert isinstance(node, Op)
         return [node.name, *operands]
 
 
 def decode_definition(content: Mapping[str, Any], arrays: Arrays) -> Definition:
     tensors: dict[str, Tensor] = Known("tensor")
-    for entry in at_most(content["tensors"], 4 * limits.STAGES, "tensors"):
-        _expect(entry["name"] not in tensors, "a second tensor is called", entry["name"])
-        tensors[checked_name(entry["name"])] = _Decoder(tensors).tensor(entry, arrays)
+    waiting = deque(at_most(content["tensors"], 4 * limits.STAGES, "tensors"))
+    while waiting:
+        count = waiting[0].get("scan", 1)
+        _expect(type(count) is int and 0 < count <= len(waiting), "there is no scan of this many tensors:", count)
+        _decode_together([waiting.popleft() for _ in range(count)], tensors, arrays)
     outputs, inputs = ([tensors[name] for name in content[group]] for group in ("outputs", "inputs"))
     definition, regions, reasons = Definition(outputs, inputs), content.get("regions", ()), content.get("reasons", {})
     return decode_regions(definition, regions, reasons) if regions or reasons else definition
+
+
+def _decode_together(entries: list[Mapping[str, Any]], tensors: dict[str, Tensor], arrays: Arrays) -> None:
+    """Adds one tensor, or all those of a scan. A scan's are known before their formulas, which read them."""
+    is_scan, made = "scan" in entries[0], []
+    for entry in entries:
+        _expect(entry["name"] not in tensors, "a second tensor is called", entry["name"])
+        decoder = _Decoder(tensors)
+        made.append(decoder.without_formula(entry) if is_scan else decoder.tensor(entry, arrays))
+        tensors[checked_name(entry["name"])] = made[-1]
+    if is_scan:
+        for entry, tensor in zip(entries, made, strict=True):
+            _expect("values" in entry and tensor.extents == made[0].extents, "a scan cannot include", tensor.name)
+            decoder = _Decoder(tensors)
+            axes, body = decoder.formula(entry, tensor)
+            _expect(not isinstance(body, Scatter), "a scan cannot include the scatter", tensor.name)
+            tensor.take_formula(axes, body)
+            tensor.tag = decoder.tag(entry.get("tag"))
+        tie(made)
 
 
 def _expect(condition: object, fault: str, found: Any) -> None:
@@ -160,6 +211,14 @@ def _expect(condition: object, fault: str, found: Any) -> None:
 
 def _are_positions(entries: list[Any]) -> bool:
     return bool(entries) and all(isinstance(each, int) for each in entries)
+
+
+def _dtypes(value: Node) -> list[str]:
+    return [each.dtype for each in parts(value)]
+
+
+def _is_several(node: Node) -> bool:
+    return isinstance(node, Bundle) or (isinstance(node, Reduce) and isinstance(node.reducer, Combiner))
 
 
 def _number(kind: type[int] | type[float], text: str) -> Any:
@@ -172,14 +231,18 @@ def _number(kind: type[int] | type[float], text: str) -> Any:
 class _Decoder:
     """Decodes one tensor, given the tensors that come before it."""
 
-    def __init__(self, tensors: Mapping[str, Tensor]) -> None:
-        self.tensors = tensors
+    def __init__(self, tensors: Mapping[str, Tensor], totals: tuple[Const, ...] = ()) -> None:
+        """Inside the formulas of a reducer, `totals` is its identity."""
+        self.tensors, self.totals = tensors, totals
         self.axes: dict[int, Var] = Known("axis")
         self.nodes: dict[int, Node] = Known("value")
 
+    def without_formula(self, entry: Mapping[str, Any]) -> Tensor:
+        return Tensor(tuple(map(self._extent, entry["shape"])), dtypes.dtype_name(entry["dtype"]), entry["name"])
+
     def tensor(self, entry: Mapping[str, Any], arrays: Arrays) -> Tensor:
-        name, dtype = entry["name"], dtypes.dtype_name(entry["dtype"])
-        extents = tuple(map(self._extent, entry["shape"]))
+        plain = self.without_formula(entry)
+        name, dtype, extents = plain.name, plain.dtype, plain.extents
         if "data" in entry:
             shape = tuple(extent.constant for extent in extents if extent.constant is not None)
             _expect(len(shape) == len(extents) and min(shape, default=0) >= 0, "a constant has the shape", shape)
@@ -187,18 +250,47 @@ class _Decoder:
             data.flags.writeable = False
             return Tensor(extents, dtype, name, data=data)
         if "values" not in entry:
-            return Tensor(extents, dtype, name)
+            return plain
+        axes, body = self.formula(entry, plain)
+        return Tensor(extents, dtype, name, axes=axes, body=body, tag=self.tag(entry.get("tag")))
+
+    def formula(self, entry: Mapping[str, Any], tensor: Tensor) -> tuple[tuple[Var, ...], Node]:
+        name, extents = tensor.name, tensor.extents
         _expect(len(entry["axes"]) == len(extents), f"the shape of {name} does not go with the axes", entry["axes"])
         named = [*zip(entry["axes"], extents, strict=True), *((n, self._extent(e)) for n, e in entry["reduce_axes"])]
         self.axes |= {number: Var(checked_name(n), extent, object()) for number, (n, extent) in enumerate(named)}
-        for number, value in enumerate(at_most(entry["values"], limits.FORMULA_SIZE, "values")):
-            self.nodes[number] = Expr(self._node(value, len(extents))).node
-        body = self.nodes[len(self.nodes) - 1]
-        _expect(body.dtype == dtype, f"the values of {name} are not", dtype)
-        axes = tuple(self.axes.values())[: len(extents)]
-        return Tensor(extents, dtype, name, axes=axes, body=body, tag=self._tag(entry.get("tag")))
+        body = self.values(entry["values"], len(extents))
+        _expect(body.dtype == tensor.dtype and not _is_several(body), f"the values of {name} are not", tensor.dtype)
+        return tuple(self.axes.values())[: len(extents)], body
 
-    def _tag(self, entry: Mapping[str, Any] | None) -> Tag | None:
+    def values(self, entries: list[Any], rank: int) -> Node:
+        """The last of the values, which may use all those before it."""
+        for number, value in enumerate(at_most(entries, limits.FORMULA_SIZE, "values")):
+            node = self.nodes[number] = Expr(self._node(value, rank)).node
+            takes_several = isinstance(node, Part) or (isinstance(node, Reduce) and _is_several(node))
+            for child in node.children:
+                fits = _is_several(child) == (takes_several and child is node.operands[0])
+                _expect(fits and not isinstance(child, Scatter), "there is no value", value)
+        return self.nodes[len(self.nodes) - 1]
+
+    def _combiner(self, entry: Mapping[str, Any]) -> Combiner:
+        match entry:
+            case {"name": str(name), "identity": [*first], "values": [*values]} if first and not self.totals:
+                start = tuple(each for each in (self._node(e, 0) for e in first) if isinstance(each, Const))
+                results = _Decoder(self.tensors, start).values(values, 0)
+                if (
+                    isinstance(results, Bundle)
+                    and len(start) == len(first)
+                    and _dtypes(results) == _dtypes(Bundle(*start))
+                ):
+                    return checked_combiner(checked_name(name), start, results.operands)
+        raise DefinitionError(f"there is no reducer {entry!r:.80}")
+
+    def _bound(self, positions: list[Any], rank: int) -> tuple[Var, ...]:
+        _expect(all(type(each) is int and each >= rank for each in positions), "there are no axes", positions)
+        return tuple(self.axes[axis] for axis in dict.fromkeys(positions))
+
+    def tag(self, entry: Mapping[str, Any] | None) -> Tag | None:
         if entry is None:
             return None
         attributes = {key: self._attribute(value) for key, value in entry["attributes"].items()}
@@ -264,9 +356,24 @@ class _Decoder:
             case ["where", int(test), int(a), int(b)]:
                 if nodes[test].dtype == "bool" and nodes[a].dtype == nodes[b].dtype:
                     return reads.select(nodes[test], nodes[a], nodes[b])
-            case ["reduce", str(reducer), int(term), [*axes]] if reducer in REDUCERS and _are_positions(axes):
-                if min(axes) >= rank:
-                    return Reduce(reducer, nodes[term], tuple(self.axes[axis] for axis in dict.fromkeys(axes)))
+            case ["reduce", given, int(term), [*axes], *conditions] if axes:
+                reducer = self._combiner(given) if isinstance(given, dict) else str(given)
+                is_known = isinstance(reducer, Combiner) or reducer in REDUCERS
+                if is_known and _dtypes(identity(reducer, nodes[term].dtype)) == _dtypes(nodes[term]):
+                    return Reduce(reducer, nodes[term], self._bound(axes, rank), tuple(map(self._index, conditions)))
+            case ["scatter", str(rule), int(term), int(initial), [*axes], *places] if rule in SCATTER_RULES:
+                over, target = self._bound(axes, rank), tuple(map(self._index, places))
+                used = nodes[term].variables.union(*(index.variables for index in target))
+                apart = all(var.is_size or var in over for var in used) and nodes[initial].variables.isdisjoint(over)
+                if apart and len(target) == rank and nodes[term].dtype == nodes[initial].dtype:
+                    return Scatter(rule, nodes[term], nodes[initial], over, target)
+            case ["bundle", *operands] if _are_positions(operands):
+                return Bundle(*(nodes[each] for each in operands))
+            case ["part", int(whole), int(number)] if isinstance(total := nodes[whole], Reduce):
+                if 0 <= number < len(parts(total.term)):
+                    return Part(total, number, parts(total.term)[number].dtype)
+            case ["operand", 0 | 1 as side, int(number)] if 0 <= number < len(self.totals):
+                return Operand(int(side), number, self.totals[number].dtype)
             case [str(name), *operands] if name in OPERATIONS and _are_positions(operands):
                 kinds = {nodes[operand].dtype for operand in operands}
                 if len(operands) == OPERATIONS[name][0] and len(kinds) == 1 and kinds <= set(OPERATIONS[name][1]):

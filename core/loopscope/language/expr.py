@@ -1,4 +1,4 @@
-"""The expressions that users write inside a formula: arithmetic, math functions and reducers.
+"""The expressions that users write inside a formula: arithmetic and math functions.
 
 When the operands of an operation have different dtypes, the result's dtype is chosen by NumPy's rules. That choice is
 called promotion.
@@ -7,7 +7,7 @@ called promotion.
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,8 +15,8 @@ import numpy as np
 from .. import limits
 from ..errors import DefinitionError
 from ..ir import algebra, dtypes, ranges, reads
-from ..ir.index import Index, Range, Var, as_index
-from ..ir.nodes import COMPARISONS, Const, IndexValue, Node, Op, Reduce, cast, const, holds, index_value
+from ..ir.index import Index, Range, as_index
+from ..ir.nodes import COMPARISONS, Const, IndexValue, Node, Op, cast, const, holds, index_value
 from ..ir.printing import show
 from ..ir.value_ranges import fits, hull, operation_range, value_range
 
@@ -409,56 +409,3 @@ def tanh(x: Any) -> Expr:
 def erf(x: Any) -> Expr:
     """The error function."""
     return _function("erf", x)
-
-
-class ReduceAxis(Expr):
-    """An index that a reducer such as `ls.sum` runs over. `ls.reduce_axis` makes one."""
-
-    def __init__(self, var: Var) -> None:
-        super().__init__(IndexValue(var.index), weak=True)
-        self.var = var
-
-
-Axes = ReduceAxis | Sequence[ReduceAxis]
-
-
-def _reduce(reducer: str, term: Any, axis: Axes | None, dtype: Any) -> Expr:
-    axes = list(axis) if isinstance(axis, list | tuple) else [axis]
-    if not all(isinstance(each, ReduceAxis) for each in axes):
-        other = {"sum": "+", "max": "ls.maximum", "min": "ls.minimum"}[reducer]
-        raise DefinitionError(
-            f"ls.{reducer} needs axis= made by ls.reduce_axis, or a list of them, not {axis!r}; "
-            f"for two values, use {other}"
-        )
-    variables = tuple(each.var for each in axes if isinstance(each, ReduceAxis))
-    if len(set(variables)) < len(variables):
-        raise DefinitionError(f"ls.{reducer} names an axis twice in {axis!r}; name each once")
-    value = as_expr(term)
-    node = converted(value, value.dtype if dtype is None else dtypes.dtype_name(dtype))
-    total = Reduce(reducer, node, variables) if variables else node
-    return Expr(total, False, value, settles=() if dtype is None else (total,))
-
-
-def sum(term: Any, axis: Axes | None = None, dtype: Any = None) -> Expr:
-    """Adds up `term` for every value of `axis`, which is an `ls.reduce_axis` or a list of them.
-
-    The sum has the dtype of `term`, unless `dtype` is given. NumPy's sum widens bools and small integers by itself.
-    This one does not, and warns where the result can wrap.
-    """
-    return _reduce("sum", term, axis, dtype)
-
-
-def max(term: Any, axis: Axes | None = None, dtype: Any = None) -> Expr:
-    """The largest `term` over all values of `axis`, which is an `ls.reduce_axis` or a list of them.
-
-    The result is NaN if any term is.
-    """
-    return _reduce("max", term, axis, dtype)
-
-
-def min(term: Any, axis: Axes | None = None, dtype: Any = None) -> Expr:
-    """The smallest `term` over all values of `axis`, which is an `ls.reduce_axis` or a list of them.
-
-    The result is NaN if any term is.
-    """
-    return _reduce("min", term, axis, dtype)

@@ -15,13 +15,14 @@ from .. import limits
 from ..errors import DefinitionError, brief, warn
 from ..ir import dtypes, reads
 from ..ir.index import Index, Var, product, size_var
-from ..ir.nodes import Load, Node, Reduce, loads, walk
+from ..ir.nodes import Load, Node, bound_axes, loads, walk
 from ..ir.printing import show, show_shape
-from .expr import Expr, ReduceAxis, as_expr, converted, index_expr
+from .expr import Expr, as_expr, converted, index_expr
 from .wrapping import WrapWarning, wrap_risks
 
 if TYPE_CHECKING:
     from .operators import Operator
+    from .recurrences import Recurrence
 
 next_serial = itertools.count().__next__  # numbers the tensors in the order in which they are made
 
@@ -57,16 +58,26 @@ class Tensor:
     ) -> None:
         self.extents, self.dtype, self.name = extents, dtype, None if name is None else checked_name(name)
         self.axes, self.body, self.data, self.tag = axes, body, data, tag
+        self.unnamed_as = "compute" if body is not None else "constant" if data is not None else "input"
         self.serial, self.role = next_serial(), ""
         self.owner: Tensor | None = None  # an operator's inner stage is named after its result, and its own `role`
         self.model_inputs: tuple[Tensor, ...] = ()  # for an output of an ONNX model: the model's inputs, in order
+        self.recurrence: Recurrence | None = None  # set if it reads its own elements, directly or through others
         if len(extents) > limits.RANK:
             raise DefinitionError(f"{self.label} has {len(extents)} axes; the limit is {limits.RANK}")
         if product(e for e in extents if e.constant).range[0] > limits.ELEMENTS:
             raise DefinitionError(f"{self.label} of shape {show_shape(extents)} has more than 2**56 elements")
-        self.requirements = _extent_requirements(extents, f"the shape {show_shape(extents)} of {self.label}")
+        self.requirements = extent_requirements(extents, f"the shape {show_shape(extents)} of {self.label}")
         if body is not None:
-            self.requirements += _check_body(self.label, body, axes)
+            self.take_formula(axes, body)
+
+    def take_formula(self, axes: tuple[Var, ...], body: Node) -> None:
+        """Checks and keeps the formula. A scan gets its own after it is made, since the formula reads the scan.
+
+        :meta private:
+        """
+        self.axes, self.body = axes, body
+        self.requirements += _check_body(self.label, body, axes)
 
     @property
     def label(self) -> str:
@@ -76,8 +87,7 @@ class Tensor:
         """
         if self.owner:
             return f"{self.owner.label}_{self.role}"
-        kind = "compute" if self.body is not None else "constant" if self.data is not None else "input"
-        return self.name or (self.tag.operator if self.tag else kind)
+        return self.name or (self.tag.operator if self.tag else self.unnamed_as)
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -91,11 +101,12 @@ class Tensor:
 
     @cached_property
     def sources(self) -> tuple[Tensor, ...]:
-        """The tensors that this one reads, in order of first use.
+        """The other tensors that this one reads, in order of first use.
 
         :meta private:
         """
-        return tuple(dict.fromkeys(load.source for load in loads(self.body))) if self.body is not None else ()
+        read = (load.source for load in loads(self.body)) if self.body is not None else ()
+        return tuple(source for source in dict.fromkeys(read) if source is not self)
 
     @property
     def _sources(self) -> tuple[Tensor, ...]:
@@ -135,7 +146,7 @@ class Tensor:
         return f"Tensor({self.label}: {self.dtype}[{', '.join(map(show, self.extents))}])"
 
 
-def _extent_requirements(extents: tuple[Index, ...], reason: str) -> list[reads.Requirement]:
+def extent_requirements(extents: tuple[Index, ...], reason: str) -> list[reads.Requirement]:
     if any(extent.range[1] < 0 for extent in extents):
         raise DefinitionError(f"{reason} is negative; an extent must be 0 or more")
     unsure = [reads.Requirement((extent,), (), reason) for extent in extents if extent.range[0] < 0]
@@ -156,9 +167,8 @@ def _check_body(label: str, body: Node, axes: tuple[Var, ...]) -> list[reads.Req
                 f"{label} has over {limits.FORMULA_SIZE:,} operations; "
                 "use ls.sum over a reduce axis, or split it into several tensors"
             )
-        if isinstance(node, Reduce):
-            for axis in node.axes:
-                requirements += _extent_requirements((axis.extent,), f"the extent of {axis.name}")
+        for axis in bound_axes(node):
+            requirements += extent_requirements((axis.extent,), f"the extent of {axis.name}")
     return requirements + reads.check_reads(body, axes)
 
 
@@ -210,16 +220,6 @@ def constant(array: Any, name: str | None = None) -> Tensor:
     return Tensor(as_extents(data.shape), dtype, name, data=data)
 
 
-def reduce_axis(extent: Any, name: str | None = None) -> ReduceAxis:
-    """An index that runs over `range(extent)`, for use with `ls.sum`, `ls.max` or `ls.min`.
-
-    For example, with `k = ls.reduce_axis(n)`, the sum of row `i` is `ls.sum(A[i, k], axis=k)`.
-    """
-    index = as_extent(extent)
-    _extent_requirements((index,), f"the extent {show(index)} of a reduce axis")
-    return ReduceAxis(Var("k" if name is None else checked_name(name), index, object()))
-
-
 def compute(
     shape: Any, formula: Callable[..., Any], name: str | None = None, *, loops: Sequence[str] | None = None
 ) -> Tensor:
@@ -229,9 +229,13 @@ def compute(
     an expression. The tensor's loops are named after the formula's parameters, unless `loops` names them.
     """
     tensor, value = _defined(as_extents(shape), formula, name, loops)
+    warn_of_wrapping(tensor, value)
+    return tensor
+
+
+def warn_of_wrapping(tensor: Tensor, value: Expr) -> None:
     for risk in wrap_risks(value.node, value.settled).values():
         warn(f"in {tensor.label}, {risk}", WrapWarning)
-    return tensor
 
 
 def define(
@@ -247,24 +251,32 @@ def define(
 def _defined(
     extents: tuple[Index, ...], formula: Callable[..., Any], name: str | None, loops: Sequence[str] | None
 ) -> tuple[Tensor, Expr]:
-    names = _parameter_names(formula, extents)
-    if loops is not None:
-        if isinstance(loops, str) or len(loops) != len(extents):
-            raise DefinitionError(f"loops= needs a name for each axis of {show_shape(extents)}, not {loops!r}")
-        names = [checked_name(each) for each in loops]
-    axes = tuple(Var(each, extent, object()) for each, extent in zip(names, extents, strict=True))
+    axes = named_axes(extents, formula, loops)
     value = as_expr(formula(*(index_expr(axis.index) for axis in axes)))
     return Tensor(extents, value.dtype, name, axes=axes, body=converted(value, value.dtype)), value
 
 
-def _parameter_names(formula: Callable[..., Any], extents: tuple[Index, ...]) -> list[str]:
+def named_axes(
+    extents: tuple[Index, ...], formula: Callable[..., Any], loops: Sequence[str] | None, first: tuple[str, ...] = ()
+) -> tuple[Var, ...]:
+    """A new variable for each axis, named after the formula's parameters. `first` are those ahead of the indices."""
+    names = _parameter_names(formula, extents, first)[len(first) :]
+    if loops is not None:
+        if isinstance(loops, str) or len(loops) != len(extents):
+            raise DefinitionError(f"loops= needs a name for each axis of {show_shape(extents)}, not {loops!r}")
+        names = [checked_name(each) for each in loops]
+    return tuple(Var(each, extent, object()) for each, extent in zip(names, extents, strict=True))
+
+
+def _parameter_names(formula: Callable[..., Any], extents: tuple[Index, ...], first: tuple[str, ...]) -> list[str]:
     try:
         signature = inspect.signature(formula)
-        bound = signature.bind(*extents)
+        bound = signature.bind(*first, *extents)
     except (TypeError, ValueError):
+        indices = f"{len(extents)} {'index' if len(extents) == 1 else 'indices'}"
         raise DefinitionError(
-            f"the shape {show_shape(extents)} needs a function of {len(extents)} "
-            f"{'index' if len(extents) == 1 else 'indices'}, such as lambda {', '.join('ijklmn'[: len(extents)])}: ..."
+            f"the shape {show_shape(extents)} needs a function of {'the scan itself and ' if first else ''}{indices}, "
+            f"such as lambda {', '.join([*first, *'ijklmn'[: len(extents)]])}: ..."
         ) from None
     names: list[str] = []
     for name, value in bound.arguments.items():

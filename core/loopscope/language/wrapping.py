@@ -8,7 +8,7 @@ from collections.abc import Container, Iterator, Mapping
 
 from ..ir import dtypes
 from ..ir.index import Range
-from ..ir.nodes import Cast, IndexValue, Load, Node, Op, Reduce, Select, walk
+from ..ir.nodes import Cast, IndexValue, Load, Node, Op, Reduce, Scatter, Select, walk
 from ..ir.printing import show
 from ..ir.value_ranges import fits, unwrapped_range, value_range, value_ranges
 
@@ -32,6 +32,11 @@ def wrap_risks(body: Node, settled: Container[Node] = ()) -> dict[Node, str]:
             risks.setdefault(node, _index_message(node))
         if isinstance(node, Reduce) and node.reducer == "sum" and node.dtype in _NARROW and _wraps(node, spans):
             risks[node] = _sum_message(node)
+        if isinstance(node, Reduce | Scatter) and node.dtype in _NARROW and _piles_up(node, spans):
+            risks[node] = (
+                f'{show(node)} is kept in {_holds(node.dtype)}, so it can wrap. Pass dtype="int64" to widen it. '
+                f'If it is meant to wrap, pass dtype="{node.dtype}".'
+            )
     for total in spans:
         if isinstance(total, Reduce) and total.reducer == "sum":
             for node in _narrower_arithmetic(total):
@@ -50,6 +55,14 @@ def _element_range(load: Load) -> Range:
 
 def _wraps(node: Node, spans: Mapping[Node, Range]) -> bool:
     return not fits(unwrapped_range(node, [spans[each] for each in node.operands]), node.dtype)
+
+
+def _piles_up(node: Reduce | Scatter, spans: Mapping[Node, Range]) -> bool:
+    """Whether it is a product, or a scatter that adds, whose terms can take it past its dtype."""
+    low, high = spans[node.term]
+    if isinstance(node, Scatter):
+        return node.rule == "sum" and (low, high) != (0, 0)
+    return node.reducer == "prod" and (low < -1 or high > 1)
 
 
 def _mixes_in_an_index(node: Op, spans: Mapping[Node, Range], settled: Container[Node]) -> bool:

@@ -4,22 +4,27 @@ Where a split does not divide a loop, the extra iterations are skipped by a guar
 peeled or unrolled.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..ir import dtypes, ranges
-from ..ir.index import ONE, ZERO
-from ..ir.nest import WIDENED, Allocate, Block, Buffer, For, Store, guarded
-from ..ir.nodes import Load, Node, const, loads
+from ..ir import ranges
+from ..ir.index import ONE, ZERO, Index
+from ..ir.nest import SERIAL, VECTORIZED, WIDENED, Allocate, Block, Buffer, For, Store, guarded
+from ..ir.nodes import Bundle, Combiner, IndexValue, Load, Node, Reducer, combine, identity, loads, parts
 from ..ir.ranges import Facts
+from ..ir.reads import in_bounds, to_index
 from ..ir.rewrite import LoadReplacement, Substitution
 from ..language.definition import fresh_name
-from ..plan.placed import Guard, Indices, Placed, fixed_loops
+from ..plan.placed import Guard, Indices, Placed, buffers_for, fixed_loops
 from ..plan.plan import Plan
 from ..plan.stages import TOTAL, Site
+from .data_conditions import safe_anywhere, weaker_guard
 from .precompute_constants import mark_constant_roots
 from .program import Handover, Program, Root
+from .several_totals import order_of_updates
+
+_OF_TERMS = ("term", "unused")  # the kinds of guard that skip only the terms of a reduction
 
 
 def build_nest(plan: Plan, with_points: bool = False) -> Program:
@@ -42,10 +47,16 @@ def build_nest(plan: Plan, with_points: bool = False) -> Program:
 def _root(context: "_Context", placed: Placed) -> Root:
     stage, plan = placed.stage, context.plan
     if stage.region is None:
-        return Root(stage.name, placed.buffer, _StageNest(context, placed, ()).block(), bool(stage.copy))
+        members = [plan.placed[name] for name in stage.scan.members[:-1]] if stage.scan else []
+        others = (*placed.buffers[1:], *(each.buffer for each in members))
+        return Root(stage.name, placed.buffer, _StageNest(context, placed, ()).block(), bool(stage.copy), others=others)
     names = ([plan.definition.names[each] for each in group] for group in (stage.region.inputs, stage.region.outputs))
     inputs, outputs = (tuple(context.given.get(name) or plan.placed[name].buffer for name in each) for each in names)
     return Root(stage.name, placed.buffer, (), handover=Handover(stage.region, inputs, outputs))
+
+
+def _allocations(placed: Placed) -> Block:
+    return tuple(Allocate(buffer, placed.stage.name) for buffer in placed.buffers)
 
 
 def _known_to(producer: Placed, facts: Facts) -> Facts:
@@ -70,13 +81,13 @@ class _Context(NamedTuple):
 class _Element(NamedTuple):
     """Where a stage's loops write. A tile has a `depth`: it has a slot for every iteration of the loops inside."""
 
-    buffer: Buffer
+    buffers: tuple[Buffer, ...]  # several, for a reducer that keeps several totals
     indices: Indices
     depth: int | None = None
 
-    @property
-    def load(self) -> Load:
-        return Load(self.buffer, self.indices, self.buffer.dtype)
+    def read(self, as_bundle: bool) -> Node:
+        values = [Load(buffer, self.indices, buffer.dtype) for buffer in self.buffers]
+        return Bundle(*values) if as_bundle else values[0]
 
 
 class _StageNest:
@@ -87,22 +98,28 @@ class _StageNest:
         self.facts = facts
         self.guards = self._place_guards()
         point = placed.in_loops.indices(tuple(axis.index for axis in self.stage.axes))
-        self.result = _Element(placed.buffer, point if placed.taps else placed.locate(point))
+        self.result = _Element(placed.buffers, point if placed.taps else placed.locate(point))
         self.total = self.inner = self.result
         cache, cache_depth = self.stage.write_cache, placed.cache_depth
         if cache and cache_depth is not None:
             self.inner = self._tile(cache.name, cache_depth)
             if cache_depth <= placed.reduce_depth:
                 self.total = self.inner
-        if self.total.buffer.dtype != placed.value.dtype or (self.stage.reduces_across and self.total is self.result):
+        if self.total is self.result and (placed.needs_totals or self.stage.reduces_across):
             name = fresh_name(f"{self.stage.name}_{self.stage.reducer}", context.plan.taken)
             self.total = self._tile(name, placed.finish_depth)
             self.inner = self.inner if cache else self.total
+        self.spare: _Element | None = None
+        if isinstance(reducer := self.stage.reducer, Combiner) and order_of_updates(reducer) is None:
+            self.spare = self._tile(fresh_name(f"{self.stage.name}_next", context.plan.taken), placed.finish_depth)
 
     def _tile(self, name: str, depth: int) -> _Element:
         inside = [loop.var for loop in self.loops[depth:] if not loop.reduces and loop.var.extent != ONE]
-        buffer = Buffer(name, self.placed.value.dtype, tuple(var.extent for var in inside))
-        return _Element(buffer, tuple(var.index for var in inside), depth)
+        buffers = buffers_for(self.placed.value, name, tuple(var.extent for var in inside))
+        return _Element(buffers, tuple(var.index for var in inside), depth)
+
+    def _read(self, element: _Element) -> Node:
+        return element.read(isinstance(self.placed.value, Bundle))
 
     def _place_guards(self) -> dict[int, list[Guard]]:
         """Puts each guard at the outermost depth where it can be tested.
@@ -112,12 +129,13 @@ class _StageNest:
         placed = self.placed
         guards: dict[int, list[Guard]] = {}
         for guard in placed.guards:
+            if guard.condition.data:
+                guard = guard._replace(condition=safe_anywhere(LoadReplacement(self._locate).index(guard.condition)))
             depths = [depth + 1 for depth, loop in enumerate(self.loops) if loop.var in guard.condition.loops]
-            least = placed.reduce_depth + 1 if guard.kind == "term" else 0  # a term's guard must not skip the init
+            least = placed.reduce_depth + 1 if guard.kind in _OF_TERMS else 0  # it must not skip the init
             guards.setdefault(max([least, *depths]), []).append(guard)
             for depth in (depth for depth in depths[:-1] if depth >= least):
-                weaker = ranges.interval(guard.condition, frozenset(loop.var for loop in self.loops[depth:]))[1]
-                if not any(atom.parts and atom.variables & weaker.loops for atom in weaker.atoms):
+                if weaker := weaker_guard(guard.condition, frozenset(loop.var for loop in self.loops[depth:])):
                     guards.setdefault(depth, []).append(guard._replace(condition=weaker))
         return guards
 
@@ -128,9 +146,10 @@ class _StageNest:
         needed = []
         for condition, kind in self.guards.get(depth, ()):
             related = tuple(fact for fact in facts if fact.variables & condition.variables)
-            if (terms or kind != "term") and not ranges.proves(condition, related):
+            if (terms or kind not in _OF_TERMS) and not ranges.proves(condition, related):
                 in_tile = target.depth is not None and depth > target.depth
-                paddable = kind == "box" or (kind == "tail" and in_tile)
+                paddable = kind in ("box", "unused") or (kind == "tail" and in_tile)
+                paddable &= not (self.stage.scattering or (self.stage.follows_host and kind == "box"))
                 needed.append((condition, paddable))
                 # Padding may yet drop a guard of an unrolled or vectorized loop, so nothing may lean on it.
                 if not (paddable and 0 < depth <= len(self.loops) and self.loops[depth - 1].kind in WIDENED):
@@ -154,39 +173,64 @@ class _StageNest:
         """All that happens inside the stage's first `depth` loops."""
         placed, stage, total, inner = self.placed, self.stage, self.total, self.inner
         site = Site(stage.name, stage.loops[depth - 1].name if depth else None)
-        block: Block = tuple(Allocate(each.buffer, each.stage.name) for each in self.context.stored.get(site, ()))
+        block: Block = tuple(each for producer in self.context.stored.get(site, ()) for each in _allocations(producer))
         for producer in self.context.attached.get(site, ()):
-            block += () if producer.stage.store else (Allocate(producer.buffer, producer.stage.name),)
+            block += () if producer.stage.store or producer.stage.follows_host else _allocations(producer)
             block += _StageNest(self.context, producer, _known_to(producer, facts)).block()
-        for tile in dict.fromkeys((total, inner)):
-            if tile.depth == depth:
-                owner = tile.buffer.name if tile is inner and stage.write_cache else stage.name
-                block += (Allocate(tile.buffer, owner),)
-        if stage.reducer:
-            start = const(dtypes.reducer_identity(stage.reducer, placed.value.dtype), placed.value.dtype)
-            if depth == placed.reduce_depth:
-                block += self._sweep(depth, facts, total, start, "init")
-            if depth == inner.depth and inner is not total:
-                block += self._sweep(depth, facts, inner, start, "reset")
+        for tile in dict.fromkeys((total, inner, self.spare)):
+            if tile and tile.depth == depth:
+                owner = stage.write_cache.name if tile is inner and stage.write_cache else stage.name
+                block += tuple(Allocate(buffer, owner) for buffer in tile.buffers)
+        if stage.reducer and depth == placed.reduce_depth:
+            block += self._sweep(depth, facts, total, self._start(), "init")
+        if stage.reducer and depth == inner.depth and inner is not total:
+            block += self._sweep(depth, facts, inner, self._start(), "reset")
         if depth < len(self.loops):
             block += self._loop(depth, self._inside(depth + 1, facts))
         else:
             block += self._guarded(depth + 1, inner, facts, lambda _: self._stores())
         if depth == inner.depth and inner is not total:
-            block += self._sweep(depth, facts, total, inner.load, "merge", stage.reducer)
+            block += self._sweep(depth, facts, total, self._read(inner), "merge", stage.reducer)
         if depth == placed.reduce_depth and stage.reduces_across:
-            block += self._sweep(depth, facts, total, total.load, "across", stage.reducer)
+            block += self._sweep(depth, facts, total, self._read(total), "across", stage.reducer)
         if depth == placed.finish_depth and (placed.finish or total is not self.result):
-            block += self._sweep(depth, facts, self.result, self._lowered(placed.finish or total.load), "finish")
+            result = self._lowered(placed.finish) if placed.finish else self._read(total)
+            block += self._sweep(depth, facts, self.result, result, "finish")
         return block
+
+    def _start(self) -> Node:
+        assert self.stage.reducer is not None
+        scattering = self.placed.scattering
+        return (
+            self._lowered(scattering.initial) if scattering else identity(self.stage.reducer, self.placed.value.dtype)
+        )
+
+    def _written(self, target: _Element, value: Node, role: str, reducer: Reducer | None) -> tuple[Store, ...]:
+        """The stores that set an element to a value, or with a `reducer`, combine the value into it."""
+        name, point = self.stage.name, self._point(role="value" if role in ("update", "scatter") else role)
+        if role == "across":
+            axes = self.stage.reduces_across
+            return (Store(target.buffers[0], target.indices, value, name, role, reducer, point, axes),)
+        order: Iterable[int] | None = range(len(target.buffers))
+        if isinstance(reducer, Combiner):
+            value, order, reducer = combine(reducer, self._read(target), value), order_of_updates(reducer), None
+        if order is None:
+            assert self.spare is not None
+            return self._written(self.spare, value, role, None) + self._written(
+                target, self._read(self.spare), role, None
+            )
+        return tuple(
+            Store(target.buffers[n], target.indices, parts(value)[n], name, role, reducer, point) for n in order
+        )
 
     def _stores(self) -> Block:
         placed, name = self.placed, self.stage.name
         if not placed.taps:
-            role = "update" if self.stage.reducer else "value"
-            value = self._lowered(placed.value)
-            store = Store(self.inner.buffer, self.inner.indices, value, name, role, self.stage.reducer, self._point())
-            return (replace(store, prefetches=tuple(self._ahead(*each) for each in self.stage.prefetches)),)
+            target, inside = self._scattered() if placed.scattering else (self.inner, [])
+            role = "scatter" if placed.scattering else "update" if self.stage.reducer else "value"
+            first, *rest = self._written(target, self._lowered(placed.value), role, self.stage.reducer)
+            first = replace(first, prefetches=tuple(self._ahead(*each) for each in self.stage.prefetches))
+            return guarded(inside, (first, *rest), name)
         block: Block = ()
         for number, tap in enumerate(placed.taps):
             store = Store(placed.buffer, placed.slot(number, self.result.indices), self._lowered(tap.value), name)
@@ -195,6 +239,15 @@ class _StageNest:
             block += guarded(guards, (store,), name, paddable=True)
         return block
 
+    def _scattered(self) -> tuple[_Element, list[Index]]:
+        """The element that a point of a scatter updates, and the conditions under which there is one."""
+        assert self.placed.scattering is not None
+        places, inside = [], []
+        for axis, index in zip(self.stage.axes, self.placed.scattering.target, strict=True):
+            places.append(to_index(self._lowered(IndexValue(index or axis.index))))
+            inside += in_bounds((places[-1],), (axis.extent,)) if index else []
+        return _Element(self.placed.buffers, self.placed.locate(tuple(places))), inside
+
     def _ahead(self, source: str, elements: int) -> Load:
         plan = self.context.plan
         buffer = self.context.given.get(source) or plan.placed[source].buffer
@@ -202,13 +255,20 @@ class _StageNest:
         return Load(buffer, (*indices[:-1], *(index + elements for index in indices[-1:])), buffer.dtype)
 
     def _sweep(
-        self, depth: int, facts: Facts, target: _Element, value: Node, role: str, reducer: str | None = None
+        self, depth: int, facts: Facts, target: _Element, value: Node, role: str, reducer: Reducer | None = None
     ) -> Block:
         """A store for each element that the loops from `depth` inward compute."""
         depth = next((d for d in range(depth, len(self.loops)) if not self.loops[d].reduces), len(self.loops))
         if depth == len(self.loops):
-            point, axes = self._point(role=role), self.stage.reduces_across if role == "across" else ()
-            return (Store(target.buffer, target.indices, value, self.stage.name, role, reducer, point, axes),)
+            block: Block = self._written(target, value, role, reducer)
+            for axis in (each for each in reversed(self.stage.axes) if each not in self.stage.looped_axes):
+                kind = (
+                    VECTORIZED
+                    if axis is self.stage.axes[-1] and self.placed.vector_depth == len(self.loops)
+                    else SERIAL
+                )
+                block = (For(axis, ZERO, axis.extent, kind, block, self.stage.name),)
+            return block
 
         def rest(known: Facts) -> Block:
             return self._sweep(depth + 1, known, target, value, role, reducer)
@@ -221,7 +281,9 @@ class _StageNest:
             return ()
         if copied is not None:
             return self.placed.in_loops.indices(next((load.indices for load in loads(copied)), ()))
-        point = self.placed.in_loops.indices(tuple(axis.index for axis in self.stage.axes + self.stage.reduce_axes))
+        axes = self.stage.looped_axes if role == "value" else self.stage.axes
+        point = tuple(axis.index if axis in axes else ZERO for axis in self.stage.axes)
+        point = self.placed.in_loops.indices(point + tuple(axis.index for axis in self.stage.reduce_axes))
         depth = {"value": len(self.loops), "reset": self.inner.depth, "merge": self.inner.depth}.get(role, 0)
         return Substitution({loop.var: ZERO for loop in self.loops[depth:] if loop.reduces}).indices(point)
 
@@ -232,8 +294,9 @@ class _StageNest:
         if isinstance(load.source, Buffer):
             return load
         if load.source == TOTAL:
-            return self.total.load
+            return self._read(self.total)
         if load.source in self.context.given:
             return Load(self.context.given[load.source], load.indices, load.dtype)
         producer = self.context.plan.placed[load.source]
-        return Load(producer.buffer, producer.locate(load.indices), load.dtype)
+        element = _Element(producer.buffers, producer.locate(load.indices))
+        return element.read(isinstance(producer.finish or producer.value, Bundle))

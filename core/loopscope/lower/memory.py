@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ..ir import algebra, ranges
 from ..ir.index import ZERO, Index, Var
-from ..ir.nest import PARALLEL, Allocate, Block, Buffer, For, If, stores
+from ..ir.nest import PARALLEL, Allocate, Block, Buffer, For, If, statements, stores, tested_by
 from ..ir.nodes import loads
 from .program import Program, Root
 
@@ -50,7 +50,8 @@ def allocations(block: Block, threaded: bool = False) -> Iterator[tuple[Buffer, 
 
 
 def buffers_used(block: Block) -> list[Buffer]:
-    accesses = loads(*(node for store in stores(block) for node in (store.value, store.target, *store.prefetches)))
+    stored = (node for store in stores(block) for node in (store.value, store.target, *store.prefetches))
+    accesses = loads(*stored, *(node for each in statements(block) for index in tested_by(each) for node in index.data))
     return list(dict.fromkeys(load.source for load in accesses))
 
 

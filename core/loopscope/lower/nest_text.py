@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ..errors import listing
 from ..ir.index import ONE, ZERO, Index, Quotient, Remainder, Var, as_index
 from ..ir.nest import SERIAL, Allocate, Barrier, Block, Buffer, For, If, Store, statements, variables_of
-from ..ir.nodes import Load, combine
+from ..ir.nodes import Load, combine, parts
 from ..ir.printing import MULTIPLY, Text, ValuePrinter, call, infix, show
 from ..language.definition import fresh_name
 from ..language.display import code_html
@@ -64,10 +64,9 @@ def print_program(program: Program) -> LoopNest:
             printer.lines.append(Line(1, f"# launch {blocks} of {threads}", "allocate", root.stage))
         printer.block(root.body, 1)
         if twin := root.twin:
-            reads = ", ".join(each.name for each in twin.buffers.values() if each is not root.buffer)
-            printer.lines.append(
-                Line(1, f"{root.buffer.name} = same_code_as_{twin.stage}({reads})", "store", root.stage)
-            )
+            reads = ", ".join(each.name for each in twin.buffers.values() if each not in root.made)
+            writes = ", ".join(each.name for each in root.made)
+            printer.lines.append(Line(1, f"{writes} = same_code_as_{twin.stage}({reads})", "store", root.stage))
         if call := root.handover:
             reads, writes = (", ".join(each.name for each in group) for group in (call.inputs, call.outputs))
             about = f"on {call.region.accelerator}: {listing((node.operator for node in call.region.nodes), 8)}"
@@ -182,7 +181,7 @@ class _NestPrinter(ValuePrinter):
 
     def _store(self, store: Store, depth: int) -> None:
         if store.role == "across":
-            element, axes = self.load(store.target).text, ", ".join(store.axes)
+            element, axes = ", ".join(self.value(each).text for each in parts(store.value)), ", ".join(store.axes)
             self.lines.append(
                 Line(depth, f"{element} = {store.reducer}_across({axes}, {element})", "store", store.stage)
             )

@@ -11,7 +11,7 @@ Packed weights are the usual case. The stages that were moved become the program
 
 from dataclasses import replace
 
-from ..ir.index import Index
+from ..ir.index import Index, total
 from ..ir.nest import Buffer, statements, variables_of
 from .lowering_pass import program_pass
 from .memory import allocations, buffers_used, root_buffers
@@ -28,15 +28,15 @@ def is_worth_keeping(made: Index, read: list[Index]) -> bool:
 def mark_constant_roots(program: Program) -> Program:
     known, roots = set(program.constants), []
     for root in program.roots:
-        own = {root.buffer, *(buffer for buffer, _ in allocations(root.body))} if known else set()
+        own = {*root.made, *(buffer for buffer, _ in allocations(root.body))} if known else set()
         read = [buffer for buffer in buffers_used(root.body) if buffer not in own] if known else []
         if (
             known.issuperset(read)
-            and root.buffer not in program.outputs
-            and is_worth_keeping(root.buffer.bytes, [buffer.bytes for buffer in read])
+            and not any(buffer in program.outputs for buffer in root.made)
+            and is_worth_keeping(total(buffer.bytes for buffer in root.made), [buffer.bytes for buffer in read])
             and not any(var.is_size for each in statements(root.body) for var in variables_of(each))
         ):
-            known.add(root.buffer)
+            known.update(root.made)
             root = replace(root, once=True)
         roots.append(root)
     return replace(program, roots=tuple(roots))
@@ -50,6 +50,6 @@ def precompute_constants(program: Program) -> Program:
         return program
     rest = tuple(root for root in program.roots if not root.once)
     used: set[Buffer] = {buffer for root in rest for buffer in root_buffers(root)}
-    made = tuple(root.buffer for root in once if root.buffer in used)
+    made = tuple(buffer for root in once for buffer in root.made if buffer in used)
     setup = Program(program.definition, (), program.constants, made, tuple(replace(r, once=False) for r in once))
     return replace(program, constants=(*(b for b in program.constants if b in used), *made), roots=rest, setup=setup)

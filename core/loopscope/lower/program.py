@@ -45,11 +45,12 @@ class Root:
     twin: Twin | None = None
     handover: Handover | None = None
     launch: Shape = NO_LAUNCH  # its blocks and threads on a GPU, once `size_launches` has run
+    others: tuple[Buffer, ...] = ()  # the other tensors of its scan, or the other totals of its reducer
 
     @property
     def made(self) -> tuple[Buffer, ...]:
         """The whole buffers that it writes."""
-        return self.handover.outputs + self.handover.scratch if self.handover else (self.buffer,)
+        return self.handover.outputs + self.handover.scratch if self.handover else (self.buffer, *self.others)
 
 
 @dataclass(frozen=True)

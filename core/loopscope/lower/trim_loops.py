@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from ..ir import algebra
 from ..ir.index import Index, Var
-from ..ir.nest import WIDENED, Block, For, If, guarded, map_loops
+from ..ir.nest import WIDENED, Block, For, If, Store, guarded, map_loops
 from .lowering_pass import nest_pass
 from .program import Root
 
@@ -28,7 +28,7 @@ def trim(loop: For) -> For:
     while len(body) == 1 and isinstance(body[0], If) and not body[0].otherwise:
         for condition in body[0].conditions:
             slope = constant_slope(condition, loop.var)
-            if not slope:
+            if not slope or (condition.data and _scatters(body[0].body)):
                 kept.append(condition)
                 continue
             limit = algebra.floor_div(condition - loop.var.index * slope, abs(slope))
@@ -38,6 +38,12 @@ def trim(loop: For) -> For:
                 start = algebra.maximum(start, -limit)
         body = body[0].body
     return replace(loop, start=start, stop=stop, body=guarded(kept, body, loop.stage))
+
+
+def _scatters(block: Block) -> bool:
+    """The test of a scatter's index reads data that is in bounds only where the store runs, so it stays there."""
+    inner = block[0] if len(block) == 1 else None
+    return _scatters(inner.body) if isinstance(inner, If) else isinstance(inner, Store) and inner.role == "scatter"
 
 
 def constant_slope(condition: Index, var: Var) -> int | None:

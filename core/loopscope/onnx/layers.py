@@ -12,9 +12,10 @@ from .. import ops
 from ..errors import DefinitionError
 from ..ir.index import flatten, product
 from ..ir.reads import to_index
-from ..language import expr
+from ..language import expr, reducers
 from ..language.expr import Expr, index_expr
-from ..language.tensor import Tensor, compute, constant, reduce_axis
+from ..language.reduce_axes import reduce_axis
+from ..language.tensor import Tensor, compute, constant
 from ..ops.common import check_choice, check_stretches, checked_axis, described
 from ..ops.windows import check_images, per_axis, slides
 from .arithmetic import scaled
@@ -123,7 +124,7 @@ def _places_of(maxima: Tensor, x: Tensor, by_columns: bool) -> Tensor:
         place = [at * s.stride + tap * s.dilation - s.before for at, tap, s in zip(i[2:], taps, along, strict=True)]
         inside = reduce(and_, ((at >= 0) & (at < n) for at, n in zip(place, lengths, strict=True)))
         offset = index_expr(flatten([to_index(at.node) for at in place], x.extents[2:]))
-        first = expr.min(expr.where(inside, expr.where(x[(*i[:2], *place)] == maxima[i], offset, last), last), taps)
+        first = reducers.min(expr.where(inside, expr.where(x[(*i[:2], *place)] == maxima[i], offset, last), last), taps)
         if by_columns:
             places = [first // math.prod(lengths[axis + 1 :]) % n for axis, n in enumerate(lengths)]
             first = reduce(add, (at * math.prod(lengths[:axis]) for axis, at in enumerate(places)))

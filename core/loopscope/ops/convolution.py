@@ -14,10 +14,11 @@ from ..auto.rules.tile_costs import estimated_cycles
 from ..errors import DefinitionError
 from ..ir import algebra
 from ..ir.index import as_index
-from ..language import expr
+from ..language import reducers
 from ..language.expr import Expr, index_expr
 from ..language.operators import operator
-from ..language.tensor import Tensor, reduce_axis
+from ..language.reduce_axes import reduce_axis
+from ..language.tensor import Tensor
 from .common import Reader, described, is_whole, stage
 from .windows import Window, check_images, numpy_windows, slides
 
@@ -51,7 +52,7 @@ def convolved(x: Tensor, w: Tensor, geometry: Sequence[Any], image: Tensor, weig
 
     def element(n: Expr, c: Expr, *place: Expr) -> Expr:
         first = c // index_expr(in_group) * w.shape[1] if groups > 1 and in_group.range[1] else 0
-        return expr.sum(window.read(n, first + rc, place) * weight((c, rc, *window.taps)), axis=[rc, *window.taps])
+        return reducers.sum(window.read(n, first + rc, place) * weight((c, rc, *window.taps)), axis=[rc, *window.taps])
 
     return stage([x.extents[0], w.extents[0], *window.extents], element, loops=window.loops)
 

@@ -9,7 +9,7 @@ from ..auto.rules import cpu, gpu
 from ..auto.rules.call import Call
 from ..errors import DefinitionError
 from ..ir.index import product
-from ..language import expr
+from ..language import expr, reducers
 from ..language.expr import Expr, index_expr
 from ..language.operators import operator
 from ..language.tensor import Tensor
@@ -32,9 +32,9 @@ def softmax(x: Tensor, axis: int = -1) -> Tensor:
     """`exp(x)`, scaled so that it sums to 1 along an axis. Its inner stages are `max`, `exp` and `sum`."""
     check_floats(x)
     along = [checked_axis(axis, x)]
-    top = reduced(x, along, lambda i, k: expr.max(x[i], axis=k), role="max")
+    top = reduced(x, along, lambda i, k: reducers.max(x[i], axis=k), role="max")
     exps = stage(x.extents, lambda *i: expr.exp(x[i] - top[without(i, along)]), "exp")
-    total = reduced(x, along, lambda i, k: expr.sum(exps[i], axis=k), role="sum")
+    total = reduced(x, along, lambda i, k: reducers.sum(exps[i], axis=k), role="sum")
     return stage(x.extents, lambda *i: exps[i] * (1 / total[without(i, along)]))
 
 
@@ -43,16 +43,18 @@ def log_softmax(x: Tensor, axis: int = -1) -> Tensor:
     """The logarithm of `softmax`. It stays accurate where the softmax itself would round to 0."""
     check_floats(x)
     along = [checked_axis(axis, x)]
-    top = reduced(x, along, lambda i, k: expr.max(x[i], axis=k), role="max")
+    top = reduced(x, along, lambda i, k: reducers.max(x[i], axis=k), role="max")
 
     def shifted(i: Any) -> Expr:
         return x[i] - top[without(i, along)]
 
     # The largest element's 1 is kept out of the sum, where it would swallow the small terms.
-    ties = reduced(x, along, lambda i, k: expr.sum(shifted(i) == 0, axis=k, dtype=x.dtype) - 1, role="ties")
+    ties = reduced(x, along, lambda i, k: reducers.sum(shifted(i) == 0, axis=k, dtype=x.dtype) - 1, role="ties")
 
     def log_total(i: Any, k: Any) -> Expr:
-        return log1p(expr.sum(expr.where(shifted(i) == 0, 0, expr.exp(shifted(i))), axis=k) + ties[without(i, along)])
+        return log1p(
+            reducers.sum(expr.where(shifted(i) == 0, 0, expr.exp(shifted(i))), axis=k) + ties[without(i, along)]
+        )
 
     total = reduced(x, along, log_total, role="sum")
     return stage(x.extents, lambda *i: shifted(i) - total[without(i, along)])
@@ -76,13 +78,13 @@ def layer_norm(x: Tensor, scale: Tensor, bias: Tensor | None = None, axis: int =
     check_stretches("the scale", scale, x.extents)
     check_stretches("the bias", bias or scale, x.extents)
     count = index_expr(product(x.extents[along.start :]))
-    mean = reduced(x, along, lambda i, k: expr.sum(x[i], axis=k) / count, role="mean")
+    mean = reduced(x, along, lambda i, k: reducers.sum(x[i], axis=k) / count, role="mean")
 
     def centred(i: Any) -> Expr:
         return x[i] - mean[without(i, along)]
 
     def inverse_deviation(i: Any, k: Any) -> Expr:
-        return 1 / expr.sqrt(expr.sum(centred(i) * centred(i), axis=k) / count + epsilon)
+        return 1 / expr.sqrt(reducers.sum(centred(i) * centred(i), axis=k) / count + epsilon)
 
     factor = reduced(x, along, inverse_deviation, role="factor")
 

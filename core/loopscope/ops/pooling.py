@@ -12,7 +12,7 @@ from ..errors import DefinitionError
 from ..ir import algebra, dtypes
 from ..ir.index import ZERO, Index, product
 from ..ir.reads import to_index
-from ..language import expr
+from ..language import reducers
 from ..language.expr import Expr, index_expr
 from ..language.operators import operator
 from ..language.tensor import Tensor
@@ -42,7 +42,7 @@ def _maxima(x: Tensor, kernel: Any, stride: Any, padding: Any, ceil_mode: bool, 
     window = _window(x, slides(x.extents[2:], kernel, stride, padding, dilation, ceil_mode), lowest)
 
     def element(n: Expr, c: Expr, *place: Expr) -> Expr:
-        return expr.max(window.read(n, c, place), axis=window.taps)
+        return reducers.max(window.read(n, c, place), axis=window.taps)
 
     return stage([*x.extents[:2], *window.extents], element, loops=window.loops)
 
@@ -95,7 +95,7 @@ def _averages(
     def element(n: Expr, c: Expr, *place: Expr) -> Expr:
         counts = zip(window.slides, place, strict=True)
         count = product(_taps_counted(slide, to_index(at.node), count_include_pad) for slide, at in counts)
-        return expr.sum(window.read(n, c, place), axis=window.taps) / index_expr(count)
+        return reducers.sum(window.read(n, c, place), axis=window.taps) / index_expr(count)
 
     return stage([*x.extents[:2], *window.extents], element, loops=window.loops)
 
@@ -151,7 +151,7 @@ def global_avg_pool(x: Tensor) -> Tensor:
     check_images(x, None)
     check_floats(x)
     count = index_expr(product(x.extents[2:]))
-    return reduced(x, range(2, x.ndim), lambda i, k: expr.sum(x[i], axis=k) / count, keepdims=True)
+    return reduced(x, range(2, x.ndim), lambda i, k: reducers.sum(x[i], axis=k) / count, keepdims=True)
 
 
 @operator(lambda x: x.max(tuple(range(2, x.ndim)), keepdims=True))
@@ -161,4 +161,4 @@ def global_max_pool(x: Tensor) -> Tensor:
     The axes of the rows and columns remain, with a length of 1.
     """
     check_images(x, None)
-    return reduced(x, range(2, x.ndim), lambda i, k: expr.max(x[i], axis=k), keepdims=True)
+    return reduced(x, range(2, x.ndim), lambda i, k: reducers.max(x[i], axis=k), keepdims=True)

@@ -9,10 +9,11 @@ from ..auto.rules import gpu, products
 from ..auto.rules.call import Call
 from ..auto.rules.register_tiles import register_tiles
 from ..errors import DefinitionError
-from ..language import expr
+from ..language import reducers
 from ..language.expr import Expr
 from ..language.operators import operator
-from ..language.tensor import Tensor, reduce_axis
+from ..language.reduce_axes import reduce_axis
+from ..language.tensor import Tensor
 from .common import Reader, broadcast, broadcast_indices, described, stage
 
 
@@ -45,7 +46,7 @@ def matrix_product(a: Tensor, b: Tensor, first: Tensor, second: Reader) -> Tenso
         outer, inner = indices[: len(batch)], indices[len(batch) :]
         left = first[(*broadcast_indices(a.extents[:-2], outer), *inner[: len(rows)], k)]
         right = second((*broadcast_indices(b.extents[:-2], outer), k, *inner[len(rows) :]))
-        return expr.sum(left * right, axis=k)
+        return reducers.sum(left * right, axis=k)
 
     return stage(batch + rows + columns, element, loops=_loops(len(batch), len(rows), len(columns)))
 
@@ -69,7 +70,7 @@ def layer_sums(x: Tensor, w: Tensor, bias: Tensor | None, rows: Tensor, weight: 
     k = reduce_axis(x.shape[-1], "k")
 
     def element(*i: Expr) -> Expr:
-        total = expr.sum(rows[(*i[:-1], k)] * weight((i[-1], k)), axis=k)
+        total = reducers.sum(rows[(*i[:-1], k)] * weight((i[-1], k)), axis=k)
         return total if bias is None else total + bias[i[-1]]
 
     return stage((*x.extents[:-1], w.extents[0]), element, loops=_loops(x.ndim - 2, min(x.ndim - 1, 1), 1))

@@ -8,10 +8,11 @@ import numpy as np
 from ..errors import DefinitionError
 from ..ir import dtypes
 from ..ir.index import ONE, ZERO, product
-from ..language import expr
+from ..language import expr, reducers
 from ..language.expr import Expr, index_expr
 from ..language.operators import operator
-from ..language.tensor import Tensor, reduce_axis
+from ..language.reduce_axes import reduce_axis
+from ..language.tensor import Tensor
 from .common import check_flags, check_floats, checked_axes, checked_axis, described, loop_names, stage
 
 Axes = int | Sequence[int] | None
@@ -48,7 +49,7 @@ def sum(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
 
     Unlike `np.sum`, it always keeps the dtype of `x`.
     """
-    return reduced(x, _axes(x, axis, keepdims), lambda i, k: expr.sum(x[i], axis=k), keepdims)
+    return reduced(x, _axes(x, axis, keepdims), lambda i, k: reducers.sum(x[i], axis=k), keepdims)
 
 
 @operator(lambda x, axis, keepdims: np.mean(x, axis, keepdims=bool(keepdims)))
@@ -57,19 +58,19 @@ def mean(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     check_floats(x)
     axes = _axes(x, axis, keepdims)
     count = index_expr(product(x.extents[each] for each in axes))
-    return reduced(x, axes, lambda i, k: expr.sum(x[i], axis=k) / count, keepdims)
+    return reduced(x, axes, lambda i, k: reducers.sum(x[i], axis=k) / count, keepdims)
 
 
 @operator(lambda x, axis, keepdims: x.max(axis, None, bool(keepdims), dtypes.reducer_identity("max", x.dtype.name)))
 def max(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The largest element along `axis`, like `np.max`. If there are no elements, it is the dtype's lowest value."""
-    return reduced(x, _axes(x, axis, keepdims), lambda i, k: expr.max(x[i], axis=k), keepdims)
+    return reduced(x, _axes(x, axis, keepdims), lambda i, k: reducers.max(x[i], axis=k), keepdims)
 
 
 @operator(lambda x, axis, keepdims: x.min(axis, None, bool(keepdims), dtypes.reducer_identity("min", x.dtype.name)))
 def min(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The smallest element along `axis`, like `np.min`. If there are no elements, it is the dtype's highest value."""
-    return reduced(x, _axes(x, axis, keepdims), lambda i, k: expr.min(x[i], axis=k), keepdims)
+    return reduced(x, _axes(x, axis, keepdims), lambda i, k: reducers.min(x[i], axis=k), keepdims)
 
 
 def _place_of(reducer: Callable[..., Expr], x: Tensor, axis: int, keepdims: bool, last: bool) -> Tensor:
@@ -82,8 +83,8 @@ def _place_of(reducer: Callable[..., Expr], x: Tensor, axis: int, keepdims: bool
     def place(i: Sequence[Expr], k: Any) -> Expr:
         found = (x[i] == best[without(i, [along])]) | (x[i] != x[i])
         if last:
-            return expr.max(expr.where(found, i[along], -1), axis=k)
-        return expr.min(expr.where(found, i[along], x.shape[along]), axis=k)
+            return reducers.max(expr.where(found, i[along], -1), axis=k)
+        return reducers.min(expr.where(found, i[along], x.shape[along]), axis=k)
 
     return reduced(x, [along], place, keepdims)
 
@@ -102,7 +103,7 @@ def argmax(x: Tensor, axis: int = -1, keepdims: bool = False, last: bool = False
 
     A NaN counts as the largest. Among equal elements it takes the first, or the last if `last` is true.
     """
-    return _place_of(expr.max, x, axis, keepdims, last)
+    return _place_of(reducers.max, x, axis, keepdims, last)
 
 
 @operator(_numpy_place(np.argmin))
@@ -111,4 +112,4 @@ def argmin(x: Tensor, axis: int = -1, keepdims: bool = False, last: bool = False
 
     A NaN counts as the smallest. Among equal elements it takes the first, or the last if `last` is true.
     """
-    return _place_of(expr.min, x, axis, keepdims, last)
+    return _place_of(reducers.min, x, axis, keepdims, last)

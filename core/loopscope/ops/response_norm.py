@@ -7,10 +7,11 @@ import numpy as np
 from ..api import Schedule
 from ..auto.rules.call import Call
 from ..errors import DefinitionError
-from ..language import expr
+from ..language import reducers
 from ..language.expr import Expr
 from ..language.operators import operator
-from ..language.tensor import Tensor, reduce_axis
+from ..language.reduce_axes import reduce_axis
+from ..language.tensor import Tensor
 from .common import check_floats, check_numbers, described, is_whole, stage
 from .selection import padded
 
@@ -42,7 +43,7 @@ def lrn(x: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: flo
 
     def element(n: Expr, c: Expr, *place: Expr) -> Expr:
         near = wide[(n, c + r, *place)]
-        base = bias + alpha / size * expr.sum(near * near, axis=r)
+        base = bias + alpha / size * reducers.sum(near * near, axis=r)
         return x[(n, c, *place)] * base**-beta if beta % 1 else x[(n, c, *place)] / base**beta
 
     return stage(x.extents, element, loops=loops)

@@ -8,8 +8,9 @@ import numpy as np
 from ..errors import DefinitionError, brief
 from ..ir import algebra
 from ..ir.index import ZERO, Index, as_index
-from ..language.expr import Expr, ReduceAxis
-from ..language.tensor import Tensor, reduce_axis
+from ..language.expr import Expr
+from ..language.reduce_axes import ReduceAxis, reduce_axis
+from ..language.tensor import Tensor
 from .common import described, is_whole
 from .selection import padded
 

@@ -38,7 +38,7 @@ def place_pack(stage: Stage, element: Node, path: tuple[PlacedLoop, ...], reader
             name = fresh_name(loop.var.name, [axis.name for axis in axes.values()])
             axes[loop.var] = axis_var(stage.name, name, loop.var.extent)
     enclosing = {loop.var for loop in reader.chain[: min(read.depth for read in reader.reads(stage.name))]}
-    if not enclosing.issuperset(axes):
+    if not enclosing.issuperset(used - fixed_loops(stage, path)):
         raise ScheduleError(
             f"{reader.stage.name} reads {stage.copy.source} both inside its reduction and after it, "
             "so no one order fits; use cache_read instead"

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from ..ir import algebra, ranges
 from ..ir.index import Index, Var, as_index
 from ..ir.nest import THREAD_AXES, VECTORIZED, Buffer
-from ..ir.nodes import Node, loads
+from ..ir.nodes import Bundle, IndexValue, Node, loads, parts
 from ..ir.rewrite import Substitution
-from .boxes import Span
+from .boxes import Span, whole_axis
 from .loops import LoopGraph
-from .stages import Stage
+from .stages import Fold, Scattering, Stage
 
 Indices = tuple[Index, ...]
 
@@ -39,6 +39,12 @@ def fixed_loops(stage: Stage, path: tuple[PlacedLoop, ...]) -> frozenset[Var]:
     return frozenset(loop.var for loop in path if not (stage.is_shared and loop.kind in THREAD_AXES))
 
 
+def buffers_for(value: Node, name: str, shape: Indices, shared: bool = False) -> tuple[Buffer, ...]:
+    """A buffer for the value, or for each of a bundle's values."""
+    names = [f"{name}_{number}" for number in range(len(parts(value)))] if len(parts(value)) > 1 else [name]
+    return tuple(Buffer(own, each.dtype, shape, shared) for own, each in zip(names, parts(value), strict=True))
+
+
 class Tap(NamedTuple):
     """One of the reads that a pack copies. `value` and `guards` are in terms of the pack's own axes."""
 
@@ -60,7 +66,9 @@ class Guard(NamedTuple):
     """An iteration runs only where `condition` is 0 or more."""
 
     condition: Index
-    kind: str  # "tail" of a split, "box" of an attached stage, "window" of a sliding one, or "term" of a reduction
+    # "tail" of a split, "box" of an attached stage, "window" of a sliding one, "term" of a reduction, or "unused" for a
+    # reduction whose result is not needed.
+    kind: str
 
 
 class Read(NamedTuple):
@@ -75,7 +83,7 @@ class Placed:
     """A stage, with all that follows from where it is computed.
 
     `path` has the loops around it, and `box` the part of the tensor that it computes in one iteration of those.
-    `value` and `finish` are the stage's own formulas, with inlining and caching applied.
+    `value`, `finish`, `conditions` and `scattering` are the stage's own, with inlining and caching applied.
     """
 
     stage: Stage
@@ -86,6 +94,9 @@ class Placed:
     taps: tuple[Tap, ...] = ()
     packed_loops: tuple[Var, ...] = ()  # the reader's loop behind each axis of a pack
     window: Window | None = None
+    conditions: Indices = ()
+    scattering: Scattering | None = None
+    fold: Fold | None = None
 
     region = property(lambda self: self.box)  # the earlier name of `box`
 
@@ -125,13 +136,19 @@ class Placed:
     def finish_depth(self) -> int:
         """How many of its own loops enclose the place where a reduction's result is complete and is stored."""
         depth = self.reduce_depth if self.cache_depth is None else min(self.reduce_depth, self.cache_depth)
-        # A total of another dtype needs a buffer, which cannot be allocated inside a vector.
-        return depth if self.value.dtype == self.stage.dtype else min(depth, self.vector_depth)
+        # The buffer of such a total cannot be allocated inside a vector.
+        return min(depth, self.vector_depth) if self.needs_totals else depth
+
+    @property
+    def needs_totals(self) -> bool:
+        """Whether a reduction's totals cannot be kept in the result: they have another dtype, or there are several."""
+        return self.value.dtype != self.stage.dtype or isinstance(self.value, Bundle)
 
     def _substitution(self, values: dict[Var, Index]) -> Substitution:
         point = {axis: values[root] for axis, root in self.graph.roots.items()}
         for axis, span in zip(self.stage.axes, self.box, strict=True):
-            point[axis] += span.origin
+            if axis in point:
+                point[axis] += span.origin
         return Substitution(point)
 
     @cached_property
@@ -139,9 +156,15 @@ class Placed:
         """Rewrites the stage's axes in terms of its loops and those around it."""
         return self._substitution(self.graph.values)
 
-    def _parts(self) -> list[tuple[Node, int]]:
-        parts = [(value, len(self.chain)) for value in [tap.value for tap in self.taps] or [self.value]]
-        return parts + ([(self.finish, len(self.path) + self.finish_depth)] if self.finish else [])
+    @cached_property
+    def formulas(self) -> list[tuple[Node, int]]:
+        """Each value that may read tensors, with the number of loops that are sure to enclose it."""
+        target, initial = self.scattering or ((), None)
+        inner = [tap.value for tap in self.taps] or [self.value, *(IndexValue(e) for e in target if e and e.data)]
+        found = [(value, len(self.chain)) for value in inner]
+        found += [(self.finish, len(self.path) + self.finish_depth)] if self.finish else []
+        ahead = [each for each in (initial, *(IndexValue(e) for e in self.conditions if e.data)) if each]
+        return found + [(value, len(self.path) + self.reduce_depth) for value in ahead]
 
     def reads(self, source: str, fixed: frozenset[Var] | None = None) -> list[Read]:
         """The reads of `source`. With `fixed` loops, the others are joined up again where they can be."""
@@ -150,7 +173,7 @@ class Placed:
             substitution = self._substitution(self.graph.solve({loop.var for loop in self.chain} - fixed))
         return [
             Read(substitution.indices(load.indices), depth)
-            for node, depth in self._parts()
+            for node, depth in self.formulas
             for load in loads(node)
             if load.source == source
         ]
@@ -160,7 +183,8 @@ class Placed:
         """The guards that skip elements outside the tensor, those that nobody reads, and those that a window kept."""
         guards: list[Index] = []
         for number, (axis, span) in enumerate(zip(self.stage.axes, self.box, strict=True)):
-            root = self.graph.roots[axis]
+            if (root := self.graph.roots.get(axis)) is None:
+                continue
             at, in_loops = span.origin + root.index, Substitution({root: self.graph.values[root]})
             claims = [at, axis.extent - 1 - at, at - span.low, span.high - at]
             if (window := self.window) and window.axis == number:
@@ -173,7 +197,8 @@ class Placed:
         graph = self.graph
         guards = [Guard(condition, "tail") for condition in reversed(graph.tail_guards(reduces=False))]
         guards += [Guard(condition, "window" if self.window else "box") for condition in self.box_guards]
-        terms = [*reversed(graph.tail_guards(reduces=True)), *self.in_loops.indices(self.stage.conditions)]
+        terms = [*reversed(graph.tail_guards(reduces=True)), *self.in_loops.indices(self.conditions)]
+        guards += [Guard(condition, "unused") for condition in self.in_loops.indices(self.stage.needed)]
         guards += [Guard(condition, "term") for condition in terms]
         if len(self.taps) == 1:
             guards += [Guard(condition, "box") for condition in self.in_loops.indices(self.taps[0].guards)]
@@ -184,21 +209,35 @@ class Placed:
         return tuple(items[axis] for axis in order) if order else items
 
     @cached_property
-    def buffer(self) -> Buffer:
-        shape = self._stored(tuple(span.extent for span in (self.window.stored if self.window else self.box)))
-        if shape and self.stage.copy:
-            shape = (*shape[:-1], shape[-1] + self.stage.copy.pad)
+    def stored_box(self) -> tuple[Span, ...]:
+        """The part of the tensor that its buffer has room for."""
+        if self.window:
+            return self.window.stored
+        box = list(map(whole_axis, self.stage.shape) if self.stage.follows_host else self.box)
+        if self.fold:
+            box[self.fold.axis] = whole_axis(as_index(self.fold.length))
+        return tuple(box)
+
+    @cached_property
+    def buffers(self) -> tuple[Buffer, ...]:
+        """It has several if it stores all the totals of a reducer that keeps several."""
+        stage, shape = self.stage, self._stored(tuple(span.extent for span in self.stored_box))
+        if shape and stage.copy:
+            shape = (*shape[:-1], shape[-1] + stage.copy.pad)
         taps = (as_index(len(self.taps)),) if len(self.taps) > 1 else ()
-        return Buffer(self.stage.name, self.stage.dtype, taps + shape, self.stage.is_shared)
+        return buffers_for(self.finish or self.value, stage.name, taps + shape, stage.is_shared)
+
+    @property
+    def buffer(self) -> Buffer:
+        return self.buffers[0]
 
     def locate(self, indices: Indices) -> Indices:
         """Where the element that a reader asks for is in `buffer`."""
-        if window := self.window:
-            places = [index - span.origin for index, span in zip(indices, window.stored, strict=True)]
-            places[window.axis] = algebra.mod(indices[window.axis], window.stored[window.axis].extent)
-            return self._stored(tuple(places))
         if not self.taps:
-            return self._stored(tuple(index - span.origin for index, span in zip(indices, self.box, strict=True)))
+            places = [index - span.origin for index, span in zip(indices, self.stored_box, strict=True)]
+            if folded := self.window or self.fold:
+                places[folded.axis] = algebra.mod(indices[folded.axis], self.stored_box[folded.axis].extent)
+            return self._stored(tuple(places))
         tap = [each.read for each in self.taps].index(indices)
         return self.slot(tap, tuple(var.index for var in self.packed_loops))
 

@@ -9,18 +9,19 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from heapq import heappop, heappush
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import ScheduleError, brief, listing
 from ..ir.index import Index
-from ..ir.nodes import Node, loads
+from ..ir.nodes import IndexValue, Node, loads
+from ..ir.reads import to_index
 from ..language.definition import Definition
-from . import boxes, copies, legality, sliding
+from . import boxes, copies, dependences, legality, scans, sliding
 from .initial import initial_stages
 from .inlining import Inliner, sources_read
 from .placed import Placed, PlacedLoop, fixed_loops
 from .stage_graph import StageGraph
-from .stages import TOTAL, Loop, Site, Stage
+from .stages import TOTAL, Loop, Scattering, Site, Stage
 
 
 class Plan:
@@ -89,23 +90,35 @@ class Plan:
         for placed in (self.placed[name] for name in visited if name in self.placed):
             for source, _ in placed.stage.prefetches:
                 self.prefetched(placed, source)
+        waits = (each.member for name in visited for each in self.stages[name].dependences)
+        scanned = (self.stages[name].scan for name in (*visited, *waits))
+        for members in dict.fromkeys(each.members for each in scanned if each):
+            self._settle_scan(members)
+
+    def _settle_scan(self, members: tuple[str, ...]) -> None:
+        """Checks that the loops of a scan keep its dependences, and folds the storage that they allow to be folded."""
+        order = dependences.Order(self.placed, self.graph, members)
+        order.check()
+        for old in (self.placed[name] for name in members):
+            if (fold := order.fold_of(old)) != old.fold:
+                self._replace(old.stage.name, old, replace(old, fold=fold))
 
     def _placed_again(self, stage: Stage, inliner: Inliner) -> Placed | None:
         """The stage in its place, which is the same object as before if nothing that it depends on has changed."""
         if stage.inlined:
             return None
-        readers = self.readers.get(stage.name, [])
-        if (stage.copy or stage.at) and not readers:
+        # Those that rank behind it are parts of its own scan, and go wherever it goes.
+        ranks = self.graph.ranks
+        readers = [each for each in self.readers.get(stage.name, []) if ranks[each.stage.name] < ranks[stage.name]]
+        if (stage.copy or stage.at) and not readers and not stage.follows_host:
             raise ScheduleError(f"nothing would read {stage.name}; undo the step that added or attached it first")
-        value = inliner.expand(stage, stage.value).node
-        finish = inliner.expand(stage, stage.finish).node if stage.finish else None
-        path = self._path(stage)
-        host = self.placed[stage.at.stage] if stage.at and stage.store else None
-        origin = (stage, value, finish, path, readers if stage.at or stage.copy else (), host)
+        formulas, path = _expanded(stage, inliner), self._path(stage)
+        host = self.placed[stage.at.stage] if stage.at and (stage.store or stage.follows_host) else None
+        origin = (stage, formulas, path, readers if stage.at or stage.copy else (), host)
         if self._origins.get(stage.name) == origin:
             return self.placed[stage.name]
         self._origins[stage.name] = origin
-        placed = _place(stage, value, finish, path, readers)
+        placed = _place(stage, formulas, path, [] if stage.follows_host else readers, host)
         return sliding.with_window(placed, host) if stage.store else placed
 
     def _replace(self, name: str, old: Placed | None, new: Placed | None) -> set[str]:
@@ -212,7 +225,7 @@ class Plan:
         stage = self.on_host(name)
         if region := self.handed_over.get(name):
             raise ScheduleError(f"the region {region} takes {name} as a whole array, so all of it must be stored")
-        if name in self.outputs:
+        if name in self.outputs and not (stage.scan and len(stage.scan.members) > 1):
             raise ScheduleError(
                 f"{name} is an output, so all of it must be stored; only intermediate stages move or inline"
             )
@@ -246,14 +259,37 @@ class Plan:
 
 
 def _sources(placed: Placed) -> list[str]:
-    nodes = [tap.value for tap in placed.taps] or [placed.value]
-    names = (name for node in [*nodes, placed.finish] if node for name in sources_read(node))
+    names = (name for node, _ in placed.formulas for name in sources_read(node))
     return [name for name in dict.fromkeys(names) if name != TOTAL]
 
 
+class _Formulas(NamedTuple):
+    """A stage's formulas, with inlining and caching applied."""
+
+    value: Node
+    finish: Node | None
+    conditions: tuple[Index, ...]
+    scattering: Scattering | None
+
+
+def _expanded(stage: Stage, inliner: Inliner) -> _Formulas:
+    def node(value: Node) -> Node:
+        return inliner.expand(stage, value).node
+
+    def index(value: Index) -> Index:
+        return to_index(node(IndexValue(value))) if value.data else value
+
+    scattering = stage.scattering
+    if scattering:
+        scattering = Scattering(tuple(each and index(each) for each in scattering.target), node(scattering.initial))
+    finish = stage.finish and node(stage.finish)
+    return _Formulas(node(stage.value), finish, tuple(map(index, stage.conditions)), scattering)
+
+
 def _place(
-    stage: Stage, value: Node, finish: Node | None, path: tuple[PlacedLoop, ...], readers: list[Placed]
+    stage: Stage, formulas: _Formulas, path: tuple[PlacedLoop, ...], readers: list[Placed], host: Placed | None
 ) -> Placed:
+    value, finish, conditions, scattering = formulas
     if TOTAL in sources_read(value):
         raise ScheduleError(
             f"{stage.name} would need a reduction that another stage has absorbed, and that is never stored; "
@@ -263,15 +299,24 @@ def _place(
         legality.check_enclosure(stage.name, path, readers)
     if stage.is_pack:
         placed = copies.place_pack(stage, value, path, readers[0])
-    elif path:
-        outer = fixed_loops(stage, path)
-        wanted = [read.indices for reader in readers for read in reader.reads(stage.name, outer)]
-        spans = (boxes.span_of([each[axis] for each in wanted], outer, n) for axis, n in enumerate(stage.shape))
-        placed = Placed(stage, value, finish, path, tuple(spans))
     else:
-        placed = Placed(stage, value, finish, path, tuple(map(boxes.whole_axis, stage.shape)))
+        box = scans.box_in(host, stage) if host and stage.follows_host else _box(stage, path, readers)
+        placed = Placed(stage, value, finish, path, box, conditions=conditions, scattering=scattering)
     if stage.copy:
         placed = copies.with_default_kinds(placed, readers)
     legality.check_loops(placed)
     legality.check_bindings(placed, readers)
+    if stage.reducer == "last":
+        dependences.check_order_of_terms(placed)
     return placed
+
+
+def _box(stage: Stage, path: tuple[PlacedLoop, ...], readers: list[Placed]) -> tuple[boxes.Span, ...]:
+    if not path:
+        return tuple(map(boxes.whole_axis, stage.shape))
+    outer, whole = fixed_loops(stage, path), stage.whole_axes
+    wanted = [read.indices for reader in readers for read in reader.reads(stage.name, outer)]
+    return tuple(
+        boxes.whole_axis(length) if axis in whole else boxes.span_of([each[axis] for each in wanted], outer, length)
+        for axis, length in enumerate(stage.shape)
+    )

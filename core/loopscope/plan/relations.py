@@ -1,10 +1,11 @@
 """A relation says how a step's new loops stand for the old ones. `split` and `fuse` each define one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ..ir import ranges
+from ..ir.distances import ANY, Distance, negated
 from ..ir.index import Index, Var
 
 
@@ -38,8 +39,32 @@ class Relation(ABC):
         ends = (end for var, value in zip(old, values, strict=True) for end in (value, var.extent - 1 - value))
         return [end for end in ends if not ranges.proves(end)]
 
+    def new_distances(self, old: Distance, old_extents: Sequence[Index]) -> Iterable[Distance]:
+        """How far apart two iterations can be in the new loops, if they are this far apart in the old ones.
+
+        It is asked only about iterations that differ. The default knows nothing, so a scan then refuses the step,
+        unless a loop further out carries the dependence.
+        """
+        return [(ANY,) * len(self.new)]
+
     def successor(self, loop: str) -> str:
         """The loop that takes over the stages and buffers that were placed at this one."""
         if loop not in self.old:
             return loop
         return self.new[self.old.index(loop)] if len(self.old) == len(self.new) else self.new[-1]
+
+
+class Reversal(Relation):
+    """The loop of a scan's axis that runs backward: old = extent - 1 - new."""
+
+    def new_extents(self, old_extents: Sequence[Index]) -> Sequence[Index]:
+        return old_extents
+
+    def old_values(self, new_values: Sequence[Index], old_extents: Sequence[Index]) -> Sequence[Index]:
+        return [old_extents[0] - 1 - new_values[0]]
+
+    def guards(self, old: Sequence[Var], new: Sequence[Var]) -> list[Index]:
+        return []
+
+    def new_distances(self, old: Distance, old_extents: Sequence[Index]) -> Iterable[Distance]:
+        return [(negated(old[0]),)]

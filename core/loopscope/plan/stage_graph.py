@@ -63,7 +63,7 @@ class StageGraph:
             self.tiles = self.tiles | {tile.name: new.name}
 
     def _mentions(self, stage: Stage) -> set[str]:
-        names = [name for node in (stage.value, stage.finish) if node for name in sources_read(node)]
+        names = [name for node in stage.formulas for name in sources_read(node)]
         names += [name for redirect in stage.redirects for name in redirect]
         names += [name for name, _ in stage.prefetches]
         names += [site.stage for site in (stage.at, stage.store) if site]

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..ir.distances import Distance
 from ..ir.index import ONE, ZERO, Index, Var
 from ..ir.nest import SERIAL, THREAD_AXES
-from ..ir.nodes import Node
+from ..ir.nodes import IndexValue, Node, Reducer
 from .relations import Relation
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ TOTAL = ""
 
 
 class Loop(NamedTuple):
-    """One of a stage's loops. A reduce loop runs over the terms of a sum, a maximum or a minimum."""
+    """One of a stage's loops. A reduce loop runs over the terms of a reduction, such as a sum, or of a scatter."""
 
     name: str
     reduces: bool = False
@@ -50,6 +51,41 @@ class Copy(NamedTuple):
     shared: bool = False
 
 
+class Scattering(NamedTuple):
+    """Where a scatter's terms go. An axis whose `target` is None has an ordinary loop, and the others have none."""
+
+    target: tuple[Index | None, ...]
+    initial: Node
+
+
+class Dependence(NamedTuple):
+    """An element of the scan `member` needs the element of `source` that lies `distance` behind it, on each axis."""
+
+    member: str
+    source: str
+    distance: Distance
+    read: str  # as the user wrote it
+
+
+class Fold(NamedTuple):
+    """Only the latest `length` elements along `axis` are stored. `direction` is -1 if the axis runs backward."""
+
+    axis: int
+    length: int
+    direction: int
+
+
+class InScan(NamedTuple):
+    """Marks a stage that depends on its own elements. `members` are all the stages that depend on each other with it.
+
+    No dependence has a distance along an axis that is not `sequential`. `fold` is how its storage may be folded.
+    """
+
+    members: tuple[str, ...]
+    sequential: frozenset[int]
+    fold: Fold | None
+
+
 @dataclass(frozen=True, eq=False)
 class Stage:
     """One computed tensor, with the loops that compute it.
@@ -64,7 +100,7 @@ class Stage:
     axes: tuple[Var, ...]
     value: Node
     loops: tuple[Loop, ...]
-    reducer: str | None = None
+    reducer: Reducer | None = None
     reduce_axes: tuple[Var, ...] = ()
     conditions: tuple[Index, ...] = ()  # a term counts only where these are >= 0
     finish: Node | None = None  # the element in terms of TOTAL, if it is not just that
@@ -77,6 +113,35 @@ class Stage:
     write_cache: WriteCache | None = None
     copy: Copy | None = None
     region: Region | None = None  # set if an accelerator computes it; it then has no loops and takes no steps
+    needed: tuple[Index, ...] = ()  # the reduction's result is used only where these are >= 0, as in a triangle
+    scattering: Scattering | None = None
+    scan: InScan | None = None
+    dependences: tuple[Dependence, ...] = ()  # those whose read is in this stage's own formulas
+
+    @property
+    def formulas(self) -> list[Node]:
+        """All its values that may read tensors."""
+        target, initial = self.scattering or ((), None)
+        indices = (IndexValue(each) for each in (*self.conditions, *target) if each and each.data)
+        return [each for each in (self.value, self.finish, initial, *indices) if each]
+
+    @property
+    def looped_axes(self) -> tuple[Var, ...]:
+        """Its axes, other than those that a scatter's data chooses."""
+        if self.scattering is None:
+            return self.axes
+        return tuple(axis for axis, index in zip(self.axes, self.scattering.target, strict=True) if index is None)
+
+    @property
+    def whole_axes(self) -> frozenset[int]:
+        """The axes of which it cannot compute just a part."""
+        scattered = (number for number, axis in enumerate(self.axes) if axis not in self.looped_axes)
+        return self.scan.sequential if self.scan else frozenset(scattered)
+
+    @property
+    def follows_host(self) -> bool:
+        """Whether it shares the outer loops of another tensor of its scan. It is still stored outside them."""
+        return self.scan is not None and self.at is not None and self.at.stage in self.scan.members
 
     @property
     def shape(self) -> tuple[Index, ...]:
@@ -86,11 +151,13 @@ class Stage:
     def is_shared(self) -> bool:
         """Whether it is in shared memory: a copy that asks for it, or an attached stage that threads divide up."""
         divided = any(loop.kind in THREAD_AXES and not loop.reduces for loop in self.loops)
-        return self.at is not None and (self.copy.shared if self.copy else divided)
+        return self.at is not None and not self.follows_host and (self.copy.shared if self.copy else divided)
 
     @property
     def reduces_across(self) -> tuple[str, ...]:
-        return tuple(loop.kind for loop in self.loops if loop.reduces and loop.kind in THREAD_AXES)
+        """The axes of threads whose partial results must be combined. A scatter's threads update its elements directly."""
+        bound = tuple(loop.kind for loop in self.loops if loop.reduces and loop.kind in THREAD_AXES)
+        return () if self.scattering else bound
 
     @property
     def is_side_result(self) -> bool:

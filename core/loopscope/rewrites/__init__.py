@@ -11,6 +11,7 @@ from ..errors import DefinitionError, ScheduleError
 from ..ir.nodes import Load
 from ..ir.rewrite import LoadReplacement
 from ..language.definition import Definition
+from ..language.recurrences import tie
 from ..language.tensor import Tensor
 from ..plan.plan import Plan
 from ..steps.step import Step, refused
@@ -42,14 +43,20 @@ def with_replacement(definition: Definition, old: Tensor, new: Tensor) -> Defini
     """The definition in which `new` takes the place and the name of `old`. It must have the same shape and dtype."""
     if definition.regions:
         raise ScheduleError("the formulas of a partitioned computation are fixed; rewrite one that has no regions")
+    if old.recurrence:
+        raise ScheduleError(f"{definition.names[old]} is a scan, whose formula reads its own elements, so it is kept")
     assert (new.extents, new.dtype) == (old.extents, old.dtype), "a replacement must keep the shape and the dtype"
     # A tensor never changes, so each one that depends on `old` is made again.
     remade = {old: new}
     redirect = LoadReplacement(lambda load: Load(remade.get(load.source, load.source), load.indices, load.dtype))
     for tensor in definition.computed:
-        if tensor.body is not None and tensor is not old and not remade.keys().isdisjoint(tensor.sources):
-            body = redirect.node(tensor.body)
-            remade[tensor] = Tensor(tensor.extents, tensor.dtype, tensor.name, axes=tensor.axes, body=body)
+        together = tensor.recurrence.members if tensor.recurrence else (tensor,)
+        if tensor not in remade and any(source in remade for each in together for source in each.sources):
+            remade |= {each: Tensor(each.extents, each.dtype, each.name) for each in together}
+            for each in together:
+                assert each.body is not None
+                remade[each].take_formula(each.axes, redirect.node(each.body))
+            tie([remade[each] for each in together])
     names = {remade.get(tensor, tensor): name for tensor, name in definition.names.items()}
     return Definition([remade.get(each, each) for each in definition.outputs], definition.inputs, names)
 

@@ -48,6 +48,7 @@ class Absorb(Step):
             value=theirs.node(producer.value) if producer.reducer else element,
             reduce_axes=tuple(own[axis] for axis in producer.reduce_axes),
             conditions=theirs.indices(producer.conditions),
+            needed=theirs.indices(producer.needed),
             finish=element if producer.reducer else None,
             at=stage.at,
             store=stage.store,
@@ -59,6 +60,11 @@ class Absorb(Step):
         return plan.changed(formula, merged, *plan.moved_from(producer.name, lambda site: Site(stage.name, site.loop)))
 
     def _check_pair(self, plan: Plan, stage: Stage, producer: Stage) -> None:
+        if special := next((each for each in (stage, producer) if each.scan or each.scattering), None):
+            kind = "scan" if special.scan else "scatter"
+            raise ScheduleError(
+                f"{special.name} is a {kind}, so its own elements must be stored; use compute_at instead"
+            )
         readers = [each.stage.name for each in plan.readers.get(producer.name, ())]
         if stage.name not in readers:
             raise ScheduleError(

@@ -32,7 +32,7 @@ class Bind(Step):
         loop = stage.loops[position(stage, self.loop)]
         if loop.kind == self.axis:
             raise ScheduleError(f"`{loop.name}` is already bound to {self.axis}")
-        if loop.reduces and self.axis in BLOCK_AXES:
+        if loop.reduces and self.axis in BLOCK_AXES and not stage.scattering:
             raise ScheduleError(
                 f"`{loop.name}` is a reduce loop, so its blocks would race to update the same element: a data race.\n"
                 f"Bind it to threadIdx, or rfactor it and bind that loop of {stage.name}_rf."

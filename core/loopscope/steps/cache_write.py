@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, replace
 from typing import Any
 
 from ..errors import ScheduleError
+from ..ir.nodes import Combiner
 from ..plan.plan import Plan
 from ..plan.stages import WriteCache
 from .step import Step
@@ -30,6 +31,12 @@ class CacheWrite(Step):
             raise ScheduleError(f"{stage.name} already writes through {stage.write_cache.name}; undo that step first")
         if stage.is_pack:
             raise ScheduleError(f"{stage.name} is only a copy; cache the writes of a stage that computes")
+        if stage.scattering:
+            raise ScheduleError(
+                f"{stage.name} is a scatter, so data chooses its elements; rfactor gives it private copies"
+            )
+        if isinstance(stage.reducer, Combiner):
+            raise ScheduleError(f"the totals of {stage.reducer} are in tiles of their own already")
         name = stage_name(plan, self.into, f"{stage.name}_local")
         return plan.changed(replace(stage, write_cache=WriteCache(name, self.at)))
 

@@ -30,6 +30,8 @@ class ComputeAt(Step):
 
     def transform(self, plan: Plan) -> Plan:
         stage = plan.movable(self.stage)
+        if stage.scan and len(stage.scan.members) > 1 and self.consumer not in stage.scan.members:
+            raise ScheduleError(f"{stage.name} is one of several tensors of a scan, so it stays in that scan's loops")
         if self.consumer == stage.name:
             raise ScheduleError(f"{stage.name} cannot be computed inside itself; name a stage that reads it")
         return plan.changed(replace(stage, inlined=False, at=Site(self.consumer, self.loop), store=None))

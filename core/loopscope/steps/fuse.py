@@ -6,8 +6,10 @@ from typing import Any
 
 from ..errors import ScheduleError
 from ..ir import algebra
+from ..ir.distances import BACKWARD, FORWARD, NONE, Distance, common
 from ..ir.index import Index, Var, product
 from ..ir.nest import SERIAL
+from ..ir.value_ranges import operation_range
 from ..plan.plan import Plan
 from ..plan.relations import Relation
 from .step import Step
@@ -29,6 +31,19 @@ class Flattening(Relation):
     def guards(self, old: Sequence[Var], new: Sequence[Var]) -> list[Index]:
         """The new loop has exactly the iterations of the old ones."""
         return []
+
+    def new_distances(self, old: Distance, old_extents: Sequence[Index]) -> Iterator[Distance]:
+        """The first old loop in which two iterations differ gives the sign. Known extents give the size too."""
+        for place, span in enumerate(old):
+            for direction in (FORWARD, BACKWARD):
+                flat = common(span, direction)
+                for inner, extent in zip(old[place + 1 :], old_extents[place + 1 :], strict=True):
+                    flat = flat and operation_range("add", operation_range("mul", flat, extent.range), inner)
+                if flat := flat and common(flat, direction):
+                    yield (flat,)
+            if not common(span, NONE):
+                return
+        yield (NONE,)
 
 
 class Fuse(Step):

@@ -32,6 +32,8 @@ class Inline(Step):
         stage = plan.movable(self.stage)
         if stage.inlined:
             raise ScheduleError(f"{stage.name} is already inlined")
+        if stage.scan:
+            raise ScheduleError(f"{stage.name} is a scan, which reads its own elements, so they must be stored")
         if stage.reducer:
             raise ScheduleError(f"{stage.name} is a reduction, which needs loops of its own; use compute_at instead")
         packs = [name for name in (*(copy for _, copy in stage.redirects), stage.name) if plan.stages[name].is_pack]

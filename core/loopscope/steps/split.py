@@ -1,5 +1,6 @@
 """The step that cuts one loop into two."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from random import Random
@@ -7,6 +8,7 @@ from typing import Any
 
 from ..errors import ScheduleError
 from ..ir import algebra, ranges
+from ..ir.distances import ANY, FORWARD, NONE, Distance, negated
 from ..ir.index import Index, Var, as_index
 from ..ir.nest import BLOCK_AXES, PARALLEL, SERIAL, THREAD_AXES, VECTORIZED
 from ..plan.plan import Plan
@@ -44,6 +46,19 @@ class Blocks(Relation):
         """If the factor does not divide the extent, the last block runs past the end."""
         (whole,), (outer, inner) = old, new
         return [] if ranges.proves(whole.extent - outer.extent * inner.extent) else [whole.extent - 1 - whole.index]
+
+    def new_distances(self, old: Distance, old_extents: Sequence[Index]) -> Iterator[Distance]:
+        """Two iterations are in the same block, or the second is in a later or an earlier one."""
+        (low, high), length = old[0], self.new_extents(old_extents)[1].constant
+        yield NONE, (low, high)
+        for sign, (least, most) in ((1, (low, high)), (-1, (-high, -low))):
+            if most < 1:
+                continue
+            outer, inner = FORWARD, ANY
+            if length:
+                outer = max(least, length) // length, most if math.isinf(most) else (most + length - 1) // length
+                inner = least - length * outer[1], most - length * outer[0]
+            yield (outer, inner) if sign > 0 else (negated(outer), negated(inner))
 
 
 def split_loop(stage: Stage, name: str, factor: int | None, parts: int | None, into: tuple[str, ...] | None) -> Stage:

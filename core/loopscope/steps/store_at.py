@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated, Any
 
+from ..errors import ScheduleError
 from ..plan.plan import Plan
 from ..plan.stages import Site
 from .step import Step
@@ -33,6 +34,8 @@ class StoreAt(Step):
 
     def transform(self, plan: Plan) -> Plan:
         stage = plan.movable(self.stage)
+        if stage.scan or stage.dependences:
+            raise ScheduleError(f"{stage.name} belongs to a scan, whose storage is folded by itself where it can be")
         for name in (self.stage, self.consumer):
             plan.editable(name)  # refuses a stage that has no loops
         return plan.changed(replace(stage, store=Site(self.consumer, self.loop)))

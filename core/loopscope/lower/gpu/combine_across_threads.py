@@ -12,7 +12,7 @@ S = sum_across(threadIdx.x, S)      ->    lanes[t] = S
 import math
 from dataclasses import replace
 
-from ...ir.index import as_index
+from ...ir.index import Index, as_index
 from ...ir.nest import (
     SERIAL,
     VECTORIZED,
@@ -27,7 +27,8 @@ from ...ir.nest import (
     map_inner,
     statements,
 )
-from ...ir.nodes import Load
+from ...ir.nodes import Bundle, Combiner, Load, Node, Reducer, combine, parts
+from ...plan.placed import buffers_for
 from ..launch_shape import Shape
 from ..lowering_pass import nest_pass
 from ..program import Root
@@ -36,14 +37,14 @@ from ..program import Root
 @nest_pass
 def combine_across_threads(root: Root, vector_bytes: int) -> Block:
     shape = root.launch
-    scratch: dict[str, Buffer] = {}
+    scratch: dict[str, tuple[Buffer, ...]] = {}
 
     def visit(block: Block) -> Block:
         result: list[Statement] = []
         for statement in block:
             if isinstance(statement, Store) and statement.role == "across":
-                size, dtype = (as_index(math.prod(shape.block)),), statement.buffer.dtype
-                lanes = scratch.setdefault(statement.stage, Buffer(f"{statement.stage}_lanes", dtype, size, True))
+                size, name = (as_index(math.prod(shape.block)),), f"{statement.stage}_lanes"
+                lanes = scratch.setdefault(statement.stage, buffers_for(statement.value, name, size, shared=True))
                 result += (
                     each
                     for axis in statement.axes
@@ -59,19 +60,34 @@ def combine_across_threads(root: Root, vector_bytes: int) -> Block:
         return tuple(result)
 
     body = visit(root.body)
-    return (*(Allocate(buffer, stage) for stage, buffer in scratch.items()), *body)
+    return (*(Allocate(buffer, stage) for stage, buffers in scratch.items() for buffer in buffers), *body)
 
 
-def _tree(store: Store, lanes: Buffer, axis: str, shape: Shape) -> Block:
+def _tree(store: Store, lanes: tuple[Buffer, ...], axis: str, shape: Shape) -> Block:
     thread, mine, stage = shape.threads[axis], shape.rank(), store.stage
     step, count = mine.slope(thread), thread.extent.offset
     assert step is not None
-    result: Block = (Store(lanes, (mine,), store.target, stage, "merge"), Barrier(stage))
+    own = parts(store.value)
+
+    def slots(rank: Index) -> tuple[Node, ...]:
+        return tuple(Load(buffer, (rank,), buffer.dtype) for buffer in lanes)
+
+    def stored(targets: tuple[Node, ...], values: tuple[Node, ...], reducer: Reducer | None = None) -> Block:
+        pairs = zip(targets, values, strict=True)
+        return tuple(
+            Store(to.source, to.indices, value, stage, "merge", reducer) for to, value in pairs if isinstance(to, Load)
+        )
+
+    result: Block = (*stored(slots(mine), own), Barrier(stage))
     while count > 1:
         half = (count + 1) // 2
-        other = Load(lanes, (mine + step * half,), lanes.dtype)
-        merge = Store(lanes, (mine,), other, stage, "merge", store.reducer)
-        result += (*guarded([-thread.index + (count - half - 1)], (merge,), stage), Barrier(stage))
+        other = slots(mine + step * half)
+        if isinstance(store.reducer, Combiner):  # each new value reads all the old ones, so it goes by the thread's own
+            merge = stored(own, parts(combine(store.reducer, Bundle(*slots(mine)), Bundle(*other)))) + stored(
+                slots(mine), own
+            )
+        else:
+            merge = stored(slots(mine), other, store.reducer)
+        result += (*guarded([-thread.index + (count - half - 1)], merge, stage), Barrier(stage))
         count = half
-    total = Load(lanes, (shape.rank(at_zero=axis),), lanes.dtype)
-    return (*result, Store(store.buffer, store.indices, total, stage, "merge"), Barrier(stage))
+    return (*result, *stored(own, slots(shape.rank(at_zero=axis))), Barrier(stage))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from ...errors import ScheduleError, brief, listing
 from ...ir.nest import BLOCK_AXES
-from ...ir.nodes import Load
+from ...ir.nodes import Bundle, Load
 from ...plan.inlining import sources_read
 from ...plan.plan import Plan
 from ...plan.stages import TOTAL, Copy, Loop, Site, Stage, axis_var
@@ -73,13 +73,19 @@ def with_copy(plan: Plan, reader: str, copy: Copy, at: str | None, name: str) ->
     source, readable = copy.source, plan.sources(reader)
     if source in plan.stages and plan.stages[source].inlined:
         inliner, keep = plan.inliner(), frozenset([source])
-        parts = [inliner.expand(stage, node, keep).node for node in (stage.value, stage.finish) if node]
+        parts = [inliner.expand(stage, node, keep).node for node in stage.formulas]
         readable = [name for node in parts for name in sources_read(node) if name != TOTAL]
     if source not in readable:
         raise ScheduleError(f"{reader} does not read `{brief(source)}`; it reads {listing(plan.sources(reader))}")
     producer = plan.stages.get(source)
     if producer and producer.is_pack:
         raise ScheduleError(f"{source} is already laid out for {reader}; move it to another loop with compute_at")
+    if waiting := next((each for each in stage.dependences if each.source == source), None):
+        raise ScheduleError(
+            f"{source} is still being computed when {reader} reads {waiting.read}, so it cannot be copied"
+        )
+    if producer and producer.finish is None and isinstance(producer.value, Bundle):
+        raise ScheduleError(f"{source} holds several totals for each element, and only single values are copied")
     shape, dtype = plan.shape_and_dtype(source)
     in_order = list(range(len(shape)))
     if copy.order is not None and not (

@@ -39,7 +39,8 @@ def with_relation(stage: Stage, relation: Relation, kinds: Sequence[str] | None 
             "a reduce loop changes only together with other reduce loops; rfactor makes it an ordinary one"
         )
     before, after = stage.loops[:start], stage.loops[start + len(old) :]
-    names = new_names(relation.new, (), (loop.name for loop in before + after))
+    scattered = (axis.name for axis in stage.axes if axis not in stage.looped_axes)
+    names = new_names(relation.new, (), (*(loop.name for loop in before + after), *scattered))
     if kinds is None:
         kinds = [loop.kind for loop in old] if len(old) == len(names) else [SERIAL] * len(names)
     new = (Loop(name, old[0].reduces, kind) for name, kind in zip(names, kinds, strict=True))
