@@ -52,15 +52,17 @@ class Program:
         self.symbolic = self.random.random() < 0.3
         self.inputs, self.sizes = [], {}
         self.known = [self.given([self.extent() for _ in range(self.random.choice([1, 2, 2, 2, 3]))])]
-        kinds = [getattr(self, name) for name in dir(self) if name.startswith("make_")]
-        kinds += [self.make_reduction, self.make_matmul, self.make_stencil]
         computed, wanted = [], self.random.randint(1, 4)
         while len(computed) < wanted:
             source = self.known[-1] if self.random.random() < 0.8 else self.random.choice(self.known)
-            if made := self.random.choice(kinds)(*source):
+            if made := self.random.choice(self.kinds())(*source):
                 computed.append(self.tamed(Known(made[0], np.asarray(made[1]).astype(made[0].dtype))))
                 self.known.append(computed[-1])
         self.outputs = computed[-1:] + [each for each in computed[:-1] if self.random.random() < 0.12]
+
+    def kinds(self):
+        kinds = [getattr(self, name) for name in dir(Program) if name.startswith("make_")]
+        return [*kinds, self.make_reduction, self.make_matmul, self.make_stencil]
 
     def extent(self):
         length = self.random.choice([1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 16, 17, 19, 33])

@@ -17,6 +17,7 @@ def _samples() -> SimpleNamespace:
     chain = ls.Schedule(ls.compute((16,), lambda i: B[i] + B[i + 2], "C"))
     S = ls.compute((8,), lambda i: ls.sum(A[i, k], axis=k), "S")
     product = ls.Schedule(ops.matmul(A, ls.placeholder((12, 16), name="B"), "C"))
+    U = ls.scan((4, 8), lambda U, t, i: ls.where((t > 0) & (i < 7), U[t - 1, i + 1] * 2, A[0, i]), name="U")
     return SimpleNamespace(
         doubled=ls.Schedule(ls.compute(A.shape, lambda i, j: A[i, j] * 2, "B")),
         chain=chain,
@@ -26,6 +27,7 @@ def _samples() -> SimpleNamespace:
         rectified=ls.Schedule(ops.relu(S, "Y")),
         product=product,
         panels=product.split("C", "j", 8, into=("jo", "ji")).reorder("C", "jo", "i", "k", "ji"),
+        smoothed=ls.Schedule(U),
     )
 
 

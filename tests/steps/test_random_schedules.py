@@ -8,11 +8,12 @@ from loopscope.checking.checker import Checker as Trial
 from loopscope.steps.step import STEP_TYPES
 from random_library import SCHEDULES_OF_A_GRAPH, check_library
 from random_programs import Program
+from random_recurrences import RecurrentProgram
 from sanitizer import COMPILER, run_sanitized
 
 
-def check_values(seed):
-    program = Program(seed)
+def check_values(seed, kind=Program):
+    program = kind(seed)
     schedule = program.schedule()
     results = run(schedule, *(each.array for each in program.inputs), sizes=program.sizes_for(schedule))
     for result, expected in zip(results if isinstance(results, tuple) else [results], program.outputs, strict=True):
@@ -59,7 +60,8 @@ def test_no_access_strays(seed, tmp_path):
 
 
 def test_the_seeds_cover_every_kind_of_step():
-    assert {step.kind for seed in range(100) for step in Program(seed).schedule().steps} == set(STEP_TYPES) - {"bind"}
+    programs = [*map(Program, range(100)), *map(RecurrentProgram, range(10))]
+    assert {step.kind for each in programs for step in each.schedule().steps} == set(STEP_TYPES) - {"bind"}
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -9,6 +9,7 @@ from ..auto.transfer import Recipe
 from ..formats.documents import Arrays
 from ..language.definition import Sizes
 from ..language.encoding import encode_definition, structure_of
+from ..language.expr import Expr as Expr
 
 
 def bound_sizes(schedule: Schedule, sizes: Mapping[str, int] | None) -> Sizes:

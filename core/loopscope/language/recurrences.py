@@ -1,8 +1,8 @@
 """Finds an order in which the elements of a scan can be computed, or says which read makes that impossible.
 
 The method is Allen and Kennedy's. Tensors that need each other share a loop, along an axis on which all their reads
-point one way. Reads from an earlier iteration of that loop are then satisfied. The same is done inside the loop, for the
-reads that are left, until no tensor waits for itself.
+point one way. Reads from an earlier iteration of that loop are then satisfied. The same is done inside the loop, for
+the reads that are left, until no tensor waits for itself.
 """
 
 from __future__ import annotations

@@ -26,8 +26,8 @@ def scan(
     `formula` takes the tensor first, and then one index for each axis. Each axis runs forward or backward, whichever
     the reads need. The formula's value is converted to `dtype`.
 
-    For several tensors that depend on each other, give a tuple as `dtype`, as `name`, or as both. The formula then takes
-    a tuple of the tensors and returns a tuple of values, and the result is a tuple too.
+    For several tensors that depend on each other, give a tuple as `dtype`, as `name`, or as both. The formula then
+    takes a tuple of the tensors and returns a tuple of values, and the result is a tuple too.
     """
     counts = {len(each) for each in (dtype, name) if isinstance(each, tuple | list)}
     if len(counts) > 1 or 0 in counts:

@@ -137,7 +137,8 @@ def _refusal(dependence: Dependence, reader: Placed, source: Placed, fault: Carr
     if loop:
         return ScheduleError(
             f"{read}. That element comes from an earlier iteration of {loop}, so the loop carries a dependence, and "
-            f"cannot be {loop.kind}.\nChoose a loop that carries none. If all do, skew the inner one and move it outside."
+            f"cannot be {loop.kind}.\nChoose a loop that carries none. "
+            "If all do, skew the inner one and move it outside."
         )
     if reader is not source and not (reader.stage.at and len(reader.path) > len(source.path) + source.finish_depth):
         return ScheduleError(

@@ -83,13 +83,13 @@ def box_in(host: Placed, stage: Stage) -> tuple[Span, ...]:
         root, at = host.graph.roots[axis], host.in_loops.index(axis.index)
         if at.loops.isdisjoint(inner):
             box.append(Span(at, ONE, at, at))
-        elif values[root] == root.index:
+        elif values[root] in (var.index for var in (root, *inner) if var.extent == root.extent):
             box.append(span)
         else:
             raise ScheduleError(
-                f"{stage.name} is computed at `{stage.at.loop}` of {host.stage.name}, where an iteration would cover only "
-                f"a part of the axis {axis.name}.\nTensors of one scan share whole axes; compute {stage.name} at the "
-                "innermost loop first, or keep the parts of that axis on one side."
+                f"{stage.name} is computed at `{stage.at.loop}` of {host.stage.name}, where an iteration would cover "
+                f"only a part of the axis {axis.name}.\nTensors of one scan share whole axes; compute {stage.name} at "
+                "the innermost loop first, or keep the parts of that axis on one side."
             )
     if depth > host.finish_depth:
         raise ScheduleError(

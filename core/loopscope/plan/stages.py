@@ -155,7 +155,7 @@ class Stage:
 
     @property
     def reduces_across(self) -> tuple[str, ...]:
-        """The axes of threads whose partial results must be combined. A scatter's threads update its elements directly."""
+        """The axes of threads whose partial results must be combined. A scatter's threads have none."""
         bound = tuple(loop.kind for loop in self.loops if loop.reduces and loop.kind in THREAD_AXES)
         return () if self.scattering else bound
 

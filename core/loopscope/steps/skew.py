@@ -47,8 +47,9 @@ class Skew(Step):
             U[t, i] = ...                  if t <= i < t + 8:
                                                U[t, i - t] = ...
 
-    A read at the distance (1, -1) is then at (1, 0), so the loops can be tiled. And where both loops carry a dependence,
-    moving the skewed one outside leaves the inner one free of any: its iterations lie on a diagonal, a wavefront.
+    A read at the distance (1, -1) is then at (1, 0), so the loops can be tiled. And where both loops carry
+    a dependence, moving the skewed one outside leaves the inner one free of any. Its iterations then lie on a
+    diagonal, which is called a wavefront.
     """
 
     kind = "skew"

@@ -104,11 +104,26 @@ class StepMethods:
     def rfactor(self, stage: str | Tensor, loop: str, *, into: str | None = None) -> Self:
         """Adds `<stage>_rf`, with one partial result for each iteration of a reduce loop, as its innermost axis.
 
+        For a scatter it is the outermost axis, so that each iteration has a private copy of the result.
+
         for ko in range(8):            ->    for ko in range(8):
             for ki in range(4):                  for ki in range(4):
                 S[()] += A[ko * 4 + ki]              S_rf[ki] += A[ko * 4 + ki]
                                              for ki in range(4):
                                                  S[()] += S_rf[ki]
+        """
+
+    def skew(self, stage: str | Tensor, loop: str, by: str, factor: int = 1) -> Self:
+        """The loop keeps its name, and now runs over `loop + factor * by`. The order of the work is not yet changed.
+
+        for t in range(4):       ->    for t in range(4):
+            for i in range(8):             for i in range(11):
+                U[t, i] = ...                  if t <= i < t + 8:
+                                                   U[t, i - t] = ...
+
+        A read at the distance (1, -1) is then at (1, 0), so the loops can be tiled. And where both loops carry
+        a dependence, moving the skewed one outside leaves the inner one free of any. Its iterations then lie on a
+        diagonal, which is called a wavefront.
         """
 
     def split(
