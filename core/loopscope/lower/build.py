@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..ir import ranges
+from ..ir.conditions import Deciding
 from ..ir.index import ONE, ZERO, Index
 from ..ir.nest import SERIAL, VECTORIZED, WIDENED, Allocate, Block, Buffer, For, Store, guarded
 from ..ir.nodes import Bundle, Combiner, IndexValue, Load, Node, Reducer, combine, identity, loads, parts
@@ -25,6 +26,7 @@ from .program import Handover, Program, Root
 from .several_totals import order_of_updates
 
 _OF_TERMS = ("term", "unused")  # the kinds of guard that skip only the terms of a reduction
+_AROUND_TERMS = -1  # in place of a depth: after a reduction's init, and around all its reduce loops
 
 
 def build_nest(plan: Plan, with_points: bool = False) -> Program:
@@ -133,10 +135,16 @@ class _StageNest:
                 guard = guard._replace(condition=safe_anywhere(LoadReplacement(self._locate).index(guard.condition)))
             depths = [depth + 1 for depth, loop in enumerate(self.loops) if loop.var in guard.condition.loops]
             least = placed.reduce_depth + 1 if guard.kind in _OF_TERMS else 0  # it must not skip the init
-            guards.setdefault(max([least, *depths]), []).append(guard)
-            for depth in (depth for depth in depths[:-1] if depth >= least):
+            own = max([0, *depths])
+            guards.setdefault(own if own >= least else _AROUND_TERMS, []).append(guard)
+            earlier = [depth for depth in depths[:-1] if depth >= least]
+            if guard.kind == "unused" and own >= least:
+                earlier.append(placed.reduce_depth)
+            for depth in earlier:
                 if weaker := weaker_guard(guard.condition, frozenset(loop.var for loop in self.loops[depth:])):
-                    guards.setdefault(depth, []).append(guard._replace(condition=weaker))
+                    guards.setdefault(depth if depth >= least else _AROUND_TERMS, []).append(
+                        guard._replace(condition=weaker)
+                    )
         return guards
 
     def _guarded(
@@ -185,10 +193,13 @@ class _StageNest:
             block += self._sweep(depth, facts, total, self._start(), "init")
         if stage.reducer and depth == inner.depth and inner is not total:
             block += self._sweep(depth, facts, inner, self._start(), "reset")
-        if depth < len(self.loops):
-            block += self._loop(depth, self._inside(depth + 1, facts))
-        else:
-            block += self._guarded(depth + 1, inner, facts, lambda _: self._stores())
+
+        def rest(known: Facts) -> Block:
+            if depth < len(self.loops):
+                return self._loop(depth, self._inside(depth + 1, known))
+            return self._stores(known)
+
+        block += self._guarded(_AROUND_TERMS, inner, facts, rest) if depth == placed.reduce_depth else rest(facts)
         if depth == inner.depth and inner is not total:
             block += self._sweep(depth, facts, total, self._read(inner), "merge", stage.reducer)
         if depth == placed.reduce_depth and stage.reduces_across:
@@ -223,12 +234,14 @@ class _StageNest:
             Store(target.buffers[n], target.indices, parts(value)[n], name, role, reducer, point) for n in order
         )
 
-    def _stores(self) -> Block:
+    def _stores(self, facts: Facts) -> Block:
         placed, name = self.placed, self.stage.name
         if not placed.taps:
             target, inside = self._scattered() if placed.scattering else (self.inner, [])
             role = "scatter" if placed.scattering else "update" if self.stage.reducer else "value"
-            first, *rest = self._written(target, self._lowered(placed.value), role, self.stage.reducer)
+            value = self._lowered(placed.value)
+            value = Deciding(facts).node(value) if self.stage.needed else value  # its guard repeats a `where`
+            first, *rest = self._written(target, value, role, self.stage.reducer)
             first = replace(first, prefetches=tuple(self._ahead(*each) for each in self.stage.prefetches))
             return guarded(inside, (first, *rest), name)
         block: Block = ()

@@ -13,6 +13,7 @@ from .gpu.share_out_copies import share_out_copies
 from .gpu.size_launches import size_launches
 from .lowering_pass import Pass
 from .pad_edge_tiles import pad_edge_tiles
+from .peel_borders import peel_borders
 from .peel_edges import peel_edges
 from .precompute_constants import precompute_constants
 from .share_repeated_nests import share_repeated_nests
@@ -29,6 +30,7 @@ CPU_PASSES: tuple[Pass, ...] = (
     shortcut_powers,
     expand_powers,
     pad_edge_tiles,
+    peel_borders,
     cut_long_vectors,
     sink_vector_loops,
     trim_loops,

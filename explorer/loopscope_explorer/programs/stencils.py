@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import loopscope as ls
-from loopscope import Tensor
+from loopscope import Schedule, Tensor
 from loopscope.inspection.computations import Expr
 
 
@@ -33,6 +33,18 @@ def gauss_seidel(n: int, steps: int) -> Tensor:
     return _over_time(
         n, steps, lambda U, t, i, j: (U[t, i - 1, j] + U[t - 1, i + 1, j] + U[t, i, j - 1] + U[t - 1, i, j + 1]) * 0.25
     )
+
+
+def untiled(s: Schedule) -> Schedule:
+    """Jacobi in vector code, one whole step after another."""
+    return s.vectorize("U", "j").vectorize("B", "j")
+
+
+def tiled_in_time(s: Schedule, steps: int = 24, rows: int = 8) -> Schedule:
+    """A few rows of Jacobi go through many steps while they are in the cache. Each step starts one row higher."""
+    s = untiled(s).skew("U", "i", by="t")
+    s = s.split("U", "t", steps, into=("to", "ti")).split("U", "i", rows, into=("io", "ii"))
+    return s.reorder("U", "to", "io", "ti", "ii")
 
 
 def integral_image(height: int, width: int) -> Tensor:
