@@ -128,15 +128,19 @@ class RandomGraph:
         )
 
     def schedule(self, target):
-        """By the defaults, which must never fail, or by random choices, which may be refused."""
-        graph, chosen = Graph(self.outputs, target, fuse=self.random.random() < 0.9), {}
-        for group, *_ in graph.distinct() if self.random.random() < 0.6 else ():
-            strategy = graph.strategy(group)
-            implementation = self.pick(*(each for each, refusal in strategy.candidates if refusal is None))
-            with suppress(ls.ScheduleError, ls.BuildError):
-                s = strategy.schedule(implementation, Knobs(lambda _, options: self.random.randrange(len(options))))
-                chosen[group] = s if target.kind == "cpu" or s.source(target) else None
-        return graph.assembled(chosen)
+        return by_random_rules(self.outputs, target, self.random)
+
+
+def by_random_rules(outputs, target, choose):
+    """By the defaults, which must never fail, or by random choices, which may be refused."""
+    graph, chosen = Graph(outputs, target, fuse=choose.random() < 0.9), {}
+    for group, *_ in graph.distinct() if choose.random() < 0.6 else ():
+        strategy = graph.strategy(group)
+        implementation = choose.choice([each for each, refusal in strategy.candidates if refusal is None])
+        with suppress(ls.ScheduleError, ls.BuildError):
+            s = strategy.schedule(implementation, Knobs(lambda _, options: choose.randrange(len(options))))
+            chosen[group] = s if target.kind == "cpu" or s.source(target) else None
+    return graph.assembled(chosen)
 
 
 def check_rules(seed, kind, folder):

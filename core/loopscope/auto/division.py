@@ -38,7 +38,7 @@ class Projector:
         self._joined: dict[tuple[Group, ...], Group] = {}
         # A stage that makes a constant is in every group that reads the constant.
         self.owners: dict[str, list[Group]] = {}
-        self.readers: dict[str, list[Group]] = {group.name: [] for group in graph.groups}
+        self.readers: dict[str, list[Group]] = {g.whole.names[t]: [] for g in graph.groups for t in g.outputs}
         for group, pattern in self.patterns.items():
             for ours, theirs in self.names(group, pattern).items():
                 if ours in self.start_of(pattern).plan.stages:

@@ -22,9 +22,10 @@ from .rules.placement import CHEAPER_THAN_MEMORY, Placement
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """A part of `whole` with one result. It also holds the stages that make its constants.
+    """A part of `whole` that is scheduled by itself. It also holds the stages that make its constants.
 
-    A group into which a schedule's steps have joined several `members` may have `other_outputs` too.
+    Most have one result. A group with a scan may have `other_outputs` too, and so may one into which a schedule's steps
+    have joined several `members`.
     """
 
     whole: Definition
@@ -57,13 +58,17 @@ class Group:
     def operators(self) -> list[str]:
         return [tensor.tag.operator if tensor.tag else "compute" for tensor in self.calls]
 
+    @property
+    def outputs(self) -> tuple[Tensor, ...]:
+        return (*self.other_outputs, self.output)
+
     def sizes(self, whole: Sizes) -> Sizes:
         return {var: whole[var] for var in self.definition.sizes}
 
 
 def joined(members: tuple[Group, ...], groups: Sequence[Group]) -> Group:
     """One group in place of some of the `groups`. Its outputs are the results that anything else needs."""
-    whole, results = members[0].whole, [each.output for each in members]
+    whole, results = members[0].whole, [tensor for each in members for tensor in each.outputs]
     needed = {*whole.outputs, *(tensor for region in whole.regions for tensor in region.inputs)}
     needed |= {tensor for each in groups if each not in members for tensor in each.inputs}
     *others, last = (each for each in results if each in needed)
@@ -112,9 +117,15 @@ def find_groups(plan: Plan, sizes: Sizes, fuse: bool = True) -> list[Group]:
         if name not in placement.constant:
             joins = tensor in owners or (fuse and placement.kinds[name] != "root")
             near = {ends[reader] for reader in readers.get(tensor, ())}
-            ends[tensor] = near.pop() if joins and len(near) == 1 and tensor not in stored else tensor
+            if tensor.recurrence and tensor is not tensor.recurrence.members[-1]:
+                ends[tensor] = ends[tensor.recurrence.members[-1]]
+            else:
+                ends[tensor] = near.pop() if joins and len(near) == 1 and tensor not in stored else tensor
             for source in tensor.sources:
                 readers.setdefault(source, []).append(tensor)
+    for tensor in ends:
+        if (scan := plan.stages[names[tensor]].scan) and scan.fold:
+            _merge(ends, {ends[each] for each in (tensor, *readers[tensor])})
     members: dict[Tensor, list[Tensor]] = {tensor: [] for tensor in definition.on_host if ends.get(tensor) is tensor}
     for tensor in definition.on_host:
         if tensor in ends:
@@ -124,5 +135,12 @@ def find_groups(plan: Plan, sizes: Sizes, fuse: bool = True) -> list[Group]:
     for output, inside in members.items():
         read = dict.fromkeys(source for tensor in inside for source in tensor.sources)
         inputs = tuple(each for each in read if ends.get(each) is not output and each not in constant)
-        groups.append(Group(definition, output, tuple(inside), inputs))
+        *others, last = (t for t in inside if t in stored or any(ends[r] is not output for r in readers.get(t, ())))
+        groups.append(Group(definition, last, tuple(inside), inputs, other_outputs=tuple(others)))
     return groups
+
+
+def _merge(ends: dict[Tensor, Tensor], merged: set[Tensor]) -> None:
+    """Makes one group of those with these ends. A scan's storage folds only if its group has all that read it."""
+    last = next(tensor for tensor in ends if tensor in merged)
+    ends.update({tensor: last for tensor, end in ends.items() if end in merged})

@@ -13,17 +13,18 @@ from ..language.definition import Definition, Sizes
 from ..language.operators import Implementation, is_whole_call, operator_of, parts_of
 from ..language.tensor import Tensor
 from ..plan.plan import Plan
+from ..plan.stages import Stage
 from ..steps.gpu_mapping import gpu_steps
 from ..targets import Target
 from .fusion import placement_of, with_implementations
-from .rules import cpu, gpu, products
+from .rules import cpu, gpu, products, scans, scatters
 from .rules.call import Call
 from .rules.knobs import Knobs
 from .rules.placement import CHEAPER_THAN_MEMORY
 from .rules.register_tiles import register_tiles
 
 # They read the formula, so they serve any operator and any `compute`.
-GENERAL_RULES = (
+_PLAIN_RULES = (
     Implementation("register_tiles", "cpu", 4, register_tiles, products.applies),
     Implementation("blocks", "cpu", 3, cpu.blocks, cpu.has_blocks),
     Implementation("partial_sums", "cpu", 2, cpu.partial_sums, cpu.has_long_sums),
@@ -32,6 +33,18 @@ GENERAL_RULES = (
     Implementation("row_blocks", "gpu", 2, gpu.row_blocks, gpu.has_long_rows),
     Implementation("threads", "gpu", 1, gpu.threads),
 )
+_SCAN_RULES = (
+    Implementation("recurrence", "cpu", 1, scans.recurrence),
+    Implementation("recurrence", "gpu", 1, gpu.first_mapping),
+)
+_SCATTER_RULES = (
+    Implementation("bins", "cpu", 1, scatters.bins),
+    Implementation("atomics", "gpu", 1, gpu.first_mapping),
+)
+
+
+def general_rules(stage: Stage) -> tuple[Implementation, ...]:
+    return _SCAN_RULES if stage.scan else _SCATTER_RULES if stage.scattering else _PLAIN_RULES
 
 
 class Candidate(NamedTuple):
@@ -48,9 +61,18 @@ class Strategy:
         self.definition, self.target, self.sizes = definition, target, sizes
         self.start = Schedule.of(definition)
         self._placement = placement_of(self.start.plan, sizes, worth)
-        self.stage = self.start.plan.outputs[0]
         tensors = {name: tensor for tensor, name in definition.names.items()}
+        self.stage = self._main_stage(tensors)
         self.leader: Tensor = tensors.get(self._placement.leads.get(self.stage, self.stage), definition.outputs[0])
+
+    def _main_stage(self, tensors: Mapping[str, Tensor]) -> str:
+        """The result, unless it only picks elements out of a scan, which then does the work."""
+        plan, kinds = self.start.plan, self._placement.kinds
+        result = self._placement.lead(plan.outputs[0])
+        if tensors.get(result.name) in with_implementations(self.definition):
+            return plan.outputs[0]
+        whole = (name for name, kind in kinds.items() if kind == "root" and plan.stages[name].scan)
+        return next((name for name in whole if tensors[name].owner is None), plan.outputs[0])
 
     @cached_property
     def _call(self) -> Call:
@@ -78,7 +100,8 @@ class Strategy:
     def candidates(self) -> list[Candidate]:
         """For this target, by falling priority. Among equals, the one that was added last is first."""
         known = operator_of(self.leader) if is_whole_call(self.definition, self.leader) else None
-        return _candidates((*GENERAL_RULES, *(known.implementations if known else ())), self._call)
+        general = general_rules(self.start.plan.stages[self.stage])
+        return _candidates((*general, *(known.implementations if known else ())), self._call)
 
     def choice(self, force: Mapping[str, str]) -> Implementation:
         if (wanted := self.forced(force)) is None:
@@ -103,20 +126,24 @@ class Strategy:
         s = _applied(implementation, call.start, call)
         theirs = () if implementation.is_built_in else (call.stage, *call.parts.values())
         for name in reversed(self.start.stages):
-            if name not in (*theirs, *self._placement.constant) and _is_untouched(s.plan, name) and name != call.stage:
-                other = replace(call, stage=name, start=s)
-                s = _applied(next(i for i, refusal in _candidates(GENERAL_RULES, other) if not refusal), s, other)
+            if name not in (call.stage, *theirs, *self._placement.constant) and self._is_untouched(s.plan, name):
+                other, rules = replace(call, stage=name, start=s), general_rules(s.plan.stages[name])
+                s = _applied(next(each for each, refusal in _candidates(rules, other) if not refusal), s, other)
         if not self.target.has_blocks:
             return s
         return s.replay(step for step in gpu_steps(s.plan) if step.stage not in self._placement.constant)
 
-
-def _is_untouched(plan: Plan, name: str) -> bool:
-    stage = plan.stages[name]
-    marked = any(loop.kind != "serial" for loop in stage.loops)
-    return not (
-        stage.inlined or stage.at or stage.relations or stage.write_cache or marked or list(plan.attached_to(name))
-    )
+    def _is_untouched(self, plan: Plan, name: str) -> bool:
+        stage, first = plan.stages[name], self.start.plan.stages[name]
+        if first.scan:  # it starts out with reversed loops, and with stages inside them
+            inside = (each.name for each in self.start.plan.attached_to(name))
+            return not stage.at and all(plan.stages[each] is self.start.plan.stages[each] for each in (name, *inside))
+        if first.scattering:
+            return stage is first
+        marked = any(loop.kind != "serial" for loop in stage.loops)
+        return not (
+            stage.inlined or stage.at or stage.relations or stage.write_cache or marked or list(plan.attached_to(name))
+        )
 
 
 def _candidates(implementations: tuple[Implementation, ...], call: Call) -> list[Candidate]:

@@ -8,8 +8,9 @@ from ...ir import dtypes
 from ...ir.index import ONE
 from ...ir.nest import PARALLEL
 from ...ir.nodes import LONG_ROUTINES, Node, Op, walk
+from . import scans
 from .call import Call
-from .stage_facts import StageFacts, fused, ordered, parallelized, split
+from .stage_facts import StageFacts, fused, in_tile, ordered, parallelized, split
 
 _CHUNK = 1 << 14  # elements of one long loop that a thread takes at a time
 _MOST_UNROLLED_TERMS = 32
@@ -51,8 +52,9 @@ def blocks(s: Schedule, call: Call) -> Schedule:
     s, outer, strip = _blocked(s, facts, scratch, call)
     style = "recompute"
     if strip:
-        plain = not any(s.plan.stages[each].reducer for each in (name, *attached))
-        style = call.choose(name, "overlap", ["slide", "recompute", *["registers"] * plain])
+        plain = not any(each.reducer or each.scan for each in map(s.plan.stage, (name, *attached)))
+        slides = not any(s.plan.stages[each].scan for each in attached)
+        style = call.choose(name, "overlap", [*["slide"] * slides, "recompute", *["registers"] * plain])
     if strip and style == "registers":
         return _in_registers(s, facts, attached, outer, strip, call)
     if outer:
@@ -150,6 +152,8 @@ def _in_registers(
 
 def _inner_loops(s: Schedule, name: str, call: Call, outer: Sequence[str], by_rows: bool | None = None) -> Schedule:
     """Schedules what lies inside the `outer` loops."""
+    if s.plan.stages[name].scan:
+        return scans.loops_of_scan(s, name, call)
     facts = StageFacts(s, name, call)
     data = [loop for loop in facts.data_loops if loop not in outer]
     if _sums_along_rows(facts, data) if by_rows is None else by_rows:
@@ -197,7 +201,7 @@ def _summed_in_tiles(
     if not facts.is_fixed(*run) or facts.length(*run) > max(width, _MOST_REGISTERS * facts.lanes):
         s, tiles, along = split(s, name, along, width)
         rest = [*rest, tiles]
-    s = ordered(s, name, [*rest, *facts.reduce_loops, along]).cache_write(name, at=([None, *outer, *rest])[-1])
+    s = in_tile(ordered(s, name, [*rest, *facts.reduce_loops, along]), name, [None, *outer, *rest][-1])
     most = call.choose(name, "unrolled terms", [_MOST_UNROLLED_TERMS, 8, 1])
     for place, loop in enumerate(facts.reduce_loops):
         inner = facts.reduce_loops[place:]

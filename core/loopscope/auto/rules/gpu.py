@@ -9,7 +9,7 @@ from ...ir.index import ONE, Var
 from ...ir.nodes import loads
 from . import products
 from .call import Call
-from .stage_facts import StageFacts, fused, ordered, split
+from .stage_facts import StageFacts, fused, in_tile, ordered, split
 
 _SHORTEST_ROW = 32
 _MOST_UNROLLED_TERMS = 32
@@ -33,12 +33,17 @@ def _with_cheap_stages_inlined(s: Schedule, call: Call) -> Schedule:
     return s
 
 
+def first_mapping(s: Schedule, call: Call) -> Schedule:
+    """Leaves the loops to the mapping that every unbound stage gets."""
+    return call.placement.settled(s)
+
+
 def threads(s: Schedule, call: Call) -> Schedule:
     """A thread for each element, or for 16 bytes of them. Neighbouring threads take neighbouring ones."""
     s, name = _with_cheap_stages_inlined(s, call), call.stage
     facts = StageFacts(s, name, call)
     if not facts.data_loops:
-        return s.cache_write(name) if facts.reduce_loops else s
+        return in_tile(s, name, None) if facts.reduce_loops else s
     accesses, length = [facts.store, *facts.reads], facts.length(*facts.data_loops)
     s, element = fused(s, name, facts.data_loops, "element")
     flat = facts.fusable_loops(facts.data_loops, accesses) == facts.data_loops and facts.is_fixed(*facts.data_loops)
@@ -49,7 +54,7 @@ def threads(s: Schedule, call: Call) -> Schedule:
     count = call.choose(name, "threads", [256, 64, 128, 512])
     s, thread = _bound(s, name, element, min(count, length) if facts.is_fixed(*facts.data_loops) else count)
     if facts.placed.stage.reducer:
-        s = s.cache_write(name, at=thread)
+        s = in_tile(s, name, thread)
     if facts.is_fixed(*facts.reduce_loops) and facts.length(*facts.reduce_loops) <= _MOST_UNROLLED_TERMS:
         for loop in facts.reduce_loops:
             s = s.unroll(name, loop)
@@ -148,7 +153,7 @@ def shared_tiles(s: Schedule, call: Call) -> Schedule:
         s = s.bind(name, loop, "blockIdx.z")
     for loop, axis in ((by, "blockIdx.y"), (bx, "blockIdx.x"), (ty, "threadIdx.y"), (tx, "threadIdx.x")):
         s = s.bind(name, loop, axis)
-    s = s.cache_write(name, at=tx)
+    s = in_tile(s, name, tx)
     for side in (rows, columns):
         s = _in_shared_memory(s, facts, side, panels, plain)
     for stage, kind in call.placement.kinds.items():

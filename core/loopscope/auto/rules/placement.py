@@ -14,7 +14,7 @@ from ...ir.rewrite import Substitution
 from ...language.definition import Sizes
 from ...lower.precompute_constants import is_worth_keeping
 from ...plan.plan import Plan
-from ...plan.stages import TOTAL, Stage, is_in_place
+from ...plan.stages import Stage, is_in_place
 from ...steps.absorb import Absorb
 from ...steps.inline import Inline
 from ...steps.replay import runs_of
@@ -45,7 +45,7 @@ class Shared(NamedTuple):
 
 def is_product(stage: Stage) -> bool:
     """A reduction in which one operand is used again along one axis, and the other along another."""
-    reads = [_plain_axes(each) for each in loads(stage.value)] if stage.reducer else []
+    reads = [_plain_axes(each) for each in loads(stage.value)] if stage.reducer and is_plain(stage) else []
     moving = {axis for axis in stage.axes if axis.extent != ONE}
     return any((a - b) & moving and (b - a) & moving for a in reads for b in reads)
 
@@ -70,7 +70,8 @@ class Placement:
         self.constant: set[str] = {plan.definition.names[tensor] for tensor in plan.definition.constants}
         for name, stage in plan.stages.items():
             self.constant |= {name} if self._is_constant(stage) else set()
-        self.kinds: dict[str, str] = {}  # "root", "inlined", "absorbed", "attached", or "ahead" of its one reader
+        # "root", "inlined", "absorbed", "attached", "ahead" of its one reader, or "tied" to the loops of a scan
+        self.kinds: dict[str, str] = {}
         self.roots: dict[str, str] = {}  # the root that each stage goes with
         self.leads: dict[str, str] = {}  # the stage whose loops the end of a chain takes
         self.shared: dict[str, dict[int, bool]] = {}  # by root: the axes that all its attached stages follow
@@ -88,10 +89,10 @@ class Placement:
 
     def _is_constant(self, stage: Stage) -> bool:
         sources = self.plan.sources(stage.name)
-        if stage.name in self.plan.outputs or stage.region or not self.constant.issuperset(sources):
+        if stage.name in self.plan.outputs or stage.region or stage.scan or not self.constant.issuperset(sources):
             return False
         indices = [axis.extent for axis in stage.axes + stage.reduce_axes]
-        used: list[Index | Node] = [*indices, stage.value, stage.finish or stage.value]
+        used: list[Index | Node] = [*indices, *stage.conditions, *stage.formulas]
         fixed = not any(var.is_size for each in used for var in each.variables)
         return fixed and is_worth_keeping(self._bytes(stage.name), [self._bytes(each) for each in sources])
 
@@ -105,12 +106,14 @@ class Placement:
         for seed, stage in stages.items():
             if seed in taken or seed in self.constant or not (stage.reducer or seed in self._pinned):
                 continue
+            if stage.at or not is_plain(stage):
+                continue
             members, waiting, whole = [seed], set(self._readers(seed)), 1
             while waiting and members[-1] not in self._stored and len(members) < _MOST_INLINED:
                 reader = stages[min(waiting, key=order.__getitem__)]
                 reads = [each for each in loads(reader.value) if each.source in members]
                 in_place = reader.shape == stage.shape and all(is_in_place(e.indices, reader.axes) for e in reads)
-                if reader.reducer or reader.name in taken or not in_place:
+                if reader.reducer or reader.scan or reader.name in taken or not in_place:
                     break
                 members.append(reader.name)
                 waiting.remove(reader.name)
@@ -128,20 +131,26 @@ class Placement:
         name, uses = stage.name, self._uses.pop(stage.name, set())
         roots = {self.roots[use.nest] for use in uses}
         alone = name in self._stored or len(roots) != 1
+        if stage.at:
+            chained, roots = "tied", {self.roots[stage.at.stage]}
         kind = self.kinds[name] = chained or ("root" if alone else self._best_kind(stage, uses, *roots))
         root = self.roots[name] = name if kind == "root" or not roots else roots.pop()
         self._counts[root, kind] = self._counts.get((root, kind), 0) + 1
-        moving = {axis: Shared(n, False) for n, axis in enumerate(stage.axes) if axis.extent != ONE}
+        moving = {axis: Shared(n, False) for n, axis in enumerate(stage.axes) if _may_host(stage, n)}
         self.shared[name] = dict(moving.values())
         self._aligned.setdefault(name, moving if kind == "root" else {})
         if kind not in ("inlined", "absorbed"):
-            uses = {_Use(name, tuple(axis.index for axis in stage.axes), self._typical(stage.shape))}
+            count = self._typical(tuple(axis.extent for axis in stage.looped_axes))
+            uses = {_Use(name, tuple(axis.index for axis in stage.axes), count)}
         terms = self._typical(tuple(axis.extent for axis in stage.reduce_axes))
         for use in uses:
             there = Substitution(dict(zip(stage.axes, use.indices, strict=True)))
-            for node, times in [(stage.value, terms), *([(stage.finish, 1)] if stage.finish else [])]:
+            for node in stage.formulas:
+                times = (
+                    terms if node is stage.value or (stage.scattering and node is not stage.scattering.initial) else 1
+                )
                 for load in loads(node):
-                    if load.source in self.plan.stages and load.source != TOTAL:
+                    if load.source in self.plan.stages and load.source not in self.kinds:
                         read = _Use(use.nest, there.indices(load.indices), use.times * times)
                         self._uses.setdefault(load.source, set()).add(read)
 
@@ -150,11 +159,12 @@ class Placement:
 
     def _best_kind(self, stage: Stage, uses: set[_Use], root: str) -> str:
         lead, repeats = self.lead(stage.name), sum(use.times for use in uses) / self._typical(stage.shape) - 1
-        if lead.name in self._pinned or is_product(lead):
+        if lead.name in self._pinned or is_product(lead) or not self._can_move(stage):
             return "root"
         in_product = any(is_product(self.lead(use.nest)) for use in uses)
         tested = {var for node in walk(stage.value) if isinstance(node, Holds) for var in node.variables}
-        if not lead.reducer and self._counts.get((root, "inlined"), 0) < _MOST_INLINED and len(uses) <= _MOST_USES:
+        has_room = self._counts.get((root, "inlined"), 0) < _MOST_INLINED and len(uses) <= _MOST_USES
+        if has_room and not (lead.reducer or stage.scan):
             # A test on the last axis differs from lane to lane, and one in a product spoils its register tile.
             spoils = bool(tested) and (in_product or not tested.isdisjoint(stage.axes[-1:]))
             if repeats <= 0.01 or (not spoils and self._cost(stage) * repeats <= self._worth):
@@ -167,6 +177,12 @@ class Placement:
                 return "attached"
         return "ahead" if is_padding(stage) else "root"
 
+    def _can_move(self, stage: Stage) -> bool:
+        """A scan goes inside a reader only if it is one plain stage. One that folds is small where it is."""
+        if stage.scan:
+            return not (stage.scan.fold or stage.reducer or list(self.plan.attached_to(stage.name)))
+        return not stage.scattering
+
     def _cost(self, stage: Stage) -> int:
         """The work for one element, beyond reading one."""
         nodes, reads = list(walk(stage.value)), loads(stage.value)
@@ -178,6 +194,8 @@ class Placement:
     def _alignment(self, stage: Stage, uses: set[_Use]) -> Iterator[tuple[Var, Shared]]:
         """The stage's axes that move in step with one of the root's, in every use."""
         for place, axis in enumerate(stage.axes):
+            if place in stage.whole_axes:
+                continue
             found, offsets = set[Shared | None](), set[Index]()
             for use in uses:
                 index, known = use.indices[place], self._aligned[use.nest]
@@ -217,8 +235,21 @@ class Placement:
         return s
 
 
+def is_plain(stage: Stage) -> bool:
+    """Whether each element has loops of its own, and needs no other element."""
+    return not (stage.scan or stage.scattering)
+
+
+def _may_host(stage: Stage, axis: int) -> bool:
+    """Whether the loop over this axis can go outside the others, with other stages computed inside it."""
+    var = stage.axes[axis]
+    if var.extent == ONE or stage.scattering:
+        return False
+    return axis not in stage.whole_axes or stage.loops[0].name == var.name
+
+
 def is_padding(stage: Stage) -> bool:
     """Whether the value only chooses among reads and constants by its position, as padding and concatenation do."""
     value = stage.value
     arithmetic = any(isinstance(node, Op | Cast) and node.dtype != "bool" for node in walk(value))
-    return isinstance(value, Select) and not loads(value.condition) and not arithmetic and not stage.reducer
+    return isinstance(value, Select) and not loads(value.condition) and not (arithmetic or stage.reducer or stage.scan)

@@ -20,7 +20,7 @@ import math
 from ...api import Schedule
 from .call import Call
 from .products import Side, is_constant, is_read_elsewhere, with_groups_apart
-from .stage_facts import StageFacts, fused, ordered, parallelized, split
+from .stage_facts import StageFacts, fused, in_tile, ordered, parallelized, split
 from .tile_costs import RegisterTile, possible_tiles
 
 _CLOSE_ENOUGH = 1.4  # a tile within this factor of the best estimate is offered to the tuner
@@ -52,7 +52,7 @@ def register_tiles(s: Schedule, call: Call, along: str | None = None) -> Schedul
 
     # Put them in order, and make the tile.
     outer = [*batch, *blocks, *([*strips, panel] if strips_first else [panel, *stretches, *strips])]
-    s = ordered(s, name, [*outer, *sums, *row, lane]).cache_write(name, at=outer[-1])
+    s = in_tile(ordered(s, name, [*outer, *sums, *row, lane]), name, outer[-1])
     for loop in (*unrolled, *row):
         s = s.unroll(name, loop)
     s = s.vectorize(name, lane)

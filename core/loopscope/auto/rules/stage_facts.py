@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...api import Schedule
 from ...ir import dtypes
 from ...ir.index import ONE, Index, flatten
-from ...ir.nodes import Holds, IndexValue, Load, Node, loads, walk
+from ...ir.nodes import Bundle, Holds, IndexValue, Load, Node, loads, walk
 from ...language.definition import fresh_name
 from ...plan.stages import TOTAL
 from .call import Call
@@ -119,6 +119,11 @@ def ordered(s: Schedule, stage: str, loops: Sequence[str]) -> Schedule:
         wanted = [*(e for e in own if e not in loops and e not in idle), *loops[:place], *idle, *loops[place:]]
     moved = [new for old, new in zip(own, wanted, strict=True) if old != new]
     return s.reorder(stage, *moved) if moved else s
+
+
+def in_tile(s: Schedule, stage: str, at: str | None) -> Schedule:
+    """Keeps a reduction's totals in a tile. A reducer with several totals always has tiles for them."""
+    return s if isinstance(s.plan.stages[stage].value, Bundle) else s.cache_write(stage, at=at)
 
 
 def parallelized(s: Schedule, stage: str, outer: Sequence[str], work: float, call: Call) -> Schedule:
