@@ -1,0 +1,113 @@
+"""The CPU's rules for the loops of one stage: vectors, transposes, and partial sums."""
+
+from collections.abc import Sequence
+
+from ...api import Schedule
+from ...ir.nodes import LONG_ROUTINES, Node, Op, walk
+from .call import Call
+from .stage_facts import StageFacts, fused, in_tile, ordered, parallelized, split
+
+_CHUNK = 1 << 14  # elements of one long loop that a thread takes at a time
+_MOST_UNROLLED_TERMS = 32
+_MOST_REGISTERS = 8  # of one vectorized loop whose values stay in registers
+_TURNED_ROWS = 64
+
+
+def inner_loops(s: Schedule, name: str, call: Call, outer: Sequence[str], by_rows: bool | None = None) -> Schedule:
+    """Schedules what lies inside the `outer` loops."""
+    facts = StageFacts(s, name, call)
+    data = [loop for loop in facts.data_loops if loop not in outer]
+    if sums_along_rows(facts, data) if by_rows is None else by_rows:
+        return _by_partial_sums(s, facts, data, outer, call)
+    if not data:
+        return s
+    run = facts.fusable_loops(data, [facts.store, *facts.reads, *facts.reads_after_sum])
+    s, along = fused(s, name, run)
+    rest, length = data[: -len(run)], facts.length(*run)
+    if facts.placed.stage.reducer:
+        s, rest, along = _summed_in_tiles(s, facts, run, rest, along, outer, call)
+    elif turned := _turned_loop(facts, rest, run[-1]):
+        side = facts.lanes * call.choose(name, "tile side", [1, 2, 4, 8])
+        # A tile is tall and narrow, since the lines that one of its rows reads may all compete for one cache set.
+        s, rows, row = split(s, name, turned, max(side, min(_TURNED_ROWS, facts.length(turned))))
+        s, columns, along = split(s, name, along, side)
+        rest = [*(loop for loop in rest if loop != turned), rows, columns]
+        s = ordered(s, name, [*rest, row, along])
+    elif call.target.threads > 1 and not outer and length > 2 * _CHUNK and not facts.placed.path:
+        s, chunks, along = split(s, name, along, _CHUNK)
+        rest.append(chunks)
+    elif (
+        length > _MOST_REGISTERS * facts.lanes
+        and (count := call.choose(name, "vectors", [4, 1, 2, 8] if is_slow(facts.placed.value) else [1, 2, 4])) > 1
+    ):
+        s, _, along = split(s, name, along, count * facts.lanes)
+    s = s.vectorize(name, along)
+    return s if outer else parallelized(s, name, rest, facts.length(*facts.data_loops, *facts.reduce_loops), call)
+
+
+def _turned_loop(facts: StageFacts, rest: list[str], last: str) -> str | None:
+    """Finds a transposed read: the last loop jumps through it, and the loop that is returned walks along it."""
+    jumping = [each for each in facts.reads if facts.stride(each, last) * each.bytes >= 64]
+    long = [loop for loop in rest if facts.length(loop) >= 16 and facts.length(last) > 4 * facts.lanes]
+    return next((loop for loop in long for each in jumping if facts.stride(each, loop) == 1), None)
+
+
+def _summed_in_tiles(
+    s: Schedule, facts: StageFacts, run: list[str], rest: list[str], along: str, outer: Sequence[str], call: Call
+) -> tuple[Schedule, list[str], str]:
+    name, terms = facts.name, facts.length(*facts.reduce_loops)
+    # A long sum down columns takes wide pieces of each row, since a narrow one would touch a page for each line.
+    down = terms > 64 and all(facts.stride(each, facts.reduce_loops[-1]) != 1 for each in facts.reads)
+    width = facts.lanes * call.choose(name, "vectors", [128, 4, 8, 32] if down else [4, 1, 2, 8])
+    if not facts.is_fixed(*run) or facts.length(*run) > max(width, _MOST_REGISTERS * facts.lanes):
+        s, tiles, along = split(s, name, along, width)
+        rest = [*rest, tiles]
+    s = in_tile(ordered(s, name, [*rest, *facts.reduce_loops, along]), name, [None, *outer, *rest][-1])
+    most = call.choose(name, "unrolled terms", [_MOST_UNROLLED_TERMS, 8, 1])
+    for place, loop in enumerate(facts.reduce_loops):
+        inner = facts.reduce_loops[place:]
+        s = s.unroll(name, loop) if facts.is_fixed(*inner) and 0 < facts.length(*inner) <= most else s
+    return s, rest, along
+
+
+def sums_along_rows(facts: StageFacts, data: Sequence[str]) -> bool:
+    if not facts.reduce_loops:
+        return False
+    run = facts.fusable_loops(facts.reduce_loops, facts.reads)
+    along = [facts.stride(each, run[-1]) for each in facts.reads]
+    across = bool(data) and facts.length(data[-1]) >= facts.lanes
+    if across and all(facts.stride(each, data[-1]) <= 2 for each in facts.reads):
+        return False
+    return facts.length(*run) >= 2 * facts.lanes and (1 in along or not across)
+
+
+def _by_partial_sums(s: Schedule, facts: StageFacts, data: list[str], outer: Sequence[str], call: Call) -> Schedule:
+    name, run = facts.name, facts.fusable_loops(facts.reduce_loops, facts.reads)
+    length = facts.length(*run)
+    s, along = fused(ordered(s, name, facts.reduce_loops), name, run)
+    if not facts.data_loops and length > 4 * _CHUNK and not facts.placed.path:
+        s, chunks, _ = split(s, name, along, _CHUNK)
+        s, partial = factored(s, name, chunks, None)
+        return inner_loops(ordered(s, partial, StageFacts(s, partial, call).reduce_loops), partial, call, [])
+    count = min(call.choose(name, "partial vectors", [4, 1, 2, 8]), max(length // (4 * facts.lanes), 1))
+    s, _, lane = split(s, name, along, count * facts.lanes)
+    at = ([None, *outer, *data])[-1]
+    s, partial = factored(s, name, lane, at)
+    s = s.vectorize(partial, s.loops(partial)[-1])
+    if count > 1:  # the vectors are combined first, and single lanes only then
+        s, _, lane = split(s, name, lane, facts.lanes)
+        s, partial = factored(s, name, lane, at)
+        *_, vector, lane = s.loops(partial)
+        s = s.unroll(partial, vector).vectorize(partial, lane)
+    return s if outer else parallelized(s, name, data, facts.length(*facts.data_loops, *facts.reduce_loops), call)
+
+
+def factored(s: Schedule, name: str, loop: str, at: str | None) -> tuple[Schedule, str]:
+    after = s.rfactor(name, loop)
+    (partial,) = set(after.stages) - set(s.stages)
+    is_there = at is None or after.plan.stages[partial].at == (name, at)
+    return (after if is_there or at is None else after.compute_at(partial, name, at)), partial
+
+
+def is_slow(value: Node) -> bool:
+    return any(isinstance(node, Op) and node.name in LONG_ROUTINES for node in walk(value))
