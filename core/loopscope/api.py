@@ -175,11 +175,18 @@ class Schedule(StepMethods):
 
         return {name: str(nest) for name, nest in pipeline.after_each_pass(self.program, _target(target)).items()}
 
-    def stats(self, sizes: Mapping[str, int] | None = None) -> pandas.DataFrame:
-        """For each stage: where it is computed, how many points it computes, and the scratch memory it takes."""
-        from .analysis.work import stage_table
+    def stats(self, sizes: Mapping[str, int] | None = None, data: Mapping[str, Any] | None = None) -> pandas.DataFrame:
+        """For each stage: where it is computed, how many points and terms it computes, and its scratch memory.
 
-        return stage_table(self.plan, self.program, self.definition.bind_sizes(sizes, {}))
+        Where a reduce axis has its bounds from an input, `data` gives that array, as in `measure`. Without it, the
+        terms are an upper bound, and the column `at_most` says so.
+        """
+        from .analysis.known_data import KnownData
+        from .analysis.work import stage_table
+        from .measure.measuring import Problem
+
+        problem = Problem.of(self.definition, sizes, data)
+        return stage_table(self.plan, self.program, problem.sizes, KnownData(self.plan.definition, problem.given))
 
     def source(self, target: str | Target = "cpu") -> str:
         """The code that `build` compiles."""

@@ -55,15 +55,16 @@ static ls_model ls_start(const int64_t *geometry, int64_t *lines, int64_t *count
     return model;
 }
 
-static void ls_walk(ls_model *model, int64_t root, const int64_t *sizes);
+static void ls_walk(ls_model *model, int64_t root, const int64_t *sizes, int64_t *const *arrays);
 
-/* The buffers are `geometry` (sets and ways of each level), the caches' lines, the counts, and the progress. */
+/* The buffers are `geometry` (sets and ways of each level), the caches' lines, the counts, the progress, and then
+   the arrays from which the nest reads indices. */
 #ifdef _WIN32
 __declspec(dllexport)
 #endif
 const char *ls_entry(int64_t *const *buffers, const int64_t *root_budget_and_sizes, const void *pool, char *workspace) {
     ls_model model = ls_start(buffers[0], buffers[1], buffers[2], root_budget_and_sizes[1]);
-    ls_walk(&model, root_budget_and_sizes[0], root_budget_and_sizes + 2);
+    ls_walk(&model, root_budget_and_sizes[0], root_budget_and_sizes + 2, buffers + 4);
     buffers[3][0] = model.halfway_stored;
     buffers[3][1] = model.stored;
     buffers[3][2] = model.left;

@@ -10,14 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import pipeline
-from ..codegen.expressions import CIndexPrinter, indented
+from ..codegen.expressions import BoundWriter, indented
 from ..codegen.helpers import Helpers
+from ..codegen.names import Scope
+from ..codegen.types import CType
 from ..ir import algebra, dtypes, reads
-from ..ir.index import ONE, ZERO, Var, as_index
-from ..ir.nest import VECTORIZED, Block, Buffer, For, If, Store, stores
-from ..ir.nodes import Load, Select, loads, walk
+from ..ir.index import ONE, ZERO, Index, Var, as_index
+from ..ir.nest import VECTORIZED, Block, Buffer, For, If, Store
+from ..ir.nodes import Load, Node, Select, loads, walk
 from ..ir.rewrite import Substitution
 from ..language.definition import Sizes
+from ..lower.data_conditions import safe_anywhere
 from ..lower.memory import buffers_used
 from ..lower.program import Program
 from ..lower.share_repeated_nests import share_repeated_nests
@@ -26,6 +29,7 @@ from ..runtime.deadline import Deadline
 from ..runtime.machine import CacheLevel, data_caches
 from ..runtime.native import Library
 from .counting import occurrences
+from .known_data import NO_DATA, KnownData, known_bounds
 
 BUDGET = 30_000_000  # accesses that are simulated
 _PAGE = 4096
@@ -35,8 +39,9 @@ class CacheReport(NamedTuple):
     """What the model found. `counts` has, for each tensor, its accesses and then its misses at each level.
 
     `simulated` is the share of the work that was followed; the rest was extrapolated. `skips_gathers` is true if some
-    reads were left out, because their indices are themselves read from an array. `of_nests` has the counts of
-    each top-level nest apart, by the nest's stage.
+    accesses were left out, because their indices come from data that are not known. `at_most` is true if the bounds of
+    a loop do, so that it was taken to be as long as it can be. `of_nests` has the counts of each top-level nest
+    apart, by the nest's stage.
     """
 
     levels: tuple[CacheLevel, ...]
@@ -44,6 +49,7 @@ class CacheReport(NamedTuple):
     simulated: float
     skips_gathers: bool
     of_nests: dict[str, dict[str, tuple[int, ...]]]
+    at_most: bool = False
 
     def misses(self, level: int) -> int:
         return sum(row[1 + level] for row in self.counts.values())
@@ -66,6 +72,7 @@ def simulate(
     levels: Sequence[CacheLevel] = (),
     budget: int = BUDGET,
     deadline: Deadline | None = None,
+    data: KnownData = NO_DATA,
 ) -> CacheReport:
     """Follows about `budget` accesses, which are shared out among the top-level nests by their size.
 
@@ -76,17 +83,18 @@ def simulate(
         tuple(levels or data_caches()),
         pipeline.lower_for_cpu(program, vector_bytes, [share_repeated_nests]),
     )
-    writer, tools = _WalkWriter(lowered, sizes), toolchain()
+    writer, tools = _WalkWriter(lowered, sizes, data), toolchain()
     library = Library(tools.compiler.build(writer.text(levels), deadline), tools.host_library)
     geometry = np.array([(max(each.bytes // levels[0].line // each.ways, 1), each.ways) for each in levels], np.int64)
     lines = np.full(int(geometry.prod(axis=1).sum()), -1, np.int64)
-    work = [sum(each.runs(sizes).value for each in occurrences(root.body)) for root in program.roots if not root.once]
+    runs = [[each.runs(sizes, data) for each in occurrences(root.body)] for root in program.roots if not root.once]
+    work = [sum(count.value for count in each) for each in runs]
     totals, done = np.zeros((len(writer.buffers), len(levels) + 1)), 0
     of_nests = {}
     for number, elements in enumerate(work):
         counts, progress = np.zeros((2, *totals.shape), np.int64), np.zeros(3, np.int64)
         share = max(budget * elements // max(sum(work), 1), budget // (4 * len(work)), 2)
-        library.run([geometry, lines, counts, progress], [number, share, *sizes.values()], 1, lines)
+        library.run([geometry, lines, counts, progress, *writer.arrays], [number, share, *sizes.values()], 1, lines)
         halfway, stored, left = progress.tolist()
         rest = max(elements - stored, 0) if left <= 0 else 0
         own = counts[0] + (counts[0] - counts[1]) * (rest / max(stored - halfway, 1))
@@ -94,20 +102,25 @@ def simulate(
         totals += own
         done += elements - rest
     simulated = done / sum(work) if sum(work) else 1.0
-    return CacheReport(levels, writer.table(totals), simulated, writer.skips_gathers, of_nests)
+    at_most = any(count.at_most for each in runs for count in each)
+    return CacheReport(levels, writer.table(totals), simulated, writer.skips_gathers, of_nests, at_most)
 
 
 class _WalkWriter:
     """Writes C that has the nest's loops and guards, but tells the model of each address in place of computing."""
 
-    def __init__(self, program: Program, sizes: Sizes) -> None:
-        self.program, self.helpers, self.skips_gathers = program, Helpers(), False
+    def __init__(self, program: Program, sizes: Sizes, data: KnownData) -> None:
+        self.program, self.data, self.helpers, self.skips_gathers = program, data, Helpers(), False
         self.names: dict[Any, str] = {size: f"sizes[{number}]" for number, size in enumerate(sizes)}
-        self.printer = CIndexPrinter(self.helpers, self.names)
+        self.printer = BoundWriter(self.helpers, self.names, Scope(), False)
+        self.arrays: list[np.ndarray] = []  # the known ones, which the walk reads where an index comes from them
         self.buffers: dict[Buffer, tuple[int, int]] = {}  # the number and the address
         address = 0
         for buffer in dict.fromkeys(each for root in program.roots for each in buffers_used(root.body)):
             self.buffers[buffer] = (len(self.buffers), address)
+            if (array := data.array(buffer)) is not None:
+                self.names[buffer] = f"((const {CType(buffer.dtype).name} *)arrays[{len(self.arrays)}])"
+                self.arrays.append(np.ascontiguousarray(array))
             # Real allocations do not all start in the same set.
             address += -(-int(algebra.evaluate(buffer.bytes, sizes)) // _PAGE) * _PAGE + 5 * 128
 
@@ -124,53 +137,57 @@ class _WalkWriter:
                 *(f"#define {name} {value}" for name, value in settings.items()),
                 resources.files(__package__).joinpath("cache_model.c").read_text(encoding="utf-8"),
                 self.helpers.text(),
-                "static void ls_walk(ls_model *model, int64_t root, const int64_t *sizes) {",
+                "static void ls_walk(ls_model *model, int64_t root, const int64_t *sizes, int64_t *const *arrays) {",
                 *indented(cases),
                 "}\n",
             ]
         )
 
-    def _block(self, block: Block) -> list[str]:
+    def _block(self, block: Block, lane: Var | None = None, lanes: int = 1) -> list[str]:
+        """Inside a vectorized loop, `lane` is its variable."""
         lines: list[str] = []
         for statement in block:
             if isinstance(statement, Store):
-                lines += self._store(statement, None, 1)
+                lines += self._store(statement, lane, lanes)
             elif isinstance(statement, If):
-                test = " && ".join(self.printer.condition(each).text for each in statement.conditions)
-                lines += [
-                    f"if ({test}) {{",
-                    *self._block(statement.body),
-                    "} else {",
-                    *self._block(statement.otherwise),
-                    "}",
-                ]
+                body, otherwise = (self._block(each, lane, lanes) for each in (statement.body, statement.otherwise))
+                known = (each for each in statement.conditions if self.data.knows(each) and lane not in each.loops)
+                tests = [safe_anywhere(each) if each.data else each for each in known]
+                lines += [f"if ({self._test(tests)}) {{", *body, "} else {", *otherwise, "}"]
             elif isinstance(statement, For) and statement.kind == VECTORIZED:
-                lines += self._store(stores(statement.body)[0], statement.var, statement.count or 0)
+                lines += self._block(statement.body, statement.var, statement.count or 0)
             elif isinstance(statement, For):
                 name = self.names.setdefault(statement.var, f"v{len(self.names)}")
-                start, stop = (self.printer.index(each).text for each in (statement.start, statement.stop))
+                start, stop = (self.printer.index(each).text for each in known_bounds(statement, self.data))
                 head = f"for (int64_t {name} = {start}; {name} < {stop}; {name}++) {{"
-                lines += [head, *self._block(statement.body), "}"]
+                lines += [*self._reads(statement.start.data + statement.stop.data, None, 1), head]
+                lines += [*self._block(statement.body), "}"]
         return lines
 
+    def _test(self, conditions: Sequence[Index]) -> str:
+        return " && ".join(self.printer.condition(each).text for each in conditions) or "1"
+
     def _store(self, store: Store, lane: Var | None, lanes: int) -> list[str]:
-        known = [load for load in loads(store.value) if not load.children]
-        self.skips_gathers |= len(known) < len(loads(store.value))
-        guarded = any(isinstance(node, Select) and node.guards for node in walk(store.value))
-        touches = [line for load in known for line in self._touch(load, lane, lanes, guarded)]
+        touches = self._reads((store.value, *store.target.children), lane, lanes)
         return [*touches, *self._touch(store.target, lane, lanes, False), f"if (ls_stored(model, {lanes})) return;"]
 
+    def _reads(self, values: Sequence[Node], lane: Var | None, lanes: int) -> list[str]:
+        guarded = any(isinstance(node, Select) and node.guards for node in walk(*values))
+        return [line for load in loads(*values) for line in self._touch(load, lane, lanes, guarded)]
+
     def _touch(self, load: Load, lane: Var | None, lanes: int, guarded: bool) -> list[str]:
+        if not self.data.knows(*load.indices):
+            self.skips_gathers = True
+            return []
         (number, address), width = self.buffers[load.source], dtypes.BYTES[load.dtype]
         slope = load.source.offset(load.indices).slope(lane) if lane else ZERO
         at_once = slope == ZERO or (slope == ONE and not guarded)
         lines = []
         for place in range(1 if at_once else lanes):
             indices = Substitution({lane: as_index(place)} if lane else {}).indices(load.indices)
+            indices = tuple(safe_anywhere(each) if each.data else each for each in indices)
             where = self.printer.index(load.source.offset(indices) * width + address).text
-            tests = [
-                self.printer.condition(each).text for each in reads.in_bounds(indices, load.source.shape) if guarded
-            ]
+            tests = reads.in_bounds(indices, load.source.shape) if guarded or load.children else []
             touch = f"ls_touch(model, {number}, {where}, {width * lanes if at_once and slope == ONE else width});"
-            lines.append(f"if ({' && '.join(tests)}) {touch}" if tests else touch)
+            lines.append(f"if ({self._test(tests)}) {touch}" if tests else touch)
         return lines

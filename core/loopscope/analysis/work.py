@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..ir import algebra, dtypes
-from ..ir.index import Index
+from ..ir import algebra, dtypes, reads
+from ..ir.index import Index, Var
 from ..ir.nest import Allocate, statements
-from ..ir.nodes import Node, Op, Reduce, loads, walk
+from ..ir.nodes import Holds, Node, Op, Reduce, Scatter, Select, bound_axes, loads, parts, walk
 from ..ir.rewrite import Substitution
 from ..language.definition import Definition, Sizes, concrete
+from ..language.tensor import Tensor
 from ..lower.program import Program
 from ..plan.plan import Plan
 from ..plan.stages import Stage
-from .counting import occurrences
+from .counting import Count, count_points, occurrences
+from .known_data import NO_DATA, KnownData
 
 if TYPE_CHECKING:
     import pandas
@@ -24,7 +27,9 @@ if TYPE_CHECKING:
 class StageWork(NamedTuple):
     """One stage's work. `points` is the number of elements that it has, and `evaluations` how many it computes.
 
-    `placement` says where it is computed. `exact` is false if the count was estimated from a sample.
+    `placement` says where it is computed. `terms` counts those of its reduction, or the points of its scatter.
+    `exact` is false if a count was estimated from a sample, or is only `at_most` so large, since it depends on data
+    that are not known.
     """
 
     placement: str
@@ -32,29 +37,38 @@ class StageWork(NamedTuple):
     evaluations: int
     scratch_bytes: int
     exact: bool
+    terms: int = 0
+    at_most: bool = False
 
     @property
     def recomputation(self) -> float:
         return self.evaluations / self.points if self.points else 1.0
 
 
-def stage_work(plan: Plan, program: Program, sizes: Sizes) -> dict[str, StageWork]:
-    runs, sampled, scratch = Counter[tuple[str, str]](), set(), Counter[str]()
+def stage_work(plan: Plan, program: Program, sizes: Sizes, data: KnownData = NO_DATA) -> dict[str, StageWork]:
+    runs, sampled, bounded, scratch = Counter[tuple[str, str]](), set(), set(), Counter[str]()
     for root in program.roots:
+        counted = set()
         for occurrence in occurrences(root.body):
-            count = occurrence.runs(sizes)
-            runs[occurrence.store.stage, occurrence.store.role] += count.value
-            sampled |= set() if count.exact else {occurrence.store.stage}
+            store = occurrence.store
+            # A reducer with several totals has a store for each, and they count as one.
+            if not plan.placed[store.stage].taps and (store.stage, store.role) in counted:
+                continue
+            counted.add((store.stage, store.role))
+            count = occurrence.runs(sizes, data)
+            runs[store.stage, "update" if store.role == "scatter" else store.role] += count.value
+            sampled |= set() if count.exact else {store.stage}
+            bounded |= {store.stage} if count.at_most else set()
         own = [Allocate(each, each.name) for each in root.made if each not in program.outputs]
         for each in (*own, *statements(root.body)):
             if isinstance(each, Allocate):
                 scratch[each.stage] += int(algebra.evaluate(each.buffer.bytes, sizes))
     inlined = Counter[str]()
     for name, placed in plan.placed.items():
-        parts = [(placed.stage.value, runs[name, "value"] + runs[name, "update"])]
-        parts += [(placed.stage.finish, runs[name, "finish"])] if placed.stage.finish else []
-        for node, times in parts:
-            inlined.update({each: n * times for each, n in _inlined_uses(plan, plan.stages[name], node).items()})
+        for nodes, roles in _formulas(placed.stage):
+            for each, uses in _inlined_uses(plan, plan.stages[name], nodes).items():
+                inlined[each] += uses * sum(runs[name, role] for role in roles)
+                bounded |= {each} if name in bounded else set()
     table = {}
     for name, stage in plan.stages.items():
         points = math.prod(concrete(stage.shape, sizes))
@@ -67,14 +81,22 @@ def stage_work(plan: Plan, program: Program, sizes: Sizes) -> dict[str, StageWor
         if stage.region:
             where, evaluations = f"on {stage.region.accelerator}", points
         exact = not sampled if stage.inlined else name not in sampled
-        table[name] = StageWork(where, points, evaluations, scratch[name], exact)
+        table[name] = StageWork(where, points, evaluations, scratch[name], exact, runs[name, "update"], name in bounded)
     return table
 
 
-def _inlined_uses(plan: Plan, reader: Stage, node: Node) -> dict[str, int]:
-    """At how many different indices one evaluation of `node` evaluates each inlined stage."""
+def _formulas(stage: Stage) -> Iterator[tuple[list[Node], tuple[str, ...]]]:
+    """The values that may read other stages, with the roles of the stores that evaluate them."""
+    target, initial = stage.scattering or ((), None)
+    yield [stage.value, *(node for index in target if index for node in index.data)], ("value", "update")
+    yield [*filter(None, [initial]), *(node for index in stage.conditions for node in index.data)], ("init",)
+    yield list(filter(None, [stage.finish])), ("finish",)
+
+
+def _inlined_uses(plan: Plan, reader: Stage, nodes: list[Node]) -> dict[str, int]:
+    """At how many different indices one evaluation of the `nodes` evaluates each inlined stage."""
     seen: dict[str, set[tuple[Index, ...]]] = {}
-    stack = [(node, frozenset(source for source, _ in reader.redirects))]
+    stack = [(node, frozenset(source for source, _ in reader.redirects)) for node in nodes]
     while stack:
         node, cached = stack.pop()
         for load in loads(node):
@@ -86,26 +108,67 @@ def _inlined_uses(plan: Plan, reader: Stage, node: Node) -> dict[str, int]:
     return {name: len(indices) for name, indices in seen.items()}
 
 
-def stage_table(plan: Plan, program: Program, sizes: Sizes) -> pandas.DataFrame:
+def stage_table(plan: Plan, program: Program, sizes: Sizes, data: KnownData) -> pandas.DataFrame:
     import pandas
 
-    work = stage_work(plan, program, sizes)
+    work = stage_work(plan, program, sizes, data)
     work = {name: each for name, each in work.items() if not (name in plan.stages and plan.stages[name].is_side_result)}
     table = pandas.DataFrame(list(work.values()), pandas.Index(list(work), name="stage"), list(StageWork._fields))
     table.insert(3, "recomputation", [each.recomputation for each in work.values()])
     return table
 
 
-def operations(definition: Definition, sizes: Sizes) -> int:
-    """The arithmetic that the definition asks for, whatever the schedule. A multiply-add counts as two."""
-    total = 0
+def operations(definition: Definition, sizes: Sizes, data: KnownData = NO_DATA) -> Count:
+    """The arithmetic that the definition asks for, whatever the schedule. A multiply-add counts as two.
+
+    An operation counts only where its result is used, so that a triangle has half the operations of a square.
+    """
+    domains = Counter[_Domain]()
     for tensor in definition.computed:
-        assert tensor.body is not None
-        for node in walk(tensor.body):
-            if isinstance(node, Op | Reduce):
-                axes = {*tensor.axes, *node.variables, *(node.axes if isinstance(node, Reduce) else ())}
-                total += math.prod(concrete((axis.extent for axis in axes if not axis.is_size), sizes))
-    return total
+        of_positions = set[Node]()
+        used = _where_used(tensor)
+        for node, (axes, conditions) in reversed(used.items()):
+            if isinstance(node, Holds) or (node.dtype == "bool" and node.operands and of_positions >= {*node.operands}):
+                of_positions.add(node)  # such a test says where to compute, and is no arithmetic
+            elif isinstance(node, Op | Reduce | Scatter) and not (isinstance(node, Scatter) and node.rule == "last"):
+                own = frozenset(var for var in node.variables if not var.is_size).union(bound_axes(node))
+                axes = own if isinstance(node, Scatter) else own | axes
+                conditions = conditions.union(node.conditions) if isinstance(node, Reduce) else conditions
+                domain = _Domain(axes, frozenset(each for each in conditions if each.loops <= axes))
+                domains[domain] += len(parts(node.term)) if isinstance(node, Reduce) else 1
+    counts = [(count_points(axes, conditions, sizes, data), times) for (axes, conditions), times in domains.items()]
+    exact, at_most = all(count.exact for count, _ in counts), any(count.at_most for count, _ in counts)
+    return Count(sum(count.value * times for count, times in counts), exact, at_most)
+
+
+class _Domain(NamedTuple):
+    """The points of these axes at which all the conditions are 0 or more."""
+
+    axes: frozenset[Var]
+    conditions: frozenset[Index]
+
+
+def _where_used(tensor: Tensor) -> dict[Node, _Domain]:
+    """For each value of a formula, parents first: what holds wherever it is used, and the tensor's axes or points."""
+    assert tensor.body is not None
+    nodes = list(walk(tensor.body))[::-1]
+    found = {tensor.body: _Domain(frozenset(tensor.axes), frozenset())}
+    for node in nodes:
+        axes, known = found[node]
+        inside = [(child, axes, known) for child in node.children]
+        if isinstance(node, Select):
+            sides = ((node.then, True), (node.otherwise, False))
+            facts = [(side, reads.facts_of(node.condition, truth)) for side, truth in sides]
+            inside[1:] = [(side, axes, known.union(e for e in each if not e.data)) for side, each in facts]
+        elif isinstance(node, Reduce):
+            inside[0] = (node.term, axes, known.union(node.conditions))
+        elif isinstance(node, Scatter):
+            inside = [
+                (child, axes if child is node.initial else frozenset(node.over), known) for child in node.children
+            ]
+        for child, over, holding in inside:
+            found[child] = _Domain(over, holding & found[child].conditions if child in found else holding)
+    return {node: found[node] for node in nodes}
 
 
 def compulsory_bytes(definition: Definition, sizes: Sizes) -> int:

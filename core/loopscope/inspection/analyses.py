@@ -4,11 +4,15 @@
 """
 
 import threading
+from collections.abc import Mapping
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from .. import pipeline
 from ..analysis import breakdown, cache_model, traversal, verdict, work
 from ..analysis.cache_model import CacheReport as CacheReport
+from ..analysis.known_data import KnownData
 from ..analysis.launches import WarpAccess as WarpAccess
 from ..analysis.launches import launch_rows, warp_accesses
 from ..analysis.peaks import arithmetic_peaks as arithmetic_peaks
@@ -22,15 +26,21 @@ from ..language.definition import Sizes, concrete
 from ..measure.measuring import Problem
 from ..targets import Target
 
+Data = Mapping[str, np.ndarray] | None  # inputs by their names, for counts that depend on their values
 
-def stage_work(schedule: Schedule, sizes: Sizes) -> dict[str, StageWork]:
+
+def stage_work(schedule: Schedule, sizes: Sizes, data: Data = None) -> dict[str, StageWork]:
     """For each stage, by its name: where it is computed, how often, and in how much scratch memory."""
-    return work.stage_work(schedule.plan, schedule.program, sizes)
+    return work.stage_work(schedule.plan, schedule.program, sizes, KnownData(schedule.plan.definition, data))
 
 
-def operations_and_bytes(schedule: Schedule, sizes: Sizes) -> tuple[int, int]:
-    """The arithmetic that the computation asks for, and the bytes that it must move. No step changes either."""
-    return work.operations(schedule.definition, sizes), work.compulsory_bytes(schedule.definition, sizes)
+def operations_and_bytes(schedule: Schedule, sizes: Sizes, data: Data = None) -> tuple[int, int]:
+    """The arithmetic that the computation asks for, and the bytes that it must move. No step changes either.
+
+    If the arithmetic depends on data that are not given, it is 0, since a rate that rests on a bound would mislead.
+    """
+    counted = work.operations(schedule.definition, sizes, KnownData(schedule.definition, data))
+    return 0 if counted.at_most else counted.value, work.compulsory_bytes(schedule.definition, sizes)
 
 
 def has_parallel_loop(schedule: Schedule) -> bool:
@@ -38,9 +48,11 @@ def has_parallel_loop(schedule: Schedule) -> bool:
     return any(isinstance(each, For) and each.kind == PARALLEL for each in nest)
 
 
-def simulate(schedule: Schedule, sizes: Sizes, target: Target) -> CacheReport:
+def simulate(schedule: Schedule, sizes: Sizes, target: Target, data: Data = None) -> CacheReport:
     """Each tensor's misses in a model of this machine's caches."""
-    return cache_model.simulate(schedule.program, sizes, target.vector_bytes)
+    return cache_model.simulate(
+        schedule.program, sizes, target.vector_bytes, data=KnownData(schedule.plan.definition, data)
+    )
 
 
 def stage_breakdown(

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from .. import pipeline
 from ..analysis.cache_model import simulate
-from ..analysis.counting import Occurrence, occurrences
+from ..analysis.counting import MAIN_ROLES, Occurrence, occurrences
 from ..analysis.launches import WarpAccess, warp_accesses
 from ..analysis.work import StageWork, stage_work
 from ..api import Schedule
@@ -81,7 +81,7 @@ class Counts:
 
     def _share(self, holds: Callable[[Occurrence], bool]) -> float:
         """The share of the work for which a condition holds. The stores that start or finish a sum do not count."""
-        found = [(holds(e), n) for e, n in self._stores(self.schedule.program) if e.store.role in ("value", "update")]
+        found = [(holds(e), n) for e, n in self._stores(self.schedule.program) if e.store.role in MAIN_ROLES]
         return sum(runs for held, runs in found if held) / max(sum(runs for _, runs in found), 1)
 
     @property

@@ -16,7 +16,7 @@ from .stages import Stage
 _MOST_CASES = 2000  # of one distance; each split can triple them
 
 
-class _Edge(NamedTuple):
+class Edge(NamedTuple):
     """A relation, with the variables of the loops that it replaces and of those that it makes."""
 
     relation: Relation
@@ -39,7 +39,7 @@ class LoopGraph:
         starts += [(axis, True, axis.extent) for axis in stage.reduce_axes]
         self.roots = {axis: Var(axis.name, extent, (stage.name, reduces)) for axis, reduces, extent in starts}
         live = {(axis.name, reduces): self.roots[axis] for axis, reduces, _ in starts}
-        self._edges: list[_Edge] = []
+        self.edges: list[Edge] = []
         for number, relation in enumerate(stage.relations):
             old = [live.pop((name, relation.reduces)) for name in relation.old]
             sizes = relation.new_extents([var.extent for var in old])
@@ -47,7 +47,7 @@ class LoopGraph:
                 raise ScheduleError(f"a loop of {stage.name} would pass 2**56 iterations; use smaller factors")
             new = [Var(n, size, (stage.name, "step", number)) for n, size in zip(relation.new, sizes, strict=True)]
             live.update({(var.name, relation.reduces): var for var in new})
-            self._edges.append(_Edge(relation, old, new))
+            self.edges.append(Edge(relation, old, new))
         self._leaves = {var: Var(var.name, var.extent, stage.name) for var in live.values()}
         self.loops = {var.name: var for var in self._leaves.values()}
         self.values = self.solve()
@@ -61,7 +61,7 @@ class LoopGraph:
         """
         values = {var: _value(loop) for var, loop in self._leaves.items()}
         whole = {var for var, loop in self._leaves.items() if loop in inner}
-        for relation, old, new in reversed(self._edges):
+        for relation, old, new in reversed(self.edges):
             if whole.issuperset(new):
                 whole.update(old)
                 values.update({var: _value(var) for var in old})
@@ -73,7 +73,7 @@ class LoopGraph:
     def distances(self, along_axes: Mapping[Var, Range]) -> list[dict[str, Range]]:
         """How far apart two iterations can be in each loop, if they are this far apart along the stage's axes."""
         cases = _possible([{root: along_axes.get(axis, NONE) for axis, root in self.roots.items()}])
-        for relation, old, new in self._edges:
+        for relation, old, new in self.edges:
             extents, before, cases = [var.extent for var in old], cases, []
             for case in before:
                 gap, rest = tuple(case[var] for var in old), {var: case[var] for var in case if var not in old}
@@ -84,7 +84,7 @@ class LoopGraph:
 
     def tail_guards(self, reduces: bool) -> list[Index]:
         """The guards of the relations, which skip the iterations that no old loop had, such as the tail of a split."""
-        edges = (edge for edge in self._edges if edge.relation.reduces == reduces)
+        edges = (edge for edge in self.edges if edge.relation.reduces == reduces)
         guards = tuple(guard for relation, old, new in edges for guard in relation.guards(old, new))
         return list(Substitution(self.values).indices(guards))
 

@@ -30,6 +30,10 @@ class Relation(ABC):
     def old_values(self, new_values: Sequence[Index], old_extents: Sequence[Index]) -> Sequence[Index]:
         """The value of each old loop's variable, given those of the new loops."""
 
+    def new_values(self, old_values: Sequence[Index], old_extents: Sequence[Index]) -> Sequence[Index] | None:
+        """The opposite of `old_values`. Only the picture of a scan's dependences needs it, so it may be left out."""
+        return None
+
     def guards(self, old: Sequence[Var], new: Sequence[Var]) -> list[Index]:
         """Formulas in these variables. An iteration of the new loops runs only where all of them are 0 or more.
 
@@ -62,6 +66,9 @@ class Reversal(Relation):
 
     def old_values(self, new_values: Sequence[Index], old_extents: Sequence[Index]) -> Sequence[Index]:
         return [old_extents[0] - 1 - new_values[0]]
+
+    def new_values(self, old_values: Sequence[Index], old_extents: Sequence[Index]) -> Sequence[Index]:
+        return self.old_values(old_values, old_extents)
 
     def guards(self, old: Sequence[Var], new: Sequence[Var]) -> list[Index]:
         return []

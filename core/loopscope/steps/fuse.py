@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import ScheduleError
 from ..ir import algebra
 from ..ir.distances import BACKWARD, FORWARD, NONE, Distance, common
-from ..ir.index import Index, Var, product
+from ..ir.index import Index, Var, flatten, product
 from ..ir.nest import SERIAL
 from ..ir.value_ranges import operation_range
 from ..plan.plan import Plan
@@ -27,6 +27,9 @@ class Flattening(Relation):
 
     def old_values(self, new_values: Sequence[Index], old_extents: Sequence[Index]) -> Sequence[Index]:
         return algebra.unflatten(new_values[0], old_extents)
+
+    def new_values(self, old_values: Sequence[Index], old_extents: Sequence[Index]) -> Sequence[Index]:
+        return [flatten(old_values, old_extents)]
 
     def guards(self, old: Sequence[Var], new: Sequence[Var]) -> list[Index]:
         """The new loop has exactly the iterations of the old ones."""

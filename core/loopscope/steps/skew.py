@@ -31,6 +31,10 @@ class Skewing(Relation):
         by, own = new_values
         return by, own - by * self.factor
 
+    def new_values(self, old_values: Sequence[Index], old_extents: Sequence[Index]) -> Sequence[Index]:
+        by, own = old_values
+        return by, own + by * self.factor
+
     def guards(self, old: Sequence[Var], new: Sequence[Var]) -> list[Index]:
         return [old[1].extent - 1 - old[1].index, old[1].index]
 

@@ -42,6 +42,10 @@ class Blocks(Relation):
         inner_extent = as_index(self.factor) if self.factor else self.new_extents(old_extents)[1]
         return [outer * inner_extent + inner]
 
+    def new_values(self, old_values: Sequence[Index], old_extents: Sequence[Index]) -> Sequence[Index]:
+        length = self.new_extents(old_extents)[1]
+        return algebra.floor_div(old_values[0], length), algebra.mod(old_values[0], length)
+
     def guards(self, old: Sequence[Var], new: Sequence[Var]) -> list[Index]:
         """If the factor does not divide the extent, the last block runs past the end."""
         (whole,), (outer, inner) = old, new

@@ -11,8 +11,10 @@ from .tab import Tab, on_this_cpu
 
 
 def report_of(workbench: Workbench, state: State) -> CacheReport:
-    sizes, target = workbench.session.problem.sizes, workbench.session.target
-    return workbench.analysis(("cache", state), lambda _: simulate(state.schedule, sizes, target))
+    problem, target = workbench.session.problem, workbench.session.target
+    return workbench.analysis(
+        ("cache", state), lambda _: simulate(state.schedule, problem.sizes, target, problem.given)
+    )
 
 
 def view(workbench: Workbench) -> dict[str, Any]:
@@ -34,7 +36,9 @@ def view(workbench: Workbench) -> dict[str, Any]:
     if report.simulated < 1:
         notes.append(f"It followed {100 * report.simulated:.2g}% of the accesses and extrapolated the rest.")
     if report.skips_gathers:
-        notes.append("Reads at addresses that come from data are left out.")
+        notes.append("It leaves out addresses that come from data, unless those are inputs that `data=` gives.")
+    if report.at_most:
+        notes.append("These are upper bounds: a loop whose bounds come from such data is taken at its longest.")
     return {
         "levels": [f"{level.name} misses ({format_bytes(level.bytes)}, {level.ways}-way)" for level in report.levels],
         "rows": [

@@ -37,4 +37,4 @@ def nest_of(session: Session, state: State) -> LoopNest:
 
 @per_session
 def work_of(session: Session, state: State) -> dict[str, StageWork]:
-    return stage_work(state.schedule, session.problem.sizes)
+    return stage_work(state.schedule, session.problem.sizes, session.problem.given)

@@ -12,6 +12,7 @@ from ..state.history import State
 from ..state.workbench import Pending, Workbench
 from . import figures
 from .cache import report_of
+from .memo import work_of
 from .tab import Tab, on_this_cpu
 from .wording import busy_mark, busy_note
 
@@ -21,6 +22,8 @@ _MOST_POINTS = 16
 def view(workbench: Workbench) -> dict[str, Any]:
     session, caches = workbench.session, data_caches()
     operations, device = session.operations_and_bytes[0], session.target.device
+    if not operations and any(each.at_most for each in work_of(session, session.history.root).values()):
+        return {"about": "How much arithmetic this does depends on its data. Pass the inputs with `data=`."}
     if not operations:
         return {"about": "This computation does no arithmetic, so only bandwidth limits it. Choose GB/s under Timings."}
     target, level, label = (

@@ -169,7 +169,7 @@ class Session:
     @cached_property
     def operations_and_bytes(self) -> tuple[int, int]:
         """The arithmetic that the computation asks for, and the bytes that it must move."""
-        return operations_and_bytes(self.start, self.problem.sizes)
+        return operations_and_bytes(self.start, self.problem.sizes, self.problem.given)
 
     @property
     def title(self) -> str:

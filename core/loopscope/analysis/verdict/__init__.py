@@ -14,6 +14,7 @@ from ...plan.plan import Plan
 from ...runtime.deadline import Deadline, Stopped
 from ...targets import Target
 from ..hints import Hint
+from ..known_data import KnownData
 from . import reasoning, wording
 from .advice import advice_for
 from .evidence import Evidence, gather
@@ -69,7 +70,7 @@ def diagnose(
         wording.distance(bound, evidence),
         wording.demands(evidence),
         wording.facts(bound, evidence),
-        advice_for(bound, evidence, plan, program, problem.sizes, target),
+        advice_for(bound, evidence, plan, program, problem.sizes, target, KnownData(plan.definition, problem.given)),
         wording.remedy(bound, evidence),
         found.of_lines(print_program(program).lines),
         evidence,

@@ -16,6 +16,7 @@ from ...runtime.deadline import Deadline
 from ...targets import Target
 from .. import peaks, work
 from ..cache_model import CacheReport, simulate
+from ..known_data import KnownData
 from .core_costs import Core, measure_core
 from .loop_model import Counts, Needs, model_loop
 from .mca import Simulated, simulate_loop
@@ -107,13 +108,14 @@ def gather(
         on_threads[origin.stage] += share * math.ceil(tasks / threads) / tasks
         idle[origin.stage] += share * (math.ceil(tasks / threads) / tasks - 1 / threads)
     slowest = max(of_stages, key=of_stages.__getitem__, default="")
-    report = simulate(program, problem.sizes, target.vector_bytes, budget=_SIMULATED_ACCESSES, deadline=deadline)
+    data = KnownData(plan.definition, problem.given)
+    report = simulate(program, problem.sizes, target.vector_bytes, (), _SIMULATED_ACCESSES, deadline, data)
     deadline.check()
     hot, element_bytes = None, 4
     if slowest not in found.regions and (located := _hot_loop(found, slowest, of_stages.get(slowest, 0), core)):
         hot, origin = located
-        stage = work.stage_work(plan, program, problem.sizes).get(slowest)
-        traffic = _traffic(report, target, origin, hot.share * sampled.seconds, cancel)
+        stage = work.stage_work(plan, program, problem.sizes, data).get(slowest)
+        traffic = () if report.at_most else _traffic(report, target, origin, hot.share * sampled.seconds, cancel)
         recomputation, loop = stage.recomputation if stage else 1.0, _as_printed(hot.loop, plan, slowest)
         hot = hot._replace(loop=loop, traffic=traffic, recomputation=recomputation)
         element_bytes = origin.element_bytes
@@ -215,7 +217,8 @@ def _limit(
 ) -> Limit:
     """The longest of the times that the definition's arithmetic and its unavoidable traffic take at the peak rates."""
     vectors = target.threads * core.hertz * core.vector_bytes
-    operations = work.operations(problem.definition, problem.sizes)
+    counted = work.operations(problem.definition, problem.sizes, KnownData(problem.definition, problem.given))
+    operations = 0 if counted.at_most else counted.value  # an upper bound of the work sets no least time
     # A kernel that needs only a part of an input brings in fewer lines than the input has.
     caches, touched = report.levels, report.misses(len(report.levels) - 1) * report.levels[-1].line
     moved = min(work.compulsory_bytes(problem.definition, problem.sizes), touched)
