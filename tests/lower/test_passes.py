@@ -22,6 +22,7 @@ def interpreted(nest, *arrays):
     body = [
         re.sub(r"^(\s*)(vectorized|unrolled|parallel|\w+Idx\.x) for", r"\1for", line) for line in nest.splitlines()[1:]
     ]
+    body = [re.sub(r"= where\((.*?), (A\[.*?\]), (.*)\)$", r"= \2 if \1 else \3", line) for line in body]
     names = {"float32": "float32", "empty": lambda shape, dtype: np.full(shape, np.nan, dtype), "power": np.power}
     exec("\n".join([head, f"    {name} = empty(({shape},), float32)", *body, f"    return {name}"]), names)
     return names["kernel"](*arrays)
@@ -43,7 +44,13 @@ def bound_cube():
     return s.bind("B", "i_outer", "blockIdx.x"), [signed(10)], lambda a: a**3
 
 
-@pytest.mark.parametrize("case", [edge_tiles, long_vector, bound_cube])
+def padded_row():
+    A = ls.placeholder((99,), name="A")
+    s = ls.Schedule(ls.compute((103,), lambda i: ls.where((i >= 3) & (i < 102), A[i - 3], 1), name="B"))
+    return s.vectorize("B", "i"), [signed(99)], lambda a: np.pad(a, (3, 1), constant_values=1)
+
+
+@pytest.mark.parametrize("case", [edge_tiles, long_vector, bound_cube, padded_row])
 @pytest.mark.parametrize("target", [SSE, AVX2], ids=["4 lanes", "8 lanes"])
 def test_the_nest_after_each_pass_gives_numpys_values(case, target):
     s, arrays, reference = case()
@@ -67,7 +74,7 @@ def layers():
 
 
 def test_every_pass_for_a_cpu_shows_a_change_somewhere():
-    schedules = [layers(), *(case()[0] for case in (edge_tiles, long_vector, bound_cube))]
+    schedules = [layers(), *(case()[0] for case in (edge_tiles, long_vector, bound_cube, padded_row))]
     assert set().union(*(changing(s, SSE) for s in schedules)) == {each.name for each in CPU_PASSES}
 
 

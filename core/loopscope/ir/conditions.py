@@ -1,6 +1,7 @@
 """Decides conditions from what is known about indices."""
 
 from . import dtypes, ranges
+from .index import Index, Var
 from .nodes import Const, Holds, Node, Op, Select
 from .ranges import Facts
 from .reads import facts_of, to_index
@@ -48,3 +49,17 @@ class Deciding(Rewriter):
             if (truth := decided(node.condition, self.facts) if truth is None else truth) is not None:
                 return self.node(node.then if truth else node.otherwise)
         return super().visit(node)
+
+
+def projected(facts: Facts, gone: Var) -> Facts | None:
+    """Facts without `gone` that hold exactly where some value of it meets all these. None if they are too tangled.
+
+    This is Fourier and Motzkin's elimination: there is a value if no lower bound is above an upper one.
+    """
+    bounds: dict[int | None, list[Index]] = {0: [], 1: [], -1: []}
+    for fact in (*facts, gone.index, gone.extent - 1 - gone.index):
+        if (slope := fact.slope(gone)) is None or slope.constant not in bounds:
+            return None
+        bounds[slope.constant].append(fact)
+    found = dict.fromkeys((*bounds[0], *(low + high for low in bounds[1] for high in bounds[-1])))
+    return tuple(each for each in found if not ranges.proves(each))

@@ -41,7 +41,7 @@ def _signs(gap: Index, facts: Facts) -> Iterator[tuple[Range, Facts]]:
     def proves(claim: Index) -> bool:
         return ranges.proves(claim, tuple(fact for fact in facts if fact.loops))
 
-    low, high = gap.range
+    low, high = -ranges.largest(-gap).range[1], ranges.largest(gap).range[1]
     if not proves(-gap):
         yield (max(low, 1), high), (gap - 1,)
     if not (proves(gap - 1) or proves(-gap - 1)):

@@ -6,6 +6,8 @@ from typing import Any
 from ..errors import DefinitionError, brief
 from ..ir import dtypes
 from ..ir.index import Index
+from ..ir.nodes import Node, loads
+from ..ir.printing import show
 from .expr import Expr, as_expr, converted, index_expr
 from .recurrences import tie
 from .tensor import Tensor, as_extents, named_axes, warn_of_wrapping
@@ -62,7 +64,26 @@ def defined_scan(
             "The number of tensors is the length of the tuple that dtype= or name= is given."
         )
     values = [as_expr(each) for each in (given if as_tuple else [given])]
+    _check_no_detour(tensors, [value.node for value in values])
     for tensor, value in zip(tensors, values, strict=True):
         tensor.take_formula(axes, converted(value, tensor.dtype))
     tie(tensors)
     return tensors, values
+
+
+def _check_no_detour(tensors: tuple[Tensor, ...], values: list[Node]) -> None:
+    """A tensor that is made inside the formula is computed whole, before the scan, so it cannot read the scan."""
+    waiting, seen = [load.source for load in loads(*values)], set(tensors)
+    while waiting:
+        other = waiting.pop()
+        if other in seen or other.serial < tensors[0].serial or other.body is None:
+            continue
+        seen.add(other)
+        for load in loads(other.body):
+            if load.source in tensors:
+                raise DefinitionError(
+                    f"the formula of {load.source.label} makes the tensor {other.label}, which reads {show(load)}. "
+                    f"That is not yet computed, since all of {other.label} would be needed first.\n"
+                    "Write it as a plain Python function of the indices, or make it a further tensor of the scan."
+                )
+            waiting.append(load.source)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ..ir import ranges, reads
-from ..ir.index import ZERO, Index, Var
+from ..ir.conditions import equivalent_facts, projected
+from ..ir.index import ONE, ZERO, Index, Var
 from ..ir.nodes import Bundle, External, Holds, IndexValue, Load, Node, Reduce, Scatter, Select, loads, walk
 from ..ir.printing import show
 from ..ir.ranges import Facts
@@ -54,26 +55,46 @@ Guards = tuple[tuple[Node, bool], ...]  # conditions, each with the truth value 
 
 
 class _Reducers(Rewriter):
-    """Replaces the outermost reducers. The `where` guards around one move inside it."""
+    """Replaces the outermost reducers. The `where` guards around one move inside it.
 
-    def __init__(self, replace: Callable[[Reduce], Node], guards: Guards = ()) -> None:
+    With `loosens`, those guards do not tie it to an axis that it would otherwise not use.
+    """
+
+    def __init__(self, replace: Callable[[Reduce], Node], loosens: bool, guards: Guards = ()) -> None:
         super().__init__()
-        self.replace, self.guards = replace, guards
+        self.replace, self.loosens, self.guards = replace, loosens, guards
 
     def visit(self, node: Node) -> Node:
         if isinstance(node, Reduce):
             term = node.term
-            for condition, truth in reversed(self.guards):
+            for condition, truth in reversed(_loosened(self.guards, node) if self.loosens else self.guards):
                 term = chosen_or_left_out(condition, truth, term, node.reducer)
             return self.replace(Reduce(node.reducer, term, node.axes, node.conditions))
         if isinstance(node, Select) and node.guards and _has_reducer(node):
             condition = self.node(node.condition)
             then, otherwise = (
-                _Reducers(self.replace, (*self.guards, (condition, truth))).node(side)
+                _Reducers(self.replace, self.loosens, (*self.guards, (condition, truth))).node(side)
                 for side, truth in ((node.then, True), (node.otherwise, False))
             )
             return Select(condition, then, otherwise, True)
         return super().visit(node)
+
+
+def _loosened(guards: Guards, reduce: Reduce) -> Guards:
+    """Guards in the reduction's own indices, which hold wherever the given ones do for some value of the others."""
+    facts: Facts | None = ()
+    for condition, truth in guards:
+        more = equivalent_facts(condition, truth, facts or ())
+        facts = None if facts is None or more is None or any(each.data for each in more) else facts + more
+    unused = {var for each in facts or () for var in each.loops} - reduce.variables
+    for var in sorted(unused, key=lambda each: each.order):
+        facts = None if facts is None else projected(facts, var)
+    return guards if facts is None or not unused else tuple((Holds(each), True) for each in facts)
+
+
+def _varies_along(axis: Var, reduce: Reduce) -> bool:
+    """An axis that may be empty counts too: reads are proved in bounds only where it is not."""
+    return axis not in reduce.axes and (axis in reduce.variables or axis.extent.range[0] < 1)
 
 
 def _has_reducer(node: Node) -> bool:
@@ -126,8 +147,11 @@ class _StageBuilder:
             found[reduce] = None
             return Load(TOTAL, (), reduce.dtype)
 
-        finish = _Reducers(note).node(body)
+        finish = _Reducers(note, bool(self._waits)).node(body)
         kept = next(iter(found)) if len(found) == 1 else None
+        # Outside a scan, a user can give such a reduction a tensor of its own. Inside one, only we can.
+        if kept and self._waits and not all(_varies_along(axis, kept) or axis.extent == ONE for axis in axes):
+            kept = None
         reduce_axes, conditions = (kept.axes, kept.conditions) if kept else ((), ())
         value = kept.term if kept else body
         if found:
@@ -196,19 +220,15 @@ class _StageBuilder:
             if reduce not in made:
                 name = fresh_name(f"{owner}_{reduce.reducer}", self.taken)
                 self.taken.add(name)
-                # An axis that may be empty stays: reads are proved in bounds only where it is not.
-                over[reduce] = used = tuple(
-                    axis
-                    for axis in axes
-                    if axis not in reduce.axes and (axis in reduce.variables or axis.extent.range[0] < 1)
-                )
+                over[reduce] = used = tuple(axis for axis in axes if _varies_along(axis, reduce))
                 self._add(name, used, reduce)
                 if depths := [depth for load in loads(reduce) for depth in self._waits.get(load, {}).values()]:
                     self._depths[name] = max(depths)
                 made[reduce] = Load(name, tuple(axis.index for axis in used), reduce.dtype)
             return made[reduce]
 
-        result = _Reducers(extract, tuple((Holds(each), True) for each in conditions)).node(node)
+        guards = tuple((Holds(each), True) for each in conditions)
+        result = _Reducers(extract, bool(self._waits or conditions), guards).node(node)
         for reduce, read in made.items():
             stage = self.stages[read.source]
             own = {old: new.index for old, new in zip(over[reduce], stage.axes, strict=True)}
