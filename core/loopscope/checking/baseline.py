@@ -10,17 +10,17 @@ import numpy as np
 
 from ..ir import algebra
 from ..ir.index import Var, flatten
-from ..ir.nodes import Cast, Const, Load, Node, Op, Reduce, Select, walk
+from ..ir.nodes import Cast, Combiner, Const, Load, Node, Op, Reduce, Scatter, Select, walk
 from ..language.definition import Definition, Sizes, concrete
 from ..language.operators import is_whole_call, operator_of, parts_of
 from ..language.tensor import Tensor
 from .arithmetic import FUNCTIONS
-from .reference import is_product
+from .evaluation import is_product
+from .runs import UFUNCS
 
 _LARGEST_TEMPORARY = 1 << 26
 _FUNCTIONS: dict[str, Any] = {name: each for name, each in FUNCTIONS.items() if name != "erf"} | {"power": np.power}
 _VIEWS = ("identity", "reshape", "flatten", "squeeze", "unsqueeze")  # which cost NumPy nothing
-_REDUCERS = {"sum": np.add, "max": np.maximum, "min": np.minimum}
 
 
 class NoBaseline(Exception):
@@ -71,6 +71,10 @@ class _Formula:
         self.body, self.sizes = tensor.body, sizes
         nodes = list(walk(tensor.body))
         reducers = [node for node in nodes if isinstance(node, Reduce)]
+        if tensor.recurrence or isinstance(self.body, Scatter):
+            raise NoBaseline
+        if any(node.conditions or isinstance(node.reducer, Combiner) for node in reducers):
+            raise NoBaseline
         axes = dict.fromkeys([*tensor.axes, *(axis for node in reducers for axis in node.axes)])
         self.lengths = dict(zip(axes, concrete((axis.extent for axis in axes), sizes), strict=True))
         self.out = arrays[tensor].reshape(arrays[tensor].shape + (1,) * (len(axes) - tensor.ndim))
@@ -123,7 +127,7 @@ class _Formula:
     def _reduce(self, node: Reduce, values: dict[Node, Any]) -> Any:
         along = tuple(place for place, axis in enumerate(self.lengths) if axis in node.axes)
         if not is_product(node):
-            return _REDUCERS[node.reducer].reduce(values[node.term], axis=along, dtype=node.dtype, keepdims=True)
+            return UFUNCS[str(node.reducer)].reduce(values[node.term], axis=along, dtype=node.dtype, keepdims=True)
         arguments: list[Any] = []
         for factor in node.term.operands:
             arguments += [np.squeeze(values[factor]), self._long_axes(factor)]

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..ir import dtypes
 from ..language.definition import Definition, Sizes, concrete
 from ..language.tensor import Tensor
 from .arithmetic import Value, wide
+from .inputs import seeded_inputs, styles_for
 from .reference import Reference
 
 UNWRITTEN = 0xFF  # every byte of an output before the run; as a float, a NaN that no operation makes
@@ -34,26 +34,6 @@ class Expected(NamedTuple):
     value: Value
 
 
-# The styles of random input, tried in turn until one gives a reference that would expose errors. Values of both signs
-# test the most. A logarithm or a root needs positive values. "coarse" has only a few multiples of 1/16, so that sums
-# are exact and some values are equal, which an argmax or a count needs.
-_STYLES = ("signed", "positive", "coarse")
-
-
-def seeded_input(shape: tuple[int, ...], dtype: str, seed: int, style: str, period: int | None) -> np.ndarray:
-    if period and math.prod(shape) > period:
-        return np.resize(seeded_input((period,), dtype, seed, style, None), shape)
-    generator = np.random.default_rng(seed)
-    if dtype in dtypes.FLOATS and style != "coarse":
-        drawn_as = "float32" if dtypes.BYTES[dtype] < 8 else "float64"  # NumPy draws no other floats
-        unit = np.asarray(generator.random(shape, np.dtype(drawn_as)))
-        return np.asarray(unit + 0.5 if style == "positive" else unit * 2 - 1, dtype)
-    low, high = {"signed": (-100, 100), "positive": (1, 100), "coarse": (-2, 2)}[style]
-    least, most = dtypes.RANGES.get(dtype, (low, high))
-    whole = np.asarray(generator.integers(max(low, least), min(high, most) + 1, shape, "int8"), dtype)
-    return np.asarray(whole / 16, dtype) if dtype in dtypes.FLOATS else whole
-
-
 class Checker:
     """Holds the inputs for one definition and the outputs to expect from them, and judges kernels by those."""
 
@@ -69,7 +49,7 @@ class Checker:
         self.definition, self.sizes = definition, sizes
         self.shapes = [concrete(tensor.extents, sizes) for tensor in definition.outputs]
         worths = {}
-        for style in _STYLES:
+        for style in styles_for(definition):
             worths[style] = self._prepare(given, style, period, least_ulps)
             if worths[style] == (True, True, True) or len(given) == len(self.inputs):
                 return
@@ -83,12 +63,7 @@ class Checker:
         whether nearly all elements would expose an error.
         """
         definition = self.definition
-        self.inputs = [
-            given[name]
-            if (name := definition.names[tensor]) in given
-            else seeded_input(concrete(tensor.extents, self.sizes), tensor.dtype, seed, style, period)
-            for seed, tensor in enumerate(definition.inputs)
-        ]
+        self.inputs = seeded_inputs(definition, self.sizes, given, style, period)
         self._reference = Reference(definition, self.inputs, self.sizes, ulps)
         self.expected = [self._expected(*pair) for pair in zip(definition.outputs, self.shapes, strict=True)]
         self._telling = [_telling_share(each.value) for each in self.expected]

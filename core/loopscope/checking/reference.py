@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import limits
-from ..ir import algebra, dtypes
-from ..ir.index import Index, Var
-from ..ir.nodes import Cast, Const, Holds, IndexValue, Load, Node, Op, Reduce, Select, walk
-from ..language.definition import Definition, Sizes, concrete
+from ..errors import DefinitionError
+from ..ir.index import Var
+from ..ir.nodes import Node, Reduce, Scatter, walk
+from ..language.definition import Definition, Sizes, concrete, producers_first
 from ..language.tensor import Tensor
-from . import arithmetic
-from .arithmetic import Value, slack_of, wide
+from . import sweeps
+from .arithmetic import Value
+from .evaluation import Context, Evaluation, is_dense, is_product
+from .scattering import Bins
+from .tables import Table, offsets_of
 
 _PIECE = 1 << 20  # elements in the largest temporary
+_CACHED_PIECE = 1 << 17  # for a scan or a scatter, whose many passes are quicker within the cache
 _WHOLE_WORK = 1 << 28  # element operations; a costlier tensor is evaluated only where it is asked for
-_FEW_TERMS = 8
 _PRODUCT_SPEEDUP = 100  # of a matrix product over elementwise operations
 
 
@@ -30,17 +33,30 @@ class Reference:
     """
 
     def __init__(self, definition: Definition, inputs: Sequence[np.ndarray], sizes: Sizes, least_ulps: int = 0) -> None:
-        self.sizes, self.least_ulps = sizes, least_ulps
-        self.values = {tensor: Value(array) for tensor, array in zip(definition.inputs, inputs, strict=True)}
-        self.values |= {tensor: Value(tensor.data) for tensor in definition.constants}
+        self.definition, self.sizes = definition, sizes
+        self._context = Context(self._read, sizes, least_ulps)
+        self._tables = {tensor: Table(array) for tensor, array in zip(definition.inputs, inputs, strict=True)}
+        self._tables |= {tensor: Table(tensor.data) for tensor in definition.constants}
         self._missing: dict[Tensor, np.ndarray] = {}
+        self._steps: dict[Tensor, int] = {}
+        self._spans: dict[Node, set[frozenset[Var]]] = {}
+        # One element of a scan or of a scatter may depend on all that it reads.
+        unbounded = tuple(t for t in definition.computed if t.recurrence or isinstance(t.body, Scatter))
+        whole = set(producers_first(unbounded, set(definition.inputs)))
         for tensor in definition.computed:
+            if tensor.recurrence:
+                if tensor not in self._tables:
+                    self._scan(tensor, sweeps.folding(definition, tensor, sizes))
+                continue
             shape = concrete(tensor.extents, sizes)
-            self.values[tensor] = Value(np.zeros(shape, tensor.dtype))
-            if self._work(tensor) > _WHOLE_WORK or any(source in self._missing for source in tensor.sources):
+            self._tables[tensor] = Table(np.zeros(shape, tensor.dtype))
+            is_costly = self._work(tensor) > _WHOLE_WORK or any(source in self._missing for source in tensor.sources)
+            if is_costly and tensor not in whole:
                 self._missing[tensor] = np.ones(math.prod(shape), bool)
+            elif math.prod(shape) and isinstance(tensor.body, Scatter):
+                self._scatter(tensor, tensor.body)
             elif math.prod(shape):
-                self._fill(tensor, [range(n) for n in shape])
+                self._fill(tensor, [range(n) for n in shape], _PIECE)
         limits.make_stack_room(sum(tensor.body.depth for tensor in self._missing if tensor.body))
 
     def is_whole(self, tensor: Tensor) -> bool:
@@ -48,175 +64,126 @@ class Reference:
 
     def at(self, tensor: Tensor, offsets: Any) -> Value:
         """The elements at these row-major offsets."""
+        if (fold := self._tables[tensor].fold) is not None:
+            where = np.unravel_index(offsets, self._tables[tensor].shape)
+            if not fold.kept.issuperset(planes := np.unique(where[fold.axis]).tolist()):
+                self._scan(tensor, fold._replace(kept=fold.kept.union(planes)))
+            return self._tables[tensor].read(where)[0]
         if tensor in self._missing:
             missing = self._missing[tensor]
-            wanted = np.unique(np.asarray(offsets)[missing[offsets]])
-            step = max(_PIECE // max(self._terms(tensor.body, False), 1), 1)
-            for start in range(0, wanted.size, step):
-                piece, shape = wanted[start : start + step], self.values[tensor].array.shape
-                where = np.unravel_index(piece, shape) if shape else ()
-                self._store(tensor, where, dict(zip(tensor.axes, where, strict=True)), len(shape) and 1)
+            wanted, shape = np.unique(np.asarray(offsets)[missing[offsets]]), self._tables[tensor].shape
+            if wanted.size:
+                self._fill_points(tensor, np.unravel_index(wanted, shape) if shape else ())
             missing[wanted] = False
-        array, slack = self.values[tensor]
-        return Value(array.reshape(-1)[offsets], None if slack is None else slack.reshape(-1)[offsets])
+        return self._tables[tensor].at(offsets)
 
-    def count(self, axes: Sequence[Var]) -> int:
+    def _read(self, tensor: Tensor, indices: Sequence[Any]) -> tuple[Value, Any]:
+        if tensor in self._missing:
+            return self.at(tensor, offsets_of(indices, self._tables[tensor].shape)), None
+        return self._tables[tensor].read(indices)
+
+    def _count(self, axes: Sequence[Var]) -> int:
         return math.prod(concrete((axis.extent for axis in axes), self.sizes))
 
     def _terms(self, node: Node | None, with_products: bool) -> int:
-        """Terms evaluated for one element."""
+        """About how many terms are evaluated for one element."""
         terms: dict[Node, float] = {}
         for each in walk(node) if node else ():
             terms[each] = max((terms[child] for child in each.children), default=1)
             if isinstance(each, Reduce):
-                terms[each] *= self.count(each.axes) / (_PRODUCT_SPEEDUP if with_products and is_product(each) else 1)
+                # Bounds from data usually share the terms out among the elements.
+                sharing = {var for index in each.conditions if index.data for var in index.loops} - set(each.axes)
+                share = _PRODUCT_SPEEDUP if with_products and is_product(each) else max(self._count([*sharing]), 1)
+                terms[each] *= self._count(each.axes) / share
         return math.ceil(max(terms.values(), default=1))
 
     def _work(self, tensor: Tensor) -> int:
         assert tensor.body is not None
-        return self.count(tensor.axes) * self._terms(tensor.body, True) * sum(1 for _ in walk(tensor.body))
+        return self._count(tensor.axes) * self._terms(tensor.body, True) * sum(1 for _ in walk(tensor.body))
 
-    def _largest_temporary(self, tensor: Tensor, box: list[range]) -> int:
-        assert tensor.body is not None
-        nodes, lengths = list(walk(tensor.body)), dict(zip(tensor.axes, map(len, box), strict=True))
-        skipped = {node.term for node in nodes if isinstance(node, Reduce) and is_product(node)}
-        loops = ([var for var in node.variables if not var.is_size] for node in nodes if node not in skipped)
-        spans = (each for each in loops if any(lengths.get(var, 1) > 1 for var in each))
-        return max((math.prod(lengths.get(var) or self.count([var]) for var in each) for each in spans), default=0)
-
-    def _fill(self, tensor: Tensor, box: list[range]) -> None:
-        if self._largest_temporary(tensor, box) > _PIECE:
-            axis = max(range(len(box)), key=lambda axis: len(box[axis]))
-            middle = len(box[axis]) // 2
-            for half in (box[axis][:middle], box[axis][middle:]):
-                self._fill(tensor, [*box[:axis], half, *box[axis + 1 :]])
+    def _pieces(self, body: Node, axes: Sequence[Var], box: list[range], most: int) -> Iterator[list[range]]:
+        """Parts of the box, within each of which no temporary has over `most` elements."""
+        lengths = dict(zip(axes, map(len, box), strict=True))
+        if body not in self._spans:
+            self._spans[body] = _temporaries(body)
+        spans = (each for each in self._spans[body] if any(lengths.get(var, 1) > 1 for var in each))
+        sizes = (math.prod(lengths.get(var) or self._count([var]) for var in each) for each in spans)
+        if max(sizes, default=0) <= most:
+            yield box
             return
-        grid = np.ix_(*(np.arange(each.start, each.stop) for each in box))
-        where = tuple(slice(each.start, each.stop) for each in box)
-        self._store(tensor, where, dict(zip(tensor.axes, grid, strict=True)), len(box))
+        # Whole rows are quickest, and keep a scatter's order. A product wants squares, to reuse what it reads.
+        axis = max(range(len(box)), key=lambda axis: len(box[axis]) if most == _PIECE else len(box[axis]) > 1)
+        middle = len(box[axis]) // 2
+        for half in (box[axis][:middle], box[axis][middle:]):
+            yield from self._pieces(body, axes, [*box[:axis], half, *box[axis + 1 :]], most)
 
-    def _store(self, tensor: Tensor, where: Any, axes: Mapping[Var, Any], rank: int) -> None:
+    def _on_box(self, axes: Sequence[Var], box: list[range]) -> Evaluation:
+        last = len(box) - 1
+        grid = (np.arange(r.start, r.stop).reshape((1,) * n + (-1,) + (1,) * (last - n)) for n, r in enumerate(box))
+        return Evaluation(self._context, {**self.sizes, **dict(zip(axes, grid, strict=True))}, len(box))
+
+    def _fill(self, tensor: Tensor, box: list[range], most: int) -> None:
+        assert tensor.body is not None
+        for piece in self._pieces(tensor.body, tensor.axes, box, most):
+            self._store(tensor, tuple(slice(r.start, r.stop) for r in piece), self._on_box(tensor.axes, piece))
+
+    def _fill_points(self, tensor: Tensor, points: Sequence[np.ndarray]) -> None:
+        if tensor not in self._steps:
+            self._steps[tensor] = max(_PIECE // max(self._terms(tensor.body, False), 1), 1)
+        for start in range(0, points[0].size if points else 1, self._steps[tensor]):
+            where = tuple(each[start : start + self._steps[tensor]] for each in points)
+            variables: Mapping[Var, Any] = dict(zip(tensor.axes, where, strict=True))
+            self._store(tensor, where, Evaluation(self._context, {**self.sizes, **variables}, len(where) and 1))
+
+    def _store(self, tensor: Tensor, where: tuple[Any, ...], evaluation: Evaluation) -> None:
         assert tensor.body is not None
         with np.errstate(all="ignore"):
-            result = _Evaluation(self, {**self.sizes, **axes}, rank).value(tensor.body)
-        array, slack = self.values[tensor]
-        array[where] = result.array
-        if result.slack is not None:
-            slack = np.zeros(array.shape) if slack is None else slack
-            slack[where] = result.slack
-            self.values[tensor] = Value(array, slack)
-
-
-def is_product(node: Reduce) -> bool:
-    term = node.term
-    return node.reducer == "sum" and node.dtype in dtypes.FLOATS and isinstance(term, Op) and term.name == "mul"
-
-
-class _Evaluation:
-    """Values on a grid of `rank` dimensions. Each reducer puts the dimensions of its axes in front."""
-
-    def __init__(self, reference: Reference, variables: dict[Any, Any], rank: int) -> None:
-        self.reference, self.variables, self.rank = reference, variables, rank
-        self._values: dict[Node, Value] = {}
-
-    def value(self, node: Node) -> Value:
-        if node not in self._values:
-            self._values[node] = self._evaluate(node)
-        return self._values[node]
-
-    def _index(self, index: Index) -> Any:
-        data = {node: np.asarray(self.value(node).array, np.int64) for node in index.data}
-        return np.asarray(algebra.evaluate(index, self.variables | data), np.int64)
-
-    def _evaluate(self, node: Node) -> Value:
-        match node:
-            case Const():
-                return Value(np.array(node.value, node.dtype))
-            case Op():
-                operands = tuple([self.value(each) for each in node.operands])
-                return arithmetic.operate(node.name, node.dtype, operands, self.reference.least_ulps)
-            case Cast():
-                return arithmetic.convert(self.value(node.value), node.dtype)
-            case Select():
-                return arithmetic.choose(*[self.value(each) for each in node.operands])
-            case Reduce():
-                return self._reduce(node)
-            case Load():
-                result = self._load(node)
-            case IndexValue() | Holds():
-                result = Value(self._index(node.index) >= 0 if isinstance(node, Holds) else self._index(node.index))
-        for source in node.children:  # an index that may round either way may be anything
-            if (doubt := self.value(source).slack) is not None:
-                result = Value(result.array, np.where(doubt > 0, np.inf, slack_of(result)))
-        return result
-
-    def _load(self, load: Load) -> Value:
-        """Reads out of bounds are clipped: they are on the side of a `where` that is not chosen."""
-        shape = self.reference.values[load.source].array.shape
-        if not math.prod(shape):
-            return Value(np.zeros((), load.dtype))
-        offsets = np.zeros((), np.int64)
-        for index, extent in zip(load.indices, shape, strict=True):
-            offsets = offsets * extent + np.clip(self._index(index), 0, extent - 1)
-        return self.reference.at(load.source, offsets)
-
-    def _reduce(self, node: Reduce) -> Value:
-        lengths = concrete((axis.extent for axis in node.axes), self.reference.sizes)
-        if not math.prod(lengths):
-            return Value(np.array(dtypes.reducer_identity(node.reducer, node.dtype), node.dtype))
-        grid = (axis.reshape(axis.shape + (1,) * self.rank) for axis in np.ix_(*map(np.arange, lengths)))
-        inner = _Evaluation(
-            self.reference, self.variables | dict(zip(node.axes, grid, strict=True)), self.rank + len(lengths)
-        )
-        along = tuple(range(len(lengths)))
-
-        def spread(array: Any) -> Any:
-            padded = np.asarray(array)[(None,) * (inner.rank - np.ndim(array))]
-            return np.broadcast_to(padded, lengths + padded.shape[len(lengths) :])
-
-        if node.reducer == "sum" and node.dtype in dtypes.FLOATS:
-            factors = [inner.value(each) for each in (node.term.operands if is_product(node) else [node.term])]
-            total, magnitude, carried = _sum_of_products(
-                [Value(spread(a), s if s is None else spread(s)) for a, s in factors], along
+            result = evaluation.value(tensor.body)
+        if evaluation.early and np.any(evaluation.early.get(tensor.body)):
+            raise DefinitionError(
+                f"the check found that {tensor.label} reads an element that is not yet computed, although its "
+                "definition was accepted. That is a fault in Loopscope; please report it"
             )
-            if arithmetic.is_exact_sum([Value(np.asarray(a), s) for a, s in factors], magnitude, node.dtype):
-                return Value(np.asarray(total).astype(node.dtype))
-            return arithmetic.float_sum(total, magnitude, carried, math.prod(lengths), node.dtype)
-        term = inner.value(node.term)
-        function = {"sum": np.add, "max": np.maximum, "min": np.minimum}[node.reducer]
-        result = function.reduce(spread(term.array), axis=along, dtype=node.dtype)
-        slack = (
-            None
-            if term.slack is None
-            else (np.sum if node.reducer == "sum" else np.max)(spread(term.slack), axis=along)
-        )
-        return Value(result, slack)
+        self._tables[tensor].write(where, result)
+
+    def _scan(self, tensor: Tensor, fold: sweeps.Fold | None) -> None:
+        assert tensor.recurrence is not None
+        shape, members = concrete(tensor.extents, self.sizes), tensor.recurrence.members
+        tables = {each: Table.unfilled(shape, each.dtype, fold) for each in members}
+        self._tables |= tables
+        for member, front in sweeps.fronts(tensor.recurrence, shape, fold) if math.prod(shape) else ():
+            if fold:
+                tables[member].start_plane(int(front[fold.axis][0]))
+            if isinstance(front, list):
+                self._fill(member, front, _CACHED_PIECE)
+            else:
+                self._fill_points(member, front)
+        for table in tables.values():
+            table.finish()
+
+    def _scatter(self, tensor: Tensor, body: Scatter) -> None:
+        table, over = self._tables[tensor], concrete((axis.extent for axis in body.over), self.sizes)
+        with np.errstate(all="ignore"):
+            initial = self._on_box(tensor.axes, [range(n) for n in table.shape]).value(body.initial)
+            bins = Bins(body.rule, table.shape, tensor.dtype, initial)
+            pieces = self._pieces(body, body.over, [range(n) for n in over], _CACHED_PIECE)
+            for box in pieces if math.prod(over) else ():
+                at = self._on_box(body.over, box)
+                target = [(at.index(each), at.doubt(each)) for each in body.target]
+                bins.take(tuple(map(len, box)), target, at.value(body.term))
+            table.write((...,), bins.result())
 
 
-def _sum_of_products(factors: list[Value], along: tuple[int, ...]) -> tuple[Any, Any, Any]:
-    """The sum, the sum of magnitudes, and the slack that the factors bring in."""
-    arrays = [wide(factor.array) for factor in factors]
-    sizes = [np.abs(array) for array in arrays]
-    # A few errors may all be near their bounds. Many never are, and a margin there would compound from layer to layer.
-    carried, margin = 0.0, 2 if math.prod(arrays[0].shape[axis] for axis in along) <= _FEW_TERMS else 1
-    for place, factor in enumerate(factors):
-        if factor.slack is not None:
-            others = [
-                size + slack_of(other) for n, (size, other) in enumerate(zip(sizes, factors, strict=True)) if n != place
-            ]
-            # Errors of different elements add like a random walk. One that is in every term adds up in full.
-            repeated = not any(factor.slack.strides[axis] for axis in along)
-            parts = [each if repeated else each * each for each in (factor.slack, *others)]
-            carried = carried + (_contract(parts, along) if repeated else margin * np.sqrt(_contract(parts, along)))
-    return _contract(arrays, along), _contract(sizes, along), carried
-
-
-def _contract(arrays: list[Any], along: tuple[int, ...]) -> Any:
-    if len(arrays) == 1:
-        return arrays[0].sum(axis=along)
-    shape = np.broadcast_shapes(*(array.shape for array in arrays))
-    operands: list[Any] = []
-    for array in arrays:
-        operands += [array.squeeze(), [axis for axis, length in enumerate(array.shape) if length != 1]]
-    kept = [axis for axis, length in enumerate(shape) if length != 1 and axis not in along]
-    return np.einsum(*operands, kept, optimize=math.prod(shape) > 50_000).reshape(shape[len(along) :])
+def _temporaries(body: Node) -> set[frozenset[Var]]:
+    """The axes of each array that the evaluation makes. A reduction that lists its terms keeps those small itself."""
+    found, seen, waiting = {frozenset(body.over)} if isinstance(body, Scatter) else set(), {body}, [body]
+    while waiting:
+        node = waiting.pop()
+        if not isinstance(node, Scatter):
+            found.add(frozenset(var for var in node.variables if not var.is_size))
+        children = (node.term, *node.children[2:]) if isinstance(node, Scatter) else node.children
+        if isinstance(node, Reduce):
+            children = node.term.operands if is_product(node) else children if is_dense(node) else ()
+        waiting += [each for each in children if each not in seen]
+        seen.update(children)
+    return found

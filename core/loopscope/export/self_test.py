@@ -38,8 +38,9 @@ def reference_data(problem: Problem) -> tuple[str, bytes]:
     checker = Checker(definition, problem.sizes, problem.given, _PERIOD, problem.least_ulps)
     verdict = checker.usefulness()
     parts = []
-    for tensor, array in zip(definition.inputs, checker.inputs, strict=True):
-        stored = array.reshape(-1)[: None if definition.names[tensor] in problem.given else _PERIOD]
+    for array in checker.inputs:
+        flat = array.reshape(-1)
+        stored = flat[:_PERIOD] if flat[_PERIOD:].tobytes() == flat[:-_PERIOD].tobytes() else flat
         parts += [np.int64(stored.nbytes).tobytes(), stored.tobytes()]
     for shape, (offsets, value) in zip(checker.shapes, checker.expected, strict=True):
         chosen = sample_offsets(shape, _MOST_COMPARED) if offsets is None else np.arange(offsets.size)

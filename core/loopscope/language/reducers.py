@@ -1,6 +1,7 @@
 """Reducers: the functions that combine a term over an axis, such as `ls.sum`."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from ..errors import DefinitionError, brief
@@ -85,25 +86,35 @@ def _position(extreme: str, term: Any, axis: Axes | None) -> Expr:
     place = flatten([each.first + each.var.index for each in axes], [each.var.extent for each in axes])
     # A position that is as narrow as the values fills the same number of lanes.
     dtype = "int32" if place.range[0] >= -(2**31) and place.range[1] < 2**31 - 1 else "int64"
-    nowhere = const(dtypes.RANGES[dtype][1], dtype)
     node = converted(value, "uint8" if value.dtype == "bool" else value.dtype)
+    combiner = _position_combiner(extreme, node.dtype, dtype)
+    total = reduction(combiner, Bundle(node, cast(index_value(place), dtype)), axes)
+    found = Expr(Part(total, 1, dtype), False, value)
+    if any(each.conditions or each.from_data or each.var.extent.range[0] < 1 for each in axes):
+        found = expr.where(found == Expr(combiner.identity[1]), -1, found)
+    return found.astype("int64")
 
+
+def _position_combiner(extreme: str, dtype: str, position_dtype: str) -> Combiner:
     def better(best: tuple[Expr, ...], new: tuple[Expr, ...]) -> tuple[Expr, ...]:
         (a, at_a), (b, at_b) = best, new
         wins, ties = (b > a if extreme == "max" else b < a), b == a
-        if node.dtype in dtypes.FLOATS:
+        if dtype in dtypes.FLOATS:
             wins, ties = wins | ((b != b) & (a == a)), ties | ((b != b) & (a != a))
         # Ties are settled by position, so that the terms may be taken in any order.
         return expr.binary(f"{extreme}imum", a, b), expr.where(wins | (ties & (at_b < at_a)), at_b, at_a)
 
-    start = identity(extreme, node.dtype)
+    start, nowhere = identity(extreme, dtype), const(dtypes.RANGES[position_dtype][1], position_dtype)
     assert isinstance(start, Const)
-    combiner = traced_combiner(f"arg{extreme}", better, (start, nowhere))
-    total = reduction(combiner, Bundle(node, cast(index_value(place), dtype)), axes)
-    found = Expr(Part(total, 1, dtype), False, value)
-    if any(each.conditions or each.from_data or each.var.extent.range[0] < 1 for each in axes):
-        found = expr.where(found == Expr(nowhere), -1, found)
-    return found.astype("int64")
+    return traced_combiner(f"arg{extreme}", better, (start, nowhere))
+
+
+@lru_cache(maxsize=64)
+def extreme_of(combiner: Combiner) -> str | None:
+    """Gives "max" for the combiner of `argmax` and "min" for that of `argmin`. A user's may merely have such a name."""
+    kinds, extreme = [each.dtype for each in combiner.identity], combiner.name[3:]
+    fits = extreme in ("max", "min") and len(kinds) == 2 and kinds[0] != "bool" and kinds[1] in ("int32", "int64")
+    return extreme if fits and combiner is _position_combiner(extreme, *kinds) else None
 
 
 def traced_combiner(name: str, function: Callable[..., Any], start: tuple[Const, ...]) -> Combiner:
