@@ -11,6 +11,7 @@
  */
 
 const THREAD_COLOURS = ["47, 126, 216", "224, 138, 30", "31, 161, 135", "164, 95, 201"];
+const FRONT_COLOUR = "#f08c00";
 const FADE = 120; // stores after which a touched cell is only faint
 
 /** For each cell of each grid: the last store that touched it and the last that wrote it, or else -1. */
@@ -60,8 +61,9 @@ function starts(indices, side) {
  * @param {number} number Which grid to paint.
  * @param {Touches} touches
  * @param {number} room The width that it may take, in pixels.
+ * @param {number | null} front The first store of the wavefront that ends with the latest one, if that is shown.
  */
-export function paint(canvas, number, { stores, touched, written, now }, room) {
+export function paint(canvas, number, { stores, touched, written, now }, room, front) {
   const { events, places, threads } = stores;
   const { rows, columns } = stores.grids[number];
   const { color, fontSize } = getComputedStyle(canvas);
@@ -84,6 +86,15 @@ export function paint(canvas, number, { stores, touched, written, now }, room) {
     pen.fillStyle = when < 0 ? "rgba(128, 128, 128, 0.16)" : `rgba(${THREAD_COLOURS[events[when][1]]}, ${strength})`;
     pen.fillRect(...corner(cell), inner, inner);
   });
+
+  if (front !== null) {
+    Object.assign(pen, { fillStyle: FRONT_COLOUR, strokeStyle: color, lineWidth: 0.75 });
+    touched[number].forEach((when, cell) => {
+      if (written[number][cell] >= front) pen.fillRect(...corner(cell), inner, inner);
+      else if (when >= front) pen.strokeRect(...corner(cell), inner, inner);
+    });
+    return;
+  }
 
   // The latest store of each thread is framed.
   const font = `bold ${0.8 * em}px sans-serif`;

@@ -16,6 +16,7 @@ import { classes, roving } from "./elements.js";
  * @property {string} kind Such as "loop", "guard" or "store".
  * @property {string} [block] The key of the block that it can fold, which `folding.js` adds.
  * @property {{ count: number, last: string }} [folded] How many lines it hides, and the last of them.
+ * @property {string[]} [carries] The reads whose dependences its loop carries.
  * @property {number} [share] Its own part of the time, from 0 to 1.
  */
 /** @typedef {[text: string, stage: string | null, loop: string | null]} SourceLine */
@@ -60,7 +61,8 @@ const isSelectable = (line) => line.stage !== null && line.mark !== "−";
  * @param {Selection} selection
  * @param {object | null} interaction
  */
-function nestLine({ depth, text, stage, loop, mark, kind, block, folded, share = 0 }, selection, interaction) {
+function nestLine(line, selection, interaction) {
+  const { depth, text, stage, loop, mark, kind, block, folded, carries, share = 0 } = line;
   const order =
     selection.loops.length > 1 && isPicked(stage, loop, selection) && selection.loops.indexOf(loop ?? "") + 1;
   const percent = Math.round(100 * share);
@@ -74,11 +76,18 @@ function nestLine({ depth, text, stage, loop, mark, kind, block, folded, share =
       "span",
       { class: "ls-text" },
       coloured(text),
+      carries && carriedReads(carries),
       order && h("span", { class: "ls-order" }, order),
       folded && h("span", { class: "ls-gist", title: folded.last }, h("i", null, counted(folded.count)), folded.last),
     ),
     h("span", { class: "ls-share", style: `--share: ${percent}%` }, percent > 0 && `${percent}%`),
   );
+}
+
+/** @param {string[]} reads */
+function carriedReads(reads) {
+  const title = `Earlier iterations of this loop compute ${reads.join(", ")}. So its iterations must run in order.`;
+  return h("span", { class: "ls-carries", title }, `carries ${reads.length > 1 ? `${reads.length} reads` : reads[0]}`);
 }
 
 /** @param {number} count */

@@ -41,9 +41,14 @@ export function Dag({ data: { nodes, edges = [], failure }, ui }) {
   const select = (node) => ui.act("select", { stage: node.stage ?? node.name });
 
   const arcs = edges.map(([from, to]) => {
-    const out = DOTS - Math.min(4 + 7 * Math.log2(1 + to - from), 26);
-    const d = `M${DOTS} ${y(from)} C${out} ${y(from)} ${out} ${y(to)} ${DOTS} ${y(to)}`;
-    return h("path", { d, class: classes((from === selected || to === selected) && "ls-near") });
+    // A scan reads itself, which is a ring, or a later row, whose arc is wider than the one that leads there.
+    const out = DOTS - Math.min(4 + 7 * Math.log2(1 + Math.abs(to - from)) + (to > from ? 0 : 7), 26);
+    const ring = `M${DOTS} ${y(from)} c-19 -15 -19 15 0 0`;
+    const d = from === to ? ring : `M${DOTS} ${y(from)} C${out} ${y(from)} ${out} ${y(to)} ${DOTS} ${y(to)}`;
+    return h("path", {
+      d,
+      class: classes((from === selected || to === selected) && "ls-near", to <= from && "ls-back"),
+    });
   });
   const dots = nodes.map((node, row) => h("circle", { cx: DOTS, cy: y(row), r: 3.5, class: looks(node) }));
   const rows = nodes.map((node, row) => {

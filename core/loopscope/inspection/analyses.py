@@ -80,30 +80,38 @@ class Touch(NamedTuple):
 
 
 class Assignment(NamedTuple):
-    """One run of an assignment in the nest. `loops` has the value of each of the stage's own loops."""
+    """One run of an assignment in the nest. `loops` has the value of each of the stage's own loops.
+
+    Assignments of one wavefront do not depend on each other, and have the same number as their `front`. Others have -1.
+    """
 
     stage: str
     thread: int
     loops: dict[str, int]
     write: Touch
     reads: tuple[Touch, ...]
+    front: int = -1
 
 
 class AccessOrder(NamedTuple):
     """A kernel's assignments, in the order in which they run. `arrays` has the name and shape of what they touch.
 
     Of a large kernel, only a corner of each stage is followed, which is `side` elements long on each axis.
-    `cut_short` is true if even that had too many assignments.
+    `cut_short` is true if even that had too many assignments. `lacks_data` is true if indices or bounds come from data
+    that are not given.
     """
 
     arrays: list[tuple[str, tuple[int, ...]]]
     assignments: list[Assignment]
     side: int | None
     cut_short: bool
+    lacks_data: bool = False
 
 
-def access_order(schedule: Schedule, sizes: Sizes, target: Target) -> AccessOrder:
-    found = traversal.traverse(schedule.plan, sizes, target.vector_bytes, target.threads)
+def access_order(schedule: Schedule, sizes: Sizes, target: Target, data: Data = None) -> AccessOrder:
+    known = KnownData(schedule.plan.definition, data)
+    found = traversal.traverse(schedule.plan, sizes, target.vector_bytes, target.threads, data=known)
+    fronts: dict[tuple[Any, ...], int] = {}
     numbers: dict[Buffer, int] = {}
 
     def touch(access: traversal.Access) -> Touch:
@@ -113,9 +121,10 @@ def access_order(schedule: Schedule, sizes: Sizes, target: Target) -> AccessOrde
     for event in found.events:
         stage, reads = event.store.stage, tuple(map(touch, event.reads))
         loops = {var.name: value for var, value in event.loops.items() if var.owner == stage}
-        assignments.append(Assignment(stage, event.thread, loops, touch(event.write), reads))
+        front = -1 if event.front is None else fronts.setdefault(event.front, len(fronts))
+        assignments.append(Assignment(stage, event.thread, loops, touch(event.write), reads, front))
     arrays = [(buffer.name, concrete(buffer.shape, sizes)) for buffer in numbers]
-    return AccessOrder(arrays, assignments, found.side, found.cut_short)
+    return AccessOrder(arrays, assignments, found.side, found.cut_short, found.lacks_data)
 
 
 class LaunchReport(NamedTuple):

@@ -32,7 +32,7 @@ class TensorNode(NamedTuple):
 
 
 def tensor_graph(schedule: Schedule) -> list[TensorNode]:
-    """Producers come before their readers. An input comes just before its first reader."""
+    """Producers come before their readers, except within a scan. An input comes just before its first reader."""
     plan, definition = schedule.plan, schedule.plan.definition
     sources = _sources(plan)
     order = dict.fromkeys(
@@ -69,7 +69,7 @@ def _sources(plan: Plan) -> dict[str, list[str]]:
             known = plan.definition.names
             sources |= {node.name: [known[each] for each in node.inputs] for node in stage.region.nodes}
             continue
-        read = [each for node in (stage.value, stage.finish) if node for each in sources_read(node) if each != TOTAL]
+        read = [each for node in stage.formulas for each in sources_read(node) if each != TOTAL]
         for source, copy in stage.redirects:
             read = [*(each for each in read if each != source), copy]
         if stage.write_cache:

@@ -89,7 +89,10 @@ class Skew(Step):
             yield cls(focus.stage, focus.nested[1], focus.nested[0])
 
     def menu_entry(self, focus: Focus) -> MenuEntry:
-        return MenuEntry("skew by", self.by)
+        return MenuEntry(f"skew by {self.by}", f"{self.factor}×")
+
+    def menu_variants(self) -> list[Step]:
+        return [replace(self, factor=2)]
 
     @staticmethod
     def example(samples: Any) -> Any:

@@ -12,7 +12,7 @@ from ..state.history import State
 from ..state.session import Session
 from ..state.workbench import Pending, Workbench
 from . import passes
-from .lines import listing, marked_lines, with_shares
+from .lines import listing, marked_lines, with_carried_reads, with_shares
 from .memo import nest_of, per_session, work_of
 from .shares import line_shares
 from .toolbar import summary
@@ -29,7 +29,7 @@ def view(workbench: Workbench) -> dict[str, Any]:
     if name == "diff":
         other = session.compared or state.parent or state
         return {"lines": _between(session, other, state, True), "comparison": _comparison(workbench, other, state)}
-    lines = _between(session, state.parent or state, state, False)
+    lines = _nest(session, state)
     drawn: dict[str, Any] = {"lines": lines, "orders": _orders(session, state)}
     with suppress(Pending):
         if shares := line_shares(workbench):
@@ -45,6 +45,11 @@ def _orders(session: Session, state: State) -> dict[str, list[str]]:
 
 
 @per_session
+def _nest(session: Session, state: State) -> list[dict[str, Any]]:
+    return with_carried_reads(_between(session, state.parent or state, state, False), state.schedule)
+
+
+@per_session
 def _between(session: Session, old: State, new: State, with_removed: bool) -> list[dict[str, Any]]:
     return marked_lines(nest_of(session, old).lines, nest_of(session, new).lines, with_removed)
 
@@ -52,7 +57,7 @@ def _between(session: Session, old: State, new: State, with_removed: bool) -> li
 def preview(session: Session, steps: Sequence[Step]) -> list[dict[str, Any]]:
     """The nest that these steps would give, with its new lines marked."""
     after = session.current.schedule.replay(steps)
-    return marked_lines(nest_of(session, session.current).lines, after.lower().lines, False)
+    return with_carried_reads(marked_lines(nest_of(session, session.current).lines, after.lower().lines, False), after)
 
 
 def _comparison(workbench: Workbench, old: State, new: State) -> dict[str, Any]:

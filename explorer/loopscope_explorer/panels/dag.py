@@ -47,6 +47,8 @@ def _role_and_notes(node: TensorNode, work: StageWork) -> tuple[str, list[str]]:
     else:
         role = "inlined" if work.placement == "inlined" else "stage"
         notes = ["absorbed" if node.is_absorbed else work.placement]
+    if node.name in node.sources:
+        notes.append("scan")
     if work.scratch_bytes:
         notes.append(format_bytes(work.scratch_bytes))
     if work.recomputation > 1.005:

@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
+from loopscope import Schedule
 from loopscope.inspection.code import Line, SourceLine, assembly_lines, source_lines
+from loopscope.inspection.dependences import carrying_loops
 
 from ..state.workbench import Workbench
 
@@ -25,6 +27,12 @@ class Shares(NamedTuple):
 
 def with_shares(lines: list[Drawn], shares: Shares) -> list[Drawn]:
     return [line | {"share": shares.of_lines.get(place, 0)} for place, line in enumerate(lines)]
+
+
+def with_carried_reads(lines: list[Drawn], schedule: Schedule) -> list[Drawn]:
+    """Gives each loop that carries dependences their reads."""
+    carried = carrying_loops(schedule)
+    return [line | {"carries": r} if (r := carried.get((line["stage"], line["loop"]))) else line for line in lines]
 
 
 def listing(workbench: Workbench, of_assembly: bool = False) -> list[list[Any]]:

@@ -1,6 +1,7 @@
 """The traversal as grids of cells, and a list of events that the page plays by itself."""
 
 import math
+from itertools import groupby
 from typing import Any
 
 from loopscope.inspection.analyses import AccessOrder, Assignment, Touch, access_order
@@ -15,10 +16,10 @@ _WRAP = 32  # a tensor of one axis is drawn in rows this long
 
 def view(workbench: Workbench) -> dict[str, Any]:
     session, state = workbench.session, workbench.session.current
-    sizes, target = session.problem.sizes, session.target
+    problem, target = session.problem, session.target
 
     def work(cancel: Any) -> dict[str, Any]:
-        order = access_order(state.schedule, sizes, target)
+        order = access_order(state.schedule, problem.sizes, target, problem.given)
         return {"key": f"{id(session)} {state.number} {target.threads}", **_drawn(order)}
 
     return workbench.analysis(("traversal", state, target), work, large=True)
@@ -54,6 +55,12 @@ class _Grid:
         }
 
 
+def _fronts(assignments: list[Assignment]) -> list[tuple[int, int]]:
+    """The first and the last assignment of each wavefront."""
+    runs = (list(run) for front, run in groupby(range(len(assignments)), lambda n: assignments[n].front) if front >= 0)
+    return [(run[0], run[-1]) for run in runs]
+
+
 def _drawn(order: AccessOrder) -> dict[str, Any]:
     touched: list[set[int]] = [set() for _ in order.arrays]
     for assignment in order.assignments:
@@ -79,6 +86,11 @@ def _drawn(order: AccessOrder) -> dict[str, Any]:
         )
     if order.cut_short:
         notes.append(f"Only the first {len(events):,} stores are shown.")
+    if order.lacks_data:
+        notes.append(
+            "Elements that data choose are left out, and loops that data bound are taken at their longest, "
+            "unless the data are inputs that `data=` gives."
+        )
     if len(touched) > _MOST_GRIDS:
         notes.append(f"Only the first {_MOST_GRIDS} tensors are drawn.")
     return {
@@ -86,6 +98,7 @@ def _drawn(order: AccessOrder) -> dict[str, Any]:
         "places": [[grids[t.array][0], *grids[t.array][1].cells(t)] if t.array in grids else [-1] for t in places],
         "kinds": list(kinds),
         "events": events,
+        "fronts": _fronts(order.assignments),
         "threads": 1 + max((assignment.thread for assignment in order.assignments), default=0),
         "about": " ".join(notes) or "Every store of the kernel, in order.",
     }
