@@ -36,7 +36,8 @@ function* outputsOf(manager) {
 /**
  * After a reload, JupyterLab looks for each output's widget every tenth of a second, for two seconds. It does not look
  * after the last pause, so if a busy browser restores the widgets during that pause, they are "not found" for good.
- * Setting such an output to itself makes JupyterLab look again.
+ * Putting such an output back makes JupyterLab look again. It is blanked first, so that it gets a new place on the
+ * page: a search that is still asleep would write its error over the old one.
  * @param {Manager | undefined} manager
  */
 export async function showMissedWidgets(manager) {
@@ -48,8 +49,9 @@ export async function showMissedWidgets(manager) {
     const widget = id && manager?.has_model?.(id) && (await manager.get_model?.(id));
     const notebook = manager?.context?.model;
     if (!widget || !notebook || Object.keys(widget.views ?? {}).length) continue;
-    const wasDirty = notebook.dirty;
-    outputs.set(place, output.toJSON());
+    const [wasDirty, content] = [notebook.dirty, output.toJSON()];
+    outputs.set(place, { output_type: "display_data", data: { "text/plain": "" }, metadata: {} });
+    outputs.set(place, content);
     notebook.dirty = wasDirty;
   }
 }

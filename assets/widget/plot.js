@@ -5,7 +5,7 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 
 /** @import { Kernel } from "./kernel.js" */
 
-/** @typedef {{ data: object[], layout: { margin?: object } }} Figure As `panels/figures.py` makes it. */
+/** @typedef {{ data: object[], layout: { margin?: object, yaxis?: object } }} Figure As `panels/figures.py` makes it. */
 /**
  * @typedef {object} Plotly The part of plotly.js that is used.
  * @property {(node: Element, data: object[], layout: object, config: object) => Promise<unknown>} react
@@ -58,10 +58,14 @@ async function loadPlotly(kernel) {
 }
 
 /**
- * In a low pane, a legend above the plot would take a third of its height.
+ * In a low pane, a legend above the plot would take a third of its height, and ticks would overlap.
  * @param {Figure["layout"]} layout
  */
-const legendAside = ({ margin }) => ({ legend: { x: 1.01, y: 1 }, margin: { ...margin, t: 14, b: 0 } });
+const lowLayout = ({ margin, yaxis }) => ({
+  legend: { x: 1.01, y: 1 },
+  margin: { ...margin, t: 14, b: 0 },
+  yaxis: { ...yaxis, nticks: 4 },
+});
 
 /**
  * @param {PlotNode} node
@@ -80,7 +84,7 @@ async function draw(node, latest) {
   const font = { family: fontFamily, size: 0.9 * parseFloat(fontSize) };
   const [width, height] = [node.clientWidth, node.clientHeight];
   const isLow = height < LOW * font.size && width > 3 * height;
-  await plotly.react(node, data, { ...layout, ...(isLow && legendAside(layout)), font, width, height }, CONFIG);
+  await plotly.react(node, data, { ...layout, ...(isLow && lowLayout(layout)), font, width, height }, CONFIG);
   if (!first || !node.data) return;
   node.on("plotly_click", ({ points: [{ customdata }], event }) => {
     const isSecondClick = (event?.detail ?? 0) > 1;

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from loopscope_explorer import command
 
 
-def test_a_hand_in_is_downloaded_reopened_and_graded(user, tmp_path):
+def test_a_hand_in_is_downloaded_reopened_and_graded(user, tmp_path, capsys):
     user.opens("explore(__import__('loopscope_explorer').course.exercise('along-rows'))")
     user.picks("S", "k")
     user.takes("move", "↑ above j")
@@ -19,8 +19,15 @@ def test_a_hand_in_is_downloaded_reopened_and_graded(user, tmp_path):
     download.value.save_as(hand_in := tmp_path / "along-the-rows.json")
     user.looks("hand-in")
 
-    user.notebook.shut_down()
-    user.opens(f"explore({str(hand_in)!r})")
+    user.opens_instead(f"explore({str(hand_in)!r})")
     expect(user.root.locator(".ls-exercise")).to_contain_text("✓ Solved")
     assert command.main(["grade", "along-rows", str(tmp_path), "--gradescope", str(tmp_path / "results.json")]) == 0
     assert [each["score"] for each in json.loads((tmp_path / "results.json").read_text())["tests"]] == [1]
+
+    user.root.get_by_role("button", name="Export").click()
+    with user.page.expect_download() as download:
+        user.root.get_by_role("menuitem", name="Python").click()
+    download.value.save_as(hand_in)
+    command.main(["grade", "along-rows", str(tmp_path)])
+    report = capsys.readouterr().out
+    assert "Python" in report and "damaged" not in report

@@ -69,7 +69,7 @@ def looks_in_both_themes(user, name):
     user.page.set_viewport_size(VIEWPORT)
 
 
-def test_a_solved_exercise_outlives_a_kill_and_shows_without_a_kernel(user):
+def test_a_solved_exercise_outlives_a_kill_and_shows_without_a_kernel(user, tmp_path):
     user.opens(EXERCISE)
     page, notebook, banner = user.page, notebook_of(user), user.root.locator(".ls-silence")
     expect(user.root.locator(".ls-offer")).to_have_count(0)
@@ -116,6 +116,11 @@ def test_a_solved_exercise_outlives_a_kill_and_shows_without_a_kernel(user):
     assert user.notebook.evaluate(timings) == before
     user.splits("Z", "i3", 4)
     until(lambda: [len(each["states"]) for each in kept_files(notebook)] == [3], page)
+
+    user.notebook.evaluate(f"ex.save({str(tmp_path / 'history.json')!r})")
+    user.opens_instead(f"explore({str(tmp_path / 'history.json')!r})")
+    expect(user.root.get_by_label("Target").locator(":checked")).to_have_text("cpu, 1 thread")
+    assert user.notebook.evaluate(timings) == before
 
 
 def test_the_gallery_two_cells_and_a_folder_that_cannot_be_written(user):

@@ -113,6 +113,18 @@ def test_a_click_in_a_group_is_one_undo_of_the_whole(net):
     assert net.bench.sessions == [net.whole]
 
 
+def test_an_export_says_when_it_holds_only_the_open_group(net):
+    def notice_after(kind):
+        net.bench.tell(None)
+        net.page.receive({"request": "export", "kind": kind})
+        return net.bench.session.notice
+
+    assert notice_after("python") is None
+    net.act("open_group", name="d")
+    assert "holds only the open group" in notice_after("python").text
+    assert notice_after("history") is None
+
+
 def test_tuning_goes_on_from_the_groups_steps_and_edits_keep_what_was_tuned(net, tmp_path):
     done(net, "auto_schedule")
     assert "has no record" in net.page.notices["notice"]["text"]

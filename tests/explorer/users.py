@@ -23,6 +23,15 @@ class User:
         self.notebook.run(0)
         expect(self.root).to_be_visible()
 
+    def opens_instead(self, call):
+        """In the same cell and kernel, which saves starting another."""
+        before = self.root.element_handle()
+        edit = "(code) => jupyterapp.shell.currentWidget.model.cells.get(0).sharedModel.setSource(code)"
+        self.page.evaluate(edit, f"ex.close(); ex = {call}; ex")
+        self.notebook.run(0)
+        before.wait_for_element_state("hidden")
+        expect(self.root).to_be_visible()
+
     def picks(self, stage, *loops):
         for place, loop in enumerate(loops):
             self.nest.locator(f'[data-stage="{stage}"][data-loop="{loop}"]').last.click(

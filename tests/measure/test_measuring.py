@@ -16,6 +16,7 @@ from helpers import matmul, signed
 from loopscope import ops
 from loopscope.codegen.kernel import KernelWriter
 from loopscope.measure.measuring import Problem, measure_baseline
+from loopscope.measure.worker import Worker
 from loopscope.runtime.machine import usable_cores
 from loopscope_explorer import workloads
 
@@ -128,6 +129,17 @@ def test_a_hang_ends_at_the_timeout_or_on_request(sabotage, monkeypatch):
     assert s.measure(cancel=cancel).status == "cancelled"
     monkeypatch.undo()
     assert s.measure().correct
+
+
+def test_a_worker_that_is_ended_from_outside_is_no_longer_listed_as_a_child():
+    """Jupyter's kernel ends its children when it restarts, and waits until none is listed."""
+    worker = Worker()
+    psutil.Process(worker.pid).terminate()
+    end = time.monotonic() + 30
+    while psutil.pid_exists(worker.pid):
+        assert time.monotonic() < end
+        time.sleep(0.01)
+    worker.disown()
 
 
 def test_a_killed_caller_leaves_no_worker():

@@ -68,6 +68,6 @@ export default function Verdict({ data, ui }) {
   return h(
     "div",
     { class: "ls-scroll" },
-    h("div", { class: "ls-why", "data-bound": data.bound }, answer, gauges, facts),
+    h("div", { class: "ls-why", "data-bound": data.bound }, h("div", { class: "ls-why-main" }, answer, facts), gauges),
   );
 }

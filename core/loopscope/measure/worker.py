@@ -56,6 +56,7 @@ class Worker:
             for reply in messages(stream):
                 self._replies.put(reply)
         self._replies.put(None)
+        self._process.wait()  # or it stays listed as our child, and Jupyter's kernel waits for it at each restart
 
     def call(self, deadline: Deadline, job: str, *arguments: Any) -> Any:
         """Runs a method of `jobs.Jobs`. Whatever interrupts the wait ends the job, and the worker if it has to."""

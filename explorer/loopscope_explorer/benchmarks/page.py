@@ -31,11 +31,17 @@ _KERNELS_BUILT = "len(list(cache.glob('kernels/*/*')))"
 _SPLITS = [("jo", 2), ("jo", 4), *(("io", n) for n in (2, 4, 6, 8)), *(("ko", n) for n in (2, 4, 6, 8, 16))]
 # A timing that is marked as busy does not count.
 _NEW_TIMING = "document.querySelector('[data-state]:not([data-state=\"{state}\"]) .ls-status .ls-good')"
-# Resolves once the frame in which `ready` first holds has been painted.
+# Resolves once the frame in which `ready` first holds has been painted. It waits for changes to the page, since asking
+# at every frame would keep the browser at work, and so slow the compiler and disturb the timing that it waits for.
 _TIMED = """async () => {{
-    const start = performance.now();
+    const [start, anywhere] = [performance.now(), {{subtree: true, childList: true, attributes: true}}];
+    let changed;
+    const observer = new MutationObserver(() => changed?.());
+    observer.observe(document.body, anywhere);
     {act};
-    while (!({ready})) await new Promise(requestAnimationFrame);
+    while (!({ready})) await new Promise((resolve) => {{ changed = resolve; }});
+    observer.disconnect();
+    await new Promise(requestAnimationFrame);
     await new Promise((resolve) => setTimeout(resolve));
     return (performance.now() - start) / 1000;
 }}"""

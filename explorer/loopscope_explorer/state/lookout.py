@@ -23,6 +23,7 @@ _MOST_BYTES = 256 << 20  # of inputs and outputs, since the spare measuring proc
 _TIMEOUT = 8.0  # seconds for one timing, which allows a step to be a few times slower than the slowest kernel
 _BUDGET = 30.0  # seconds of work after the user's last move
 _THINKING = 0.25  # seconds after a move, in which the page repaints and the next move often comes
+_DECIDING = 1.0  # seconds after the step under the pointer has its gain, in which it is often clicked
 _POLL = 0.05
 _PAIR_MARGIN = 1.15  # by which a pair must beat the current state, and its second step alone
 _STATES_KEPT, _LONGEST_OFFER = 8, 40
@@ -87,7 +88,7 @@ class Lookout:
         self._found: dict[tuple[State, Target], Outlooks] = {}
         self._offered: Offered | None = None
         self._pointed: tuple[State, Steps] | None = None
-        self._moved = self._spent = 0.0
+        self._moved = self._spent = self._resting_until = 0.0
 
     def offer(self, offered: Offered | None) -> None:
         self._offered = offered
@@ -95,11 +96,19 @@ class Lookout:
     def note_activity(self) -> None:
         """The user has done something, so the work gives way, and its budget starts anew."""
         self._moved, self._spent = time.monotonic(), 0.0
+        self._resting_until = self._moved + _THINKING
 
     def point_at(self, state: State, steps: Steps) -> None:
         self._pointed = state, steps
         self.note_activity()
+        self._rest_if_deciding(steps)
         self.wake()
+
+    def _rest_if_deciding(self, steps: Steps) -> None:
+        """Leaves the cores free for the click that may come, so that it is answered at once."""
+        session = self._offered and self._offered.session
+        if session and self._pointed == (session.current, steps) and steps in self.found(session):
+            self._resting_until = time.monotonic() + _DECIDING
 
     def found(self, session: Session) -> Outlooks:
         return self._found.get((session.current, session.target), {})
@@ -180,6 +189,7 @@ class Lookout:
         def keep(result: Outlook | Exception) -> None:
             found = self._found[state, target] = self._found.pop((state, target), {})
             found[steps] = Outlook(failed(result, target.device)) if isinstance(result, Exception) else result
+            self._rest_if_deciding(steps)
             if len(self._found) > _STATES_KEPT:
                 del self._found[next(iter(self._found))]
 
@@ -189,7 +199,7 @@ class Lookout:
         """Does the work in spare time, and starts it again each time that it has had to give way."""
 
         def is_unwanted() -> bool:
-            return cancel.is_set() or time.monotonic() < self._moved + _THINKING
+            return cancel.is_set() or time.monotonic() < self._resting_until
 
         def counted(giving_way: threading.Event) -> Outlook:
             began = time.monotonic()
