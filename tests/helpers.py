@@ -36,8 +36,11 @@ def run(schedule, *inputs, sizes=None, threads=2):
     )
 
 
-def assert_equal(actual, expected):
-    np.testing.assert_array_equal(actual, np.asarray(expected), strict=True)
+def assert_equal(actual, expected, message=""):
+    expected = np.asarray(expected)
+    if expected.dtype == "bfloat16" == getattr(actual, "dtype", None):  # NumPy's tests do not see its NaNs
+        actual, expected = actual.astype("float32"), expected.astype("float32")
+    np.testing.assert_array_equal(actual, expected, strict=True, err_msg=message)
 
 
 def nest_body(schedule):

@@ -11,7 +11,8 @@ SPECIAL = [0.0, -0.0, 1, -1, 0.5, -0.5, 1.5, 2, -2, 2.5, 3, -3, 100, -100, 1e-40
 
 def edge_values(dtype):
     if dtype in dtypes.FLOATS:
-        return np.array(SPECIAL, dtype)
+        with np.errstate(over="ignore"):
+            return np.array(SPECIAL + [3e-7, 257, 2049, 65504] * (dtype in dtypes.HALVES)).astype(dtype)
     low, high = dtypes.RANGES[dtype]
     values = [low, low + 1, high, high - 1, 0, 1, 2, 3, 7, 8, 33, 64, -1, -2, -7]
     return np.array([value % 2**64 for value in values], "uint64").astype(dtype)
@@ -34,4 +35,6 @@ def exact_formulas(dtype):
         lambda m, a, b: (a if m is np and dtype in dtypes.INTEGERS else m.floor(a)) + m.round(b),  # as from NumPy 2.1
         lambda m, a, b: a * b - a * b,
     ]
+    bits = f"{'' if dtypes.of(dtype).is_unsigned else 'u'}int{dtypes.of(dtype).bits}"
+    formulas.append(lambda m, a, b: (a.view(bits) ^ (m.where(b == b, b, 1).view(bits) >> 1 & 5)).view(dtype))
     return formulas

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from . import bundled, moved, other_names
 from .api import Schedule, load
 from .errors import ArgumentError, BuildError, DefinitionError, FileError, LoopscopeError, ScheduleError
-from .language.expr import abs, erf, exp, floor, log, maximum, minimum, power, round, sqrt, tanh, where
+from .language.expr import abs, cos, erf, exp, floor, log, maximum, minimum, power, round, sin, sqrt, tanh, where
 from .language.operators import Operator, operator
 from .language.reduce_axes import reduce_axis
 from .language.reducers import argmax, argmin, max, min, prod, reducer, sum
@@ -116,6 +116,7 @@ __all__ = [
     "check_operator",
     "compute",
     "constant",
+    "cos",
     "erf",
     "exp",
     "explain",
@@ -140,6 +141,7 @@ __all__ = [
     "round",
     "scan",
     "scatter",
+    "sin",
     "sqrt",
     "sum",
     "tanh",

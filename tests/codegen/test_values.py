@@ -12,6 +12,8 @@ from loopscope.checking.arithmetic import ULPS
 from loopscope.ir import dtypes
 from value_cases import exact_formulas, pairs
 
+NATIVE_FLOATS = [name for name in dtypes.FLOATS if name not in dtypes.HALVES]
+
 
 def elementwise(formulas, *arrays):
     """Each formula's result, which must have the same bits with and without vectors."""
@@ -33,18 +35,25 @@ def test_operators_equal_numpy(dtype, each_compiler):
     results = elementwise([lambda a, b, f=f: f(ls, a, b) for f in formulas], *arrays)
     with np.errstate(all="ignore"):
         for number, (formula, result) in enumerate(zip(formulas, results, strict=True)):
-            np.testing.assert_array_equal(result, formula(np, *arrays), strict=True, err_msg=f"formula {number}")
+            assert_equal(result, formula(np, *arrays), f"formula {number}")
 
 
 @pytest.mark.parametrize("dtype", dtypes.ALL)
 def test_conversions_and_promotion_equal_numpy(dtype):
     a = np.array([0, 1, -1, 2.75, -2.75, 100, -100, 127, 5] * 4).astype("float64" if dtype in dtypes.FLOATS else int)
     a = a.astype(dtype)
-    formulas = [lambda x, to=to: x.astype(to) for to in dtypes.ALL]
-    formulas += [lambda x, to=to: x + x.astype(to) for to in dtypes.ALL]
+
+    def converted(x, to):
+        """NumPy leaves a negative float as an unsigned integer to the processor. Loopscope always wraps it."""
+        by_int64 = isinstance(x, np.ndarray) and dtype in dtypes.FLOATS and to in dtypes.INTEGERS
+        return (x.astype("int64") if by_int64 else x).astype(to)
+
+    formulas = [lambda x, to=to: converted(x, to) for to in dtypes.ALL]
+    formulas += [lambda x, to=to: x + converted(x, to) for to in dtypes.ALL]
     formulas += [lambda x: x * 2, lambda x: x * 2.5, lambda x: np.float32(4.5) * x, lambda x: x < 300]
     for formula, result in zip(formulas, elementwise(formulas, a), strict=True):
-        assert_equal(result, formula(a))
+        with np.errstate(over="ignore"):
+            assert_equal(result, formula(a))
 
 
 def test_constants_keep_their_values():
@@ -86,27 +95,33 @@ def ulps_off(results, function, *arrays):
     return worst
 
 
-@pytest.mark.parametrize("dtype", dtypes.FLOATS)
+@pytest.mark.parametrize("dtype", NATIVE_FLOATS)
 @pytest.mark.parametrize("name", list(ULPS))
 def test_math_functions_are_within_their_stated_ulps(name, dtype):
     uniform, reach = np.random.default_rng(0).uniform, math.log(np.finfo(dtype).max)
     anywhere, near_one = np.exp(uniform(-reach - 10, reach, 1500)), uniform(0.5, 2, 1500)
     small = np.exp(uniform(-20, 0, 1000)) * np.sign(uniform(-1, 1, 1000))
+    near_zeros = np.rint(np.exp(uniform(0, 35, 1000))) * (np.pi / 2)
+    hardest = [16367173 * 2.0**72, 6381956970095103 * 2.0 ** (797 if dtype == "float64" else 0)]  # nearest to k * pi/2
+    angles = np.r_[uniform(-7, 7, 700), small[:200], anywhere[:700], -near_zeros, hardest, np.finfo(dtype).max]
     arguments = {
         "exp": [np.r_[uniform(-reach - 15, reach, 2000), small]],
         "log": [np.r_[anywhere, near_one]],
         "tanh": [np.r_[uniform(-4, 4, 1500), uniform(-25, 25, 500), small]],
         "erf": [np.r_[uniform(-2, 2, 1500), uniform(-7, 7, 500), small]],
+        "sin": [angles],
+        "cos": [angles],
         "power": [np.r_[anywhere, near_one], np.r_[uniform(-1, 1, 1500), uniform(-reach, reach, 1500)]],
     }[name]
     arguments = [each.astype(dtype) for each in arguments]
     assert ulps_off(elementwise([getattr(ls, name)], *arguments)[0], getattr(mpmath, name), *arguments) <= ULPS[name]
 
 
-@pytest.mark.parametrize("dtype", dtypes.FLOATS)
+@pytest.mark.parametrize("dtype", NATIVE_FLOATS)
 def test_math_functions_at_special_values(dtype, each_compiler):
     a, b = pairs(dtype, dtype)
     functions = {ls.exp: np.exp, ls.log: np.log, ls.sqrt: np.sqrt, ls.tanh: np.tanh, ls.erf: np.vectorize(math.erf)}
+    functions |= {ls.sin: np.sin, ls.cos: np.cos}
     exponents = [0, 1, 2, 3, -1, -2, 0.5, -0.5, 0.75, -0.75, 1.25, 4]
     formulas = [lambda x, y, f=f: f(x) for f in functions] + [lambda x, y, e=e: x**e for e in exponents] + [ls.power]
     with np.errstate(all="ignore"):

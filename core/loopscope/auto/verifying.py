@@ -11,6 +11,7 @@ from .. import targets
 from ..checking.arithmetic import wide
 from ..checking.checker import Checker
 from ..errors import DefinitionError, ScheduleError
+from ..ir import dtypes
 from ..language.definition import Definition, Sizes, concrete
 from ..language.operators import operator_of
 from ..language.tensor import Tensor
@@ -68,16 +69,16 @@ def _check_definition(definition: Definition, sizes: Sizes, checker: Checker) ->
     with np.errstate(all="ignore"):
         theirs = np.asarray(known.in_numpy(tag, [np.array(given.get(t, t.data)) for t in tag.inputs], sizes)())
         shape = concrete(result.extents, sizes)
-        if theirs.shape != shape or (theirs.dtype.kind == "f") != (ours.dtype.kind == "f"):
+        if theirs.shape != shape or (theirs.dtype.name in dtypes.FLOATS) != (result.dtype in dtypes.FLOATS):
             raise DefinitionError(
                 f"{tag.operator} is defined as {result.dtype} of shape {shape}, "
                 f"but its reference returns {theirs.dtype} of shape {theirs.shape}"
             )
         theirs = theirs.reshape(-1)[slice(None) if offsets is None else offsets]
         agrees = (ours == theirs) | ((ours != ours) & (theirs != theirs))
-        if ours.dtype.kind == "f":
+        if result.dtype in dtypes.FLOATS:
             size = np.nan_to_num(np.abs(wide(ours)), posinf=0)
-            allowed = _ULPS * np.finfo(ours.dtype).eps * np.maximum(size, size.sum() / max(size.size, 1))
+            allowed = _ULPS * float(dtypes.float_limits(result.dtype).eps) * np.maximum(size, size.sum() / max(size.size, 1))
             agrees |= np.abs(wide(ours) - wide(theirs)) <= allowed + 2 * (0 if slack is None else slack)
     if (wrong := np.flatnonzero(~agrees)).size:
         first = wrong[0]

@@ -7,14 +7,16 @@ The difference that is allowed for an element is called its slack.
 import itertools
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..ir import dtypes
+from ..ir.nodes import VIEWS
 
 # The stated accuracy of the kernels' math functions, in units in the last place.
-ULPS = {"exp": 2, "log": 2, "tanh": 3, "erf": 2, "power": 4}
+ULPS = {"exp": 2, "log": 2, "tanh": 3, "erf": 2, "sin": 2, "cos": 2, "power": 4}
 GPU_ULPS = 16  # the most that the OpenCL standard allows any of them; CUDA promises less
 
 
@@ -30,7 +32,7 @@ def _erf(x: Any) -> Any:
 
 
 def _power(base: Any, exponent: Any) -> Any:
-    if np.result_type(base).kind == "f":
+    if np.result_type(base).kind in "fV":
         # With one exponent for all, NumPy turns 0.5 into sqrt, whose special values are not pow's.
         return np.power(*(np.array(each) for each in np.broadcast_arrays(np.atleast_1d(base), exponent))).reshape(
             np.broadcast(base, exponent).shape
@@ -39,13 +41,18 @@ def _power(base: Any, exponent: Any) -> Any:
     return np.where(exponent < 0, inverse, np.power(base, np.maximum(exponent, 0))).astype(np.result_type(base))
 
 
+def _view(x: Any, dtype: str) -> Any:
+    return np.asarray(x).view(dtype)
+
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.true_divide, "floordiv": np.floor_divide,
     "mod": np.remainder, "power": _power, "maximum": np.maximum, "minimum": np.minimum, "neg": np.negative,
     "abs": np.abs, "exp": np.exp, "log": np.log, "sqrt": np.sqrt, "tanh": np.tanh, "erf": _erf, "floor": np.floor,
     "round": np.rint, "lt": np.less, "le": np.less_equal, "eq": np.equal, "ne": np.not_equal, "not": np.invert,
     "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "lshift": np.left_shift,
-    "rshift": np.right_shift,
+    "rshift": np.right_shift, "sin": np.sin, "cos": np.cos,
+    **{name: partial(_view, dtype=dtype) for name, dtype in VIEWS.items()},
 }  # fmt: skip
 
 
@@ -58,12 +65,16 @@ def slack_of(value: Value) -> Any:
 
 
 def rounding(array: Any, dtype: str, ulps: float = 1) -> Any:
-    limits = np.finfo(dtype)
+    limits = dtypes.float_limits(dtype)
     size = np.abs(wide(array))
     return ulps * (np.where(size < np.inf, size, 0) * float(limits.eps) + float(limits.smallest_subnormal))
 
 
 def operate(name: str, dtype: str, operands: tuple[Value, ...], least_ulps: int = 0) -> Value:
+    if name in VIEWS:
+        return _viewed(operands[0], dtype)
+    if np.result_type(operands[0].array).name in dtypes.HALVES:
+        return _on_halves(name, dtype, operands, least_ulps)
     ulps = max(ULPS[name], least_ulps) if name in ULPS else 0
     arrays = [operand.array for operand in operands]
     approximate = name in ULPS and dtype in dtypes.FLOATS
@@ -74,6 +85,30 @@ def operate(name: str, dtype: str, operands: tuple[Value, ...], least_ulps: int 
     if dtype in dtypes.FLOATS and name not in ("floor", "round", "neg", "abs", "maximum", "minimum"):
         slack = slack + rounding(result, dtype, ulps + 1)
     return Value(result, slack)
+
+
+def _viewed(value: Value, dtype: str) -> Value:
+    """The bits of a value that is not exact may be anything. So may those of a NaN, which processors make differently."""
+    unsure = (value.array != value.array) | (slack_of(value) > 0)
+    return Value(_view(value.array, dtype), np.where(unsure, np.inf, 0) if np.any(unsure) else None)
+
+
+def _on_halves(name: str, dtype: str, operands: tuple[Value, ...], least_ulps: int) -> Value:
+    """The operation in float32, rounded. Most of float32's slack is lost in that rounding."""
+    widened = tuple(Value(np.asarray(array, np.float32), slack) for array, slack in operands)
+    result = operate(name, dtypes.computed_in(dtype), widened, least_ulps)
+    if result.slack is not None and name not in ULPS:
+        result = Value(result.array, np.where(sum(map(slack_of, operands)) > 0, result.slack, 0))
+    return convert(result, dtype) if dtype in dtypes.HALVES else result
+
+
+def _rounded_to_half(array: Any, dtype: str) -> Any:
+    """Rounds once. Some versions of ml_dtypes round a wide value to float32 first."""
+    if np.can_cast(np.result_type(array), np.float32):
+        return np.asarray(array, np.float32).astype(dtype)
+    limits, exact = dtypes.float_limits(dtype), wide(array)
+    unit = np.ldexp(1.0, np.maximum(np.frexp(exact)[1] - 1, limits.minexp) - limits.nmant)
+    return np.asarray(np.rint(exact / unit) * unit).astype(dtype)
 
 
 def _carried(name: str, result: Any, operands: tuple[Value, ...]) -> Any:
@@ -88,6 +123,8 @@ def _carried(name: str, result: Any, operands: tuple[Value, ...]) -> Any:
         return spread
     if np.result_type(result).kind != "f":
         return spread if name in ("maximum", "minimum") else np.where(spread > 0, np.inf, 0)
+    if name in ("sin", "cos"):  # neither is steeper than 1, but either may turn between the corners
+        return np.where(spread < np.inf, np.minimum(spread, 2.0), np.inf)
     moved = _at_corners(FUNCTIONS[name], operands)
     if name in ("div", "floordiv", "mod", "power"):
         pole = first if name == "power" else last
@@ -108,6 +145,10 @@ def _at_corners(function: Callable[..., Any], operands: tuple[Value, ...]) -> An
 
 def convert(value: Value, dtype: str) -> Value:
     source = np.asarray(value.array)
+    source = source.astype(np.float32) if source.dtype.name in dtypes.HALVES else source
+    if dtype in dtypes.HALVES:
+        rounded = partial(_rounded_to_half, dtype=dtype)
+        return Value(rounded(source), None if value.slack is None else _at_corners(rounded, (value,)))
     if source.dtype.kind == "f" and dtype in dtypes.INTEGERS:
         through = dtypes.truncated_in(dtype)
         # What a float beyond the integers' range becomes differs from one processor to the next.

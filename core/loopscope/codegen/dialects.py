@@ -5,15 +5,16 @@ import re
 
 from ..ir import dtypes
 from ..ir.nest import BLOCK_AXES, THREAD_AXES
+from .halves import Conversions
 from .helpers import Helpers
 from .types import CType
 
 _FUNCTIONS = {"abs": "fabs", "round": "rint", "power": "pow", "accumulate": "fma"}
-_FUNCTIONS |= {name: name for name in ("sqrt", "floor", "exp", "log", "tanh", "erf")}
+_FUNCTIONS |= {name: name for name in ("sqrt", "floor", "exp", "log", "tanh", "erf", "sin", "cos")}
 _WORDS = """
     threadIdx blockIdx blockDim gridDim warpSize kernel global local constant generic half uchar ushort uint ulong quad
     pipe uniform read_only write_only read_write complex imaginary barrier vec_step stream dim3
-    as_double as_float MAXFLOAT
+    as_double as_float MAXFLOAT vload_half vstore_half_rte
 """
 # Names of either language, the functions that kernels call, vector types, and anything that looks like a macro.
 RESERVED = re.compile(
@@ -114,6 +115,15 @@ class Cuda(Dialect):
     def from_bits(self, bits: str) -> str:
         return f"__int_as_float({bits})"
 
+    def float16_conversion(self, conversions: Conversions, widens: bool) -> str:
+        """One instruction of the GPU. A compiler for the host sees the function too, and gets plain C."""
+        native = (
+            'float r;\n    asm("cvt.f32.f16 %0, %1;" : "=f"(r) : "h"(a));'
+            if widens
+            else 'uint16_t r;\n    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(r) : "f"(a));'
+        )
+        return f"#ifdef __CUDA_ARCH__\n    {native}\n    return r;\n#else\n{conversions.portable_float16(widens)}\n#endif"
+
 
 class OpenCl(Dialect):
     """OpenCL C."""
@@ -137,6 +147,12 @@ class OpenCl(Dialect):
 
     def from_bits(self, bits: str) -> str:
         return f"as_float({bits})"
+
+    def float16_conversion(self, conversions: Conversions, widens: bool) -> str:
+        """Every device can load and store a float16, even without the extension that computes in it."""
+        if widens:
+            return "    return vload_half(0, (const half *)&a);"
+        return "    uint16_t r;\n    vstore_half_rte(a, 0, (half *)&r);\n    return r;"
 
     def function(self, name: str, ctype: CType) -> str:
         return Helpers.function(self, name, ctype) if name == "tanh" else super().function(name, ctype)

@@ -9,8 +9,9 @@ from typing import Any
 from ..ir import dtypes
 from ..ir.index import Clamp, Index, Var
 from ..ir.nest import Store
-from ..ir.nodes import COMPARISONS, Cast, Const, Holds, IndexValue, Load, Node, Op, Select, combine, shared_nodes
+from ..ir.nodes import COMPARISONS, VIEWS, Cast, Const, Holds, IndexValue, Load, Node, Op, Select, combine, shared_nodes
 from ..ir.printing import ADD, ATOM, COMPARE, INFIX, MULTIPLY, OR, UNARY, IndexPrinter, Text, call, infix
+from .halves import through_float32
 from .helpers import Helpers
 from .names import Scope
 from .types import CType
@@ -153,7 +154,17 @@ class StoreWriter(CIndexPrinter):
         return cast_to("int64_t", self.value(node))
 
     def value(self, node: Node) -> Text:
-        return self.once(node, False, lambda: self._spell(node), lambda: CType(node.dtype).name)
+        return self.once(node, False, lambda: self._spell(self.without_halves(node)), lambda: CType(node.dtype).name)
+
+    def without_halves(self, node: Node) -> Node:
+        """The form of a value that C can compute, if its last step works on halves."""
+        plain = through_float32(node, self._shared)
+        if plain is not node and isinstance(node, Cast) and node.dtype in dtypes.HALVES:
+            self._shared |= shared_nodes(plain)
+        return plain
+
+    def view(self, value: Text, source: CType, target: CType) -> Text:
+        return Text(self.helpers.view(value.at(UNARY), source, target), UNARY)
 
     def _spell(self, node: Node) -> Text:
         ctype = CType(node.dtype)
@@ -168,6 +179,8 @@ class StoreWriter(CIndexPrinter):
                 return self.condition(node.index)
             case Load():
                 return Text(f"{self.element(node)} != 0", COMPARE) if node.dtype == "bool" else Text(self.element(node))
+            case Cast() if ctype.is_half or node.value.dtype in dtypes.HALVES:
+                return call(self.helpers.half_conversion(CType(node.value.dtype), ctype), [self.value(node.value)])
             case Cast() if node.dtype == "bool":
                 return Text(f"{self.value(node.value).at(ADD)} != 0", COMPARE)
             case Cast() if node.value.dtype in dtypes.FLOATS and not ctype.is_float:
@@ -181,6 +194,8 @@ class StoreWriter(CIndexPrinter):
 
     def _operation(self, node: Op, ctype: CType) -> Text:
         operands = [self.value(operand) for operand in node.operands]
+        if node.name in VIEWS:
+            return self.view(operands[0], CType(node.operands[0].dtype), ctype)
         if not is_operator(node):
             return call(self.helpers.function(HELPER_NAMES.get(node.name, node.name), ctype), operands)
         if node.dtype == "bool":

@@ -1,12 +1,15 @@
 """The small C functions that kernels call. Only those that a kernel uses are written into it."""
 
 import re
+from collections.abc import Callable
 
 from ..ir import dtypes
 from . import math_routines
+from .halves import ROUND_TO_BFLOAT16, Conversions
 from .types import CType, literal
 
-# In a template, V is the type, T its element and M its mask. `@name` calls another helper of the same type.
+# In a template, V is the type, T its element and M its mask. `@name` calls another helper of the same type, and
+# `@@name` one of its element. A helper returns a V, unless its template starts with another type.
 # BITS is the width of an element, and `~` after a function's name becomes the float's suffix, as in `floorf`.
 _SCALAR = {
     "max": "(V a, V b) { V larger = a > b ? a : b; return a != a ? a : larger; }",
@@ -65,6 +68,8 @@ _VECTOR = {
     "min": "(V a, V b) { return @select((M)(a < b), a, b); }",
     "abs": "(V a) { return @select((M)(a < 0), -a, a); }",
     "divide_down": "(V a, T b) { return a / b + (V)(a % b < 0); }",
+    "lshift": "(V a, V b) { V count = b & (BITS - 1); return (a << count) & (V)(count == b); }",
+    "rshift": "(V a, V b) { V count = b & (BITS - 1); return @select((M)(count == b), a >> count, (V)(a < 0)); }",
 }
 _VECTOR_FLOAT = {
     "max": "(V a, V b) { return @select((M)(a != a), a, @larger(a, b)); }",
@@ -73,7 +78,8 @@ _VECTOR_FLOAT = {
 # They give b if either is NaN, which is what one x86 instruction does.
 _ONE_SIDED = {"larger": (">", "max"), "smaller": ("<", "min")}
 _MAY_BE_UNUSED = '#pragma GCC diagnostic ignored "-Wunused-function" /* some helpers serve only other machines */'
-_ARITY = {"fma": 3, "accumulate": 3, "sqrt": 1, "exp": 1, "log": 1, "tanh": 1, "erf": 1, "inverse_three_quarters": 1}
+_ARITY = {"fma": 3, "accumulate": 3}
+_ARITY |= dict.fromkeys(("sqrt", "exp", "log", "tanh", "erf", "sin", "cos", "inverse_three_quarters"), 1)
 
 
 class Helpers:
@@ -105,20 +111,51 @@ class Helpers:
         if ctype.lanes == 1 and ctype.is_float and name in _BUILTINS:
             return f"__builtin_{_BUILTINS[name]}{ctype.suffix}"
         full_name = f"{ctype.prefix}_{name}"
-        if full_name not in self._functions:
+
+        def filled_in() -> str:
             names = {"V": ctype, "T": ctype.scalar, "M": ctype.mask}
-            text = re.sub(r"\b[VTM]\b", lambda m: self.type(names[m[0]]), "V NAME" + self._template(name, ctype))
-            text = re.sub(r"@(\w+)", lambda m: self.function(m[1], ctype), text)
-            text = re.sub(r"(?<=[a-z])~", ctype.suffix, text).replace("NAME", full_name, 1)
-            self._functions[full_name] = f"{self.qualifiers} {text}"
-        return full_name
+            returned, _, rest = self._template(name, ctype).partition("(")
+            text = re.sub(r"\b[VTM]\b", lambda m: self.type(names[m[0]]), f"{returned or 'V '}NAME({rest}")
+            text = re.sub(r"@(@?)(\w+)", lambda m: self.function(m[2], ctype.scalar if m[1] else ctype), text)
+            text = text.replace("BITS", str(8 * ctype.element_bytes))
+            return re.sub(r"(?<=[a-z])~", ctype.suffix, text).replace("NAME", full_name, 1)
+
+        return self.define(full_name, filled_in)
+
+    def define(self, name: str, text: Callable[[], str]) -> str:
+        """Adds a function unless it is there, after those that `text` asks for. Returns its name."""
+        if name not in self._functions:
+            self._functions[name] = f"{self.qualifiers} {text()}"
+        return name
+
+    def view(self, value: str, source: CType, target: CType) -> str:
+        """The bits of a value as another type of the same width. `value` must bind as tightly as a cast does."""
+        if source.lanes > 1 or not (source.is_float or target.is_float):
+            return f"({self.type(target)}){value}"
+        name = f"{source.prefix}_as_{target.prefix}"
+        body = f"union {{ {source.name} from; {target.name} to; }} both = {{a}}; return both.to;"
+        return f"{self.define(name, lambda: f'{target.name} {name}({source.name} a) {{ {body} }}')}({value})"
+
+    def half_conversion(self, source: CType, target: CType) -> str:
+        """The function that converts a half to float32, or float32 to a half."""
+        return Conversions(self, source).widen() if source.is_half else Conversions(self, target).narrow()
+
+    def float16_conversion(self, conversions: Conversions, widens: bool) -> str:
+        """The body of the function that converts `a` from float16 if it `widens`, and else to float16."""
+        return conversions.float16_on_a_cpu(widens)
 
     def _template(self, name: str, ctype: CType) -> str:
         arguments = "abc"[: _ARITY.get(name, 2)]
         signature = f"({', '.join(f'V {each}' for each in arguments)})"
+        if name == ROUND_TO_BFLOAT16:
+            return Conversions(self, CType("bfloat16", ctype.lanes)).rounding()
+        if name == "large_quarter_turns":
+            return math_routines.large_quarter_turns()
+        if name == "any":
+            return _any_lane(ctype)
         if ctype.lanes == 1:
             if template := _scalar_templates(ctype).get(name):
-                return template.replace("BITS", str(8 * ctype.element_bytes))
+                return template
             # One lane of the vector routine, so that vectorizing changes no bit of the result.
             wide = CType(ctype.dtype, 16 // ctype.element_bytes)
             splats = ", ".join(f"{self.function('splat', wide)}({each})" for each in arguments)
@@ -158,6 +195,20 @@ def _scalar_templates(ctype: CType) -> dict[str, str]:
     if not ctype.is_unsigned:
         return _SCALAR_INTEGER
     return _SCALAR_INTEGER | _SCALAR_UNSIGNED | (_SCALAR_UNSIGNED_BYTE if ctype.element_bytes == 1 else {})
+
+
+def _any_lane(ctype: CType) -> str:
+    """The template that says whether any lane of a float's mask is set."""
+    width, kind = ctype.lanes * ctype.element_bytes, dtypes.of_float(ctype.dtype).x86
+    portable = f"    return ({' | '.join(f'a[{lane}]' for lane in range(ctype.lanes))}) != 0;"
+    in_mask_register = '__asm__("vptestmd %1, %1, %%k1; kmovw %%k1, %0" : "=r"(set) : "v"(a) : "k1");'
+    test, native = {
+        16: ("__SSE2__", f"return __builtin_ia32_movmsk{kind}((V)a);"),
+        32: ("__AVX__", f"return __builtin_ia32_movmsk{kind}256((V)a);"),
+        64: ("__AVX512F__", f"int set;\n    {in_mask_register}\n    return set;"),
+    }.get(width, ("", ""))
+    body = f"#if defined({test})\n    {native}\n#else\n{portable}\n#endif" if test else portable
+    return f"int (M a) {{\n{body}\n}}"
 
 
 def _instructions(name: str, ctype: CType) -> list[tuple[str, str]]:

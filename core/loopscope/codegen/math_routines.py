@@ -1,7 +1,7 @@
-"""exp, log, tanh, erf and power as branch-free vector code, for each float dtype.
+"""exp, log, tanh, erf, sin, cos and power as vector code, for float32 and float64.
 
 The templates are those of `helpers`, and `#(x)` is a vector of the constant x. Every coefficient is a
-Taylor coefficient or is computed here.
+Taylor coefficient or is computed here. The only branch is that of sin and cos, for very large angles.
 """
 
 import math
@@ -113,7 +113,92 @@ _TEMPLATES = {
     V far = @fma(-q, @exp_sum(-z, @fma(-x, x, z)), #(1));
     return @with_sign(@select((M)(x < #(1)), @fma(x, p, x), far), a);
 }""",
+    "turned_sine": """(V x, int turns) { /* sin(x + turns * pi/2) for x >= 0, where x is k * pi/2 + r + low */
+    V shifted = @fma(x, #($two_over_pi), #($rounder)), k = #($rounder) - shifted;
+    V rest = @fma(k, #($half_pi_0), x), part = k * #($half_pi_1), r = rest + part;
+    V low = @fma(k, #($half_pi_2), ((rest - r) + part) + @fma(k, #($half_pi_1), -part));
+    M n = (M)shifted, large = (M)(x > #($large_angle)) & (M)(x < #(inf));
+    if (__builtin_expect(@any(large), 0)) {
+        V given = x, own_r = r, own_low = low; /* copies, so that the usual way keeps its values in registers */
+        M own_n = n, which = large;
+        for (unsigned i = 0; i < sizeof x / sizeof(T); i++) {
+            double left[2];
+            if (!which[i]) continue;
+            own_n[i] = @@large_quarter_turns(given[i], left);
+            own_r[i] = (T)left[0];
+            own_low[i] = (T)((left[0] - own_r[i]) + left[1]);
+        }
+        n = own_n, r = own_r, low = own_low;
+    }
+    V z = r * r;
+    $sine_series
+    $cosine_series
+    V sine = r + @fma(r * z, p, low), cosine = #(1) + @fma(z, q, -r * low);
+    n += turns;
+    return (V)((M)@select((M)((n & 1) == 0), sine, cosine) ^ ((n << (BITS - 2)) & (M)#(-0.0)));
+}""",
+    "sin": "(V a) { return (V)((M)@turned_sine(@abs(a), 0) ^ ((M)a & (M)#(-0.0))); }",
+    "cos": "(V a) { return @turned_sine(@abs(a), 1); }",
 }
+# The method of Payne and Hanek. Of all the digits of 2/pi, the early ones add only whole turns to x * 2/pi, and the
+# late ones too little to matter. So 192 of them, chosen by the exponent of x, are enough.
+_LARGE_QUARTER_TURNS = """int (double x, double *left) { /* x is whole turns, result * pi/2, left[0] and left[1] */
+    static const uint32_t two_over_pi[] = {
+$digits
+    };
+    union { double value; uint64_t bits; } both = {x};
+    const uint64_t upper = ((both.bits >> 32) & 0xfffff) | 0x100000, lower = (uint32_t)both.bits;
+    const int first = (int)(both.bits >> 52) - 1013;
+    uint32_t product[6];
+    uint64_t carry = 0;
+    for (int n = 5; n >= 0; n--) {
+        const uint32_t *at = two_over_pi + first / 32 + n;
+        const uint64_t word = (uint32_t)((((uint64_t)at[0] << 32) | at[1]) >> (32 - first % 32));
+        const uint64_t sum = word * lower + (uint32_t)carry;
+        product[n] = (uint32_t)sum;
+        carry = (carry >> 32) + (sum >> 32) + word * upper;
+    }
+    const int64_t turns = ((int64_t)product[0] + (1 << 29)) >> 30;
+    double unit = 1.0 / (1 << 30), high = (double)(product[0] - (turns << 30)) * unit, low = 0;
+    for (int n = 1; n < 5; n++) {
+        unit /= 4294967296.0;
+        const double term = product[n] * unit, sum = high + term;
+        low += (high - sum) + term;
+        high = sum;
+    }
+    left[0] = high * $half_pi_0;
+    left[1] = __builtin_fma(high, $half_pi_0, -left[0]) + (high * $half_pi_1 + low * $half_pi_0);
+    return (int)turns;
+}"""
+_WORDS_OF_PI = 37  # of 32 bits each; they reach 192 bits past the largest exponent
+
+
+@cache
+def large_quarter_turns() -> str:
+    """The template that takes multiples of pi/2 off one angle of any size."""
+    digits = int(2 / _pi() * 2 ** (32 * _WORDS_OF_PI))
+    words = [f"{digits >> 32 * place & 0xFFFFFFFF:#010x}," for place in reversed(range(_WORDS_OF_PI + 2))]
+    rows = "\n".join(" " * 8 + " ".join(words[at : at + 8]) for at in range(0, len(words), 8))
+    return Template(_LARGE_QUARTER_TURNS).substitute(_half_pi("float64"), digits=rows)
+
+
+@cache
+def _pi() -> Fraction:
+    """By Machin's formula, in whole numbers."""
+    one = 1 << 32 * (_WORDS_OF_PI + 2)
+
+    def arctangent_of_inverse(x: int) -> int:
+        return sum(one // (x**n * n) * (1 if n % 4 == 1 else -1) for n in range(1, one.bit_length() // 2, 2))
+
+    return Fraction(16 * arctangent_of_inverse(5) - 4 * arctangent_of_inverse(239), one)
+
+
+def _half_pi(dtype: str) -> dict[str, float]:
+    """Three floats that add up to pi/2."""
+    parts: list[float] = []
+    for _ in range(3):
+        parts.append(float(np.dtype(dtype).type(float(_pi() / 2 - sum(map(Fraction, parts))))))
+    return {f"half_pi_{place}": each for place, each in enumerate(parts)}
 
 
 def template(name: str, dtype: str, lanes: int) -> str | None:
@@ -137,6 +222,11 @@ def _constants(dtype: str) -> dict[str, object]:
     ln2_high = Fraction(round(_LN2 * scale), scale)
     erf = [2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(form.erf_terms)]
     return {
+        **_half_pi(dtype),
+        "two_over_pi": 2 / math.pi,
+        "large_angle": 2.0 ** min(mantissa - 3, 40),  # up to here, three parts of pi/2 leave an exact enough rest
+        "sine_series": _horner("p", "z", _sine_remainder_polynomial(3, form.sine_terms)),
+        "cosine_series": _horner("q", "z", _sine_remainder_polynomial(2, form.sine_terms)),
         "mantissa": mantissa,
         "bias": bias,
         "erf_is_one": form.erf_is_one,
@@ -166,6 +256,15 @@ def _exp_remainder_polynomial(terms: int) -> list[float]:
         return sum((r**n / math.factorial(n + 2) for n in range(1, 30)), Decimal("0.5"))
 
     return _interpolated(remainder, -math.log(2) / 2, math.log(2) / 2, terms)
+
+
+def _sine_remainder_polynomial(power: int, terms: int) -> list[float]:
+    """(sin(r) - r) / r^3 if `power` is 3, and (cos(r) - 1) / r^2 if it is 2, in z = r^2, for r to a little past pi/4."""
+
+    def remainder(z: Decimal) -> Decimal:
+        return -sum(((-z) ** n / math.factorial(2 * n + power) for n in range(20)), Decimal(0))
+
+    return _interpolated(remainder, 0, 0.83**2, terms)
 
 
 def _scaled_erfc_polynomial(terms: int, end: int) -> list[float]:

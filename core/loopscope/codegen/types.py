@@ -17,7 +17,7 @@ class CType(NamedTuple):
     @property
     def prefix(self) -> str:
         """As in `f32`, or `f32x8` for a vector. Helper functions start with it."""
-        letter = "u" if self.is_unsigned else self.dtype[0]
+        letter = "u" if self.is_unsigned else "bf" if self.dtype == "bfloat16" else self.dtype[0]
         scalar = f"{letter}{8 * self.element_bytes}"
         return scalar if self.lanes == 1 else f"{scalar}x{self.lanes}"
 
@@ -31,7 +31,12 @@ class CType(NamedTuple):
 
     @property
     def is_float(self) -> bool:
-        return self.dtype in dtypes.FLOATS
+        """Whether it is a float to C, which a half is not."""
+        return isinstance(dtypes.of(self.dtype), dtypes.Float)
+
+    @property
+    def is_half(self) -> bool:
+        return self.dtype in dtypes.HALVES
 
     @property
     def is_unsigned(self) -> bool:
@@ -55,6 +60,8 @@ class CType(NamedTuple):
 def literal(value: float, dtype: str) -> str:
     if dtype not in dtypes.FLOATS:
         return _integer_literal(int(value), dtypes.of(dtype))
+    if dtype in dtypes.HALVES:
+        return f"{int(np.array(value, dtype).view(np.uint16)):#06x}"
     suffix = dtypes.of_float(dtype).suffix
     if math.isnan(value):
         return f'__builtin_nan{suffix}("")'

@@ -6,7 +6,7 @@ from typing import Any
 from ..ir import dtypes
 from ..ir.index import ONE, ZERO, Index, Var, as_index
 from ..ir.nest import For, Store
-from ..ir.nodes import COMPARISONS, Cast, Const, Holds, IndexValue, Load, Node, Op, Select, loads
+from ..ir.nodes import COMPARISONS, VIEWS, Cast, Const, Holds, IndexValue, Load, Node, Op, Select, loads
 from ..ir.printing import ADD, UNARY, Text, call, infix
 from ..ir.rewrite import Substitution
 from ..lower.vectors import widest_bytes
@@ -47,6 +47,8 @@ class VectorStoreWriter(StoreWriter):
     def _convert(self, value: Text, source: CType, target: CType) -> Text:
         if source.name == target.name:
             return value
+        if source.is_half or target.is_half:
+            return call(self.helpers.half_conversion(source, target), [value])
         if source.is_float and not target.is_float and (signed := dtypes.truncated_in(target.dtype)) != target.dtype:
             truncated = CType(signed, self.lanes)
             return self._convert(self._convert(value, source, truncated), truncated, target)
@@ -79,7 +81,7 @@ class VectorStoreWriter(StoreWriter):
         ctype = self._type(node.dtype)
         if self.lane not in node.variables:
             return self._splat(self.value(node), node.dtype)
-        return self.once(node, True, lambda: self._spell_vector(node, ctype), lambda: self._name(ctype))
+        return self.once(node, True, lambda: self._spell_vector(self.without_halves(node), ctype), lambda: self._name(ctype))
 
     def _splat(self, value: Text, dtype: str) -> Text:
         value = Text(f"-{value.at(UNARY + 1)}", UNARY) if dtype == "bool" else value
@@ -144,6 +146,8 @@ class VectorStoreWriter(StoreWriter):
 
     def _vector_operation(self, node: Op, ctype: CType) -> Text:
         first, divisor = self.vector(node.operands[0]), node.operands[-1]
+        if node.name in VIEWS:
+            return self.view(first, self._type(node.operands[0].dtype), ctype)
         if node.name in ("floordiv", "mod") and not ctype.is_float and isinstance(divisor, Const) and divisor.value > 0:
             quotient = call(self.helpers.function("divide_down", ctype), [first, self.value(divisor)])
             multiple = operator("mul", [quotient, self.vector(divisor)])

@@ -39,7 +39,7 @@ def _as_input(name: str, tensor: Tensor, value: Any) -> Any:
     array = np.asarray(value)
     if advice := _advice_for_image(array.shape, tensor.shape):
         raise ArgumentError(f"{name} must have shape {tensor.shape}, but has {array.shape}; {advice}")
-    is_rounded = array.dtype.kind == "f" and tensor.dtype in dtypes.FLOATS
+    is_rounded = (array.dtype.kind == "f" or array.dtype.name in dtypes.FLOATS) and tensor.dtype in dtypes.FLOATS
     return array.astype(tensor.dtype, copy=False) if is_rounded or np.can_cast(array.dtype, tensor.dtype) else array
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import ml_dtypes  # importing it gives NumPy the dtype bfloat16
 import numpy as np
 
 from ..errors import DefinitionError
@@ -71,6 +72,7 @@ class Series(NamedTuple):
     erf_terms: int
     erfc_terms: int
     erf_is_one: int  # from this argument on, erf rounds to 1
+    sine_terms: int
 
 
 @dataclass(frozen=True)
@@ -88,23 +90,38 @@ class Float(DType):
         return self.in_c
 
 
-RECORDS: tuple[Float | Integer | Bool, ...] = (
-    Float("float32", in_c="float", suffix="f", x86="ps", arm="4s", series=Series(7, 6, 12, 9, 4)),
-    Float("float64", in_c="double", suffix="", x86="pd", arm="2d", series=Series(13, 12, 20, 21, 6)),
+@dataclass(frozen=True)
+class Half(DType):
+    """A float of 16 bits. Each operation on it is done in float32 and rounded back, and C holds only its bits."""
+
+    @property
+    def c_type(self) -> str:
+        return "uint16_t"
+
+
+RECORDS: tuple[Float | Half | Integer | Bool, ...] = (
+    Float("float32", in_c="float", suffix="f", x86="ps", arm="4s", series=Series(7, 6, 12, 9, 4, 4)),
+    Float("float64", in_c="double", suffix="", x86="pd", arm="2d", series=Series(13, 12, 20, 21, 6, 7)),
+    Half("float16"),
+    Half("bfloat16"),
     Integer("int8"),
     Integer("uint8"),
     Integer("int16"),
+    Integer("uint16"),
     Integer("int32"),
+    Integer("uint32"),
     Integer("int64"),
+    Integer("uint64"),
     Bool("bool"),
 )
 
 _BY_NAME = {each.name: each for each in RECORDS}
 ALL = tuple(_BY_NAME)
-FLOATS = tuple(each.name for each in RECORDS if isinstance(each, Float))
+FLOATS = tuple(each.name for each in RECORDS if isinstance(each, Float | Half))
+HALVES = tuple(each.name for each in RECORDS if isinstance(each, Half))
 INTEGERS = tuple(each.name for each in RECORDS if isinstance(each, Integer))
 BYTES = {each.name: each.bytes for each in RECORDS}
-RANGES = {each.name: each.range for each in RECORDS if not isinstance(each, Float)}
+RANGES = {each.name: each.range for each in RECORDS if isinstance(each, Integer | Bool)}
 
 
 def of(name: str) -> DType:
@@ -115,6 +132,16 @@ def of_float(name: str) -> Float:
     record = _BY_NAME[name]
     assert isinstance(record, Float)
     return record
+
+
+def float_limits(name: str) -> Any:
+    """What `np.finfo` gives, which does not know bfloat16."""
+    return ml_dtypes.finfo(np.dtype(name))
+
+
+def computed_in(dtype: str) -> str:
+    """The dtype that the processor's arithmetic is done in. It decides how many elements a vector holds."""
+    return "float32" if dtype in HALVES else dtype
 
 
 def dtype_name(dtype: Any) -> str:

@@ -14,7 +14,6 @@ import math
 from collections.abc import Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from . import dtypes
 from .interning import Interned, cached_property, text_rank
 
 if TYPE_CHECKING:
@@ -93,10 +92,12 @@ class Clamp(Atom):
 
 
 class Opaque(Atom):
-    """An integer that is read or computed from data."""
+    """An integer that is read or computed from data, converted to int64."""
 
     def __init__(self, node: Node) -> None:
-        super().__init__(node.rank, (), dtypes.RANGES[node.dtype])
+        from .value_ranges import range_as_index  # the two are mutually recursive
+
+        super().__init__(node.rank, (), range_as_index(node))
         self.node = node
         self.variables, self.data = node.variables, (node,)
 

@@ -18,19 +18,25 @@ from .interning import Interned, cached_property, text_rank
 _NUMBERS = (*dtypes.FLOATS, *dtypes.INTEGERS)
 _BITS = (*dtypes.INTEGERS, "bool")
 COMPARISONS = ("lt", "le", "eq", "ne")
+# The operations that take a value's bits as another dtype of the same width, each with that dtype.
+VIEWS = {f"view_{dtype}": dtype for dtype in _NUMBERS}
 # Each operation's number of operands, and their dtypes.
 OPERATIONS: dict[str, tuple[int, tuple[str, ...]]] = {
     **dict.fromkeys(("add", "sub", "mul", "floordiv", "mod", "maximum", "minimum", "power"), (2, _NUMBERS)),
     **dict.fromkeys(("neg", "abs"), (1, _NUMBERS)),
-    **dict.fromkeys(("exp", "log", "sqrt", "tanh", "erf", "floor", "round"), (1, dtypes.FLOATS)),
+    **dict.fromkeys(("exp", "log", "sqrt", "tanh", "erf", "sin", "cos", "floor", "round"), (1, dtypes.FLOATS)),
     **dict.fromkeys(COMPARISONS, (2, _NUMBERS)),
     **dict.fromkeys(("and", "or", "xor"), (2, _BITS)),
     **dict.fromkeys(("lshift", "rshift"), (2, dtypes.INTEGERS)),
     "not": (1, _BITS),
     "div": (2, dtypes.FLOATS),
+    **{
+        name: (1, tuple(each for each in _NUMBERS if each != dtype and dtypes.BYTES[each] == dtypes.BYTES[dtype]))
+        for name, dtype in VIEWS.items()
+    },
 }
 # Each is a long chain of dependent instructions. The last is made only by lowering.
-LONG_ROUTINES = ("exp", "log", "tanh", "erf", "power", "inverse_three_quarters")
+LONG_ROUTINES = ("exp", "log", "tanh", "erf", "sin", "cos", "power", "inverse_three_quarters")
 # The operation by which each reducer takes in one more term, on numbers and on bools.
 REDUCERS = {"sum": ("add", "or"), "prod": ("mul", "and"), "max": ("maximum", "or"), "min": ("minimum", "and")}
 SCATTER_RULES = ("sum", "max", "min", "last")
@@ -99,7 +105,7 @@ class Op(Node):
     """An operation such as "add", on operands of one dtype. `OPERATIONS` lists them."""
 
     def __init__(self, name: str, *operands: Node) -> None:
-        super().__init__(name, "bool" if name in COMPARISONS else operands[0].dtype, operands)
+        super().__init__(name, "bool" if name in COMPARISONS else VIEWS.get(name, operands[0].dtype), operands)
         self.name = name
 
 
@@ -212,6 +218,11 @@ def cast(value: Node, dtype: str) -> Node:
         with np.errstate(all="ignore"):
             return const(np.array(value.value, value.dtype).astype(dtype), dtype)
     return Cast(value, dtype)
+
+
+def view(value: Node, dtype: str) -> Node:
+    """The same bits, as another dtype of the same width."""
+    return value if value.dtype == dtype else Op(f"view_{dtype}", value)
 
 
 def fold(name: str, *operands: Node) -> Node:

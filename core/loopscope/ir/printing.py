@@ -7,6 +7,7 @@ import numpy as np
 
 from .index import Atom, Clamp, Index, Monomial, Opaque, Quotient, Var
 from .nodes import (
+    VIEWS,
     Bundle,
     Cast,
     Const,
@@ -149,6 +150,11 @@ class ValuePrinter(IndexPrinter):
     def cast(self, node: Cast) -> Text:
         return self.function(node.dtype, node.operands)
 
+    def view(self, value: Node, dtype: str) -> Text:
+        is_plain_number = isinstance(value, Const | IndexValue)
+        typed = self.cast(Cast(value, value.dtype)) if is_plain_number else self.value(value)
+        return Text(f'{typed.at(ATOM)}.view("{dtype}")')
+
     def reduce(self, node: Reduce) -> Text:
         axes = ", ".join(self.variable(axis) for axis in node.axes)
         only = " and ".join(self.condition(each).text for each in node.conditions)
@@ -170,6 +176,8 @@ class ValuePrinter(IndexPrinter):
         return self.symbolic(node, operands)
 
     def symbolic(self, node: Op, operands: list[Text]) -> Text:
+        if node.name in VIEWS:
+            return self.view(node.operands[0], node.dtype)
         if node.name in INFIX:
             return infix(operands[0], INFIX[node.name][0], operands[1], INFIX[node.name][1])
         if node.name in ("neg", "not"):

@@ -1,17 +1,20 @@
 """The proof that every read of a definition is in bounds."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 
 from ..errors import DefinitionError
 from . import algebra, dtypes, ranges
-from .index import Index, Opaque, Quotient, Var, as_index
-from .nodes import Cast, Const, Holds, IndexValue, Load, Node, Op, Reduce, Scatter, Select, loads, walk
+from .index import Index, Opaque, Quotient, Range, Var, as_index
+from .nodes import Cast, Const, Holds, IndexValue, Load, Node, Op, Reduce, Scatter, Select, const, loads, walk
 from .printing import ValuePrinter, show
 from .ranges import Facts
+from .value_ranges import certain_range
 
 _MOST_WAYS = 32  # to one value; a chain of `where` can double them at each link
+_LARGEST_INDEX = dtypes.RANGES["int64"][1]
 
 
 @dataclass(frozen=True)
@@ -31,22 +34,32 @@ class Requirement:
 
 
 def to_index(node: Node, exact: bool = False) -> Index:
-    """An integer value as an index. Unless `exact`, arithmetic on clamped data is taken not to wrap."""
+    """An integer value as an index. Unless `exact`, arithmetic on clamped data is taken not to wrap.
+
+    A uint64 that is too large for an index gives the largest index, which is outside every tensor too.
+    """
     if isinstance(node, Const):
         return as_index(node.value)
     if isinstance(node, IndexValue):
         return node.index
     index = None
     if isinstance(node, Cast) and node.value.dtype not in dtypes.FLOATS:
-        index = to_index(node.value, exact)
-    elif isinstance(node, Op) and node.name in INDEX_OPERATIONS and dtypes.fits_in(node.dtype, "int64"):
+        index = None if _passes_int64(node.value) else to_index(node.value, exact)
+    elif isinstance(node, Op) and node.name in INDEX_OPERATIONS and not any(map(_passes_int64, node.operands)):
         index = index_operation(node.name, *(to_index(operand, exact) for operand in node.operands))
     if index is not None:
-        low, high = dtypes.RANGES[node.dtype]
+        span: Range = dtypes.RANGES[node.dtype]
+        low, high = span
+        if high > _LARGEST_INDEX:  # an infinite end says only that the index grows with a size
+            high, exact = math.inf if isinstance(node, Cast) else _LARGEST_INDEX, True
         symbolic = any(var.is_size for var in index.variables) and not any(isinstance(a, Opaque) for a in index.atoms)
         if (low <= index.range[0] and index.range[1] <= high) or (symbolic and not exact):
             return index
-    return Opaque(node).index
+    return Opaque(Op("minimum", node, const(_LARGEST_INDEX, node.dtype)) if _passes_int64(node) else node).index
+
+
+def _passes_int64(node: Node) -> bool:
+    return not dtypes.fits_in(node.dtype, "int64") and certain_range(node)[1] > _LARGEST_INDEX
 
 
 INDEX_OPERATIONS = ("add", "sub", "mul", "floordiv", "mod", "minimum", "maximum")
@@ -81,7 +94,10 @@ def facts_of(condition: Node, truth: bool, known: Facts = ()) -> Facts:
         return facts_of(operands[1], truth, facts_of(operands[0], truth, known))
     if operands[0].dtype not in dtypes.INTEGERS:
         return known
-    gap = to_index(operands[1], exact=True) - to_index(operands[0], exact=True)
+    left, right = (to_index(each, exact=True) for each in operands)
+    if any(map(_passes_int64, operands)) and all(_LARGEST_INDEX <= e.range[1] < math.inf for e in (left, right)):
+        return known  # as indices, two large values would both be the largest
+    gap = right - left
     if name in ("lt", "le"):
         gap -= name == "lt"
         return (*known, gap if truth else -gap - 1)
@@ -183,6 +199,41 @@ def _cases(index: Index, facts: Facts) -> Iterator[tuple[Index, Facts]]:
     yield index, facts
 
 
+def _assumed_to_prove(claim: Index, facts: Facts) -> Facts | None:
+    """Proves a claim by how values such as `x >> 4` or `x & (n - 1)` relate to their operands.
+
+    Returns the conditions on sizes that the proof needs, or None if it fails.
+    """
+    assumed: list[Index] = []
+
+    def at_least(operand: Node, least: int) -> Index | None:
+        """The operand as an index, if it is `least` or more. Sizes are asked to be, and to fit their dtype."""
+        index = to_index(operand.value if isinstance(operand, Cast) and not loads(operand) else operand, exact=True)
+        if index.constant is None and not index.loops and not index.data:
+            highest = dtypes.RANGES[operand.dtype][1]
+            assumed.extend([index - least, *[-index + highest] * (highest < _LARGEST_INDEX)])
+            return index
+        index = to_index(operand, exact=True)
+        return index if not _passes_int64(operand) and ranges.proves(index - least, facts) else None
+
+    related: list[Index] = []
+    for atom in claim.all_atoms():
+        if not (isinstance(atom, Opaque) and isinstance(node := atom.node, Op)):
+            continue
+        value, last = atom.index, node.operands[-1]
+        if node.name == "rshift" and isinstance(last, Const) and 0 <= last.value < 63:
+            whole, unit = to_index(node.operands[0], exact=True), 1 << last.value
+            if not _passes_int64(node.operands[0]):
+                related += [whole - value * unit, value * unit + (unit - 1) - whole]
+        elif node.name == "and":
+            for mask in filter(None, (at_least(each, 0) for each in node.operands)):
+                related += [value, mask - value]
+        elif node.name == "mod" and (divisor := at_least(last, 1)):
+            related += [value, divisor - 1 - value]
+    proved = bool(related) and ranges.proves(claim, (*facts, *related, *assumed))
+    return tuple(each for each in assumed if not ranges.proves(each, facts)) if proved else None
+
+
 def _require(load: Load, index: Index, extent: Index, facts: Facts) -> Iterator[Requirement]:
     for claim, below in ((index, True), (extent - 1 - index, False)):
         if ranges.proves(claim, facts) or ranges.proves_by_remainder(claim, facts):
@@ -190,6 +241,9 @@ def _require(load: Load, index: Index, extent: Index, facts: Facts) -> Iterator[
         when = _on_sizes(facts)
         if extent.constant is None and ranges.proves(claim, (*facts, extent - 1)):
             yield Requirement((extent - 1,), when, f"reading {show(load)}")  # only an empty axis is too short
+            continue
+        if index.data and (assumed := _assumed_to_prove(claim, facts)) is not None:
+            yield from (Requirement((each,), when, f"reading {show(load)}") for each in assumed)
             continue
         weaker = [claim, *(claim - fact for fact in facts if fact not in when)]
         lowest = dict.fromkeys(ranges.interval(each, each.loops)[0] for each in weaker)
@@ -200,7 +254,7 @@ def _require(load: Load, index: Index, extent: Index, facts: Facts) -> Iterator[
             yield Requirement(possible, when, f"reading {show(load)}")
             continue
         reach = show(ranges.interval(index, index.loops)[0 if below else 1])
-        cause = "comes from data" if loads(*index.data) else "has no known bounds" if index.data else f"reaches {reach}"
+        cause = f"comes from data and may reach {reach}" if loads(*index.data) else f"reaches {reach}"
         raise DefinitionError(
             f"the read {show(load)} may be out of bounds: {show(index)} {cause}, "
             f"but that axis of {load.source.label} runs from 0 to {show(extent - 1)}.\n"

@@ -16,9 +16,9 @@ from .. import limits
 from ..errors import DefinitionError
 from ..ir import algebra, dtypes, ranges, reads
 from ..ir.index import Index, Range, as_index
-from ..ir.nodes import COMPARISONS, Const, IndexValue, Node, Op, cast, const, holds, index_value
+from ..ir.nodes import COMPARISONS, Const, IndexValue, Node, Op, cast, const, fold, holds, index_value, view
 from ..ir.printing import show
-from ..ir.value_ranges import fits, hull, operation_range, value_range
+from ..ir.value_ranges import certain_range, fits, hull, operation_range, value_range
 
 _UFUNCS = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.true_divide, "floordiv": np.floor_divide,
@@ -70,6 +70,22 @@ class Expr:
         node = cast(self.node, dtypes.dtype_name(dtype))
         return Expr(node, False, self, settles=_arithmetic_of(node))
 
+    def view(self, dtype: Any) -> Expr:
+        """Takes the same bits as another dtype of the same width, like NumPy's `view`.
+
+        For example, the float32 1.0 has the bits of the uint32 0x3F800000.
+        """
+        name = dtypes.dtype_name(dtype)
+        if dtypes.BYTES[name] != dtypes.BYTES[self.dtype]:
+            raise DefinitionError(
+                f"cannot view {self} as {name}: its {self.dtype} has {dtypes.of(self.dtype).bits} bits, and {name} has "
+                f"{dtypes.of(name).bits}. Choose a dtype of the same width, or convert the value with .astype"
+            )
+        if name == "bool" != self.dtype:
+            raise DefinitionError(f"cannot view {self} as bool, which has only two values; compare it with != 0")
+        node = cast(self.node, name) if self.dtype == "bool" else view(converted(self, self.dtype), name)
+        return Expr(node, False, self, settles=_arithmetic_of(self.node))
+
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
     __mul__, __rmul__ = _operator("mul"), _operator("mul", True)
@@ -93,7 +109,7 @@ class Expr:
                 return binary(name, *operands)
             if ufunc in (np.greater, np.greater_equal):
                 return binary("lt" if ufunc is np.greater else "le", *operands[::-1])
-            if ufunc in (np.exp, np.log, np.sqrt, np.tanh):
+            if ufunc in (np.exp, np.log, np.sqrt, np.tanh, np.sin, np.cos):
                 return _function(ufunc.__name__, *operands)
         raise DefinitionError(
             f"np.{ufunc.__name__} cannot take {self}; use operators, ls.where, ls.abs, ls.sum and the like"
@@ -210,8 +226,16 @@ def converted(value: Expr, dtype: str) -> Node:
     return cast(value.node, dtype)
 
 
-def _promotes_as(value: Expr) -> Any:
-    return {"int64": int, "float64": float}.get(value.dtype if value.weak else "") or np.dtype(value.dtype)
+def _promoted(function: np.ufunc, a: Expr, b: Expr) -> str:
+    """The dtype in which NumPy does an operation on these two. Beside other dtypes, bfloat16 behaves as float16 does."""
+    halves = {each.dtype for each in (a, b) if each.dtype in dtypes.HALVES}
+    kinds = (
+        {"int64": int, "float64": float}.get(each.dtype if each.weak else "")
+        or np.dtype("float16" if each.dtype in halves else each.dtype)
+        for each in (a, b)
+    )
+    dtype: str = function.resolve_dtypes((*kinds, None))[0].name
+    return dtype if dtype != "float16" else halves.pop() if len(halves) == 1 else "float32"
 
 
 def binary(name: str, left: Any, right: Any) -> Expr:
@@ -225,7 +249,7 @@ def binary(name: str, left: Any, right: Any) -> Expr:
     if name in COMPARISONS and a.dtype not in dtypes.FLOATS and b.dtype not in dtypes.FLOATS:
         return _compare_integers(name, a, b)
     try:
-        dtype = _UFUNCS[name].resolve_dtypes((_promotes_as(a), _promotes_as(b), None))[0].name
+        dtype = _promoted(_UFUNCS[name], a, b)
     except TypeError:
         advice = (
             "bracket each comparison, as in (a < b) & (b < c)" if name in ("and", "or") else "convert them with .astype"
@@ -234,11 +258,25 @@ def binary(name: str, left: Any, right: Any) -> Expr:
     if name == "power" and dtype in dtypes.INTEGERS and isinstance(b.node, Const) and b.node.value < 0:
         raise DefinitionError(f"the integer {a} cannot be raised to a negative power; convert it with .astype")
     name = _ON_BOOLS.get(name, name) if dtype == "bool" else name
+    if name in ("minimum", "maximum") and (clamped := _clamped_by_an_index(name, a, b, dtype)) is not None:
+        return clamped
     if name in _TAKE_TRUE_VALUES and (spans := _beside_a_large_index(a, b, dtype)):
         exact = _narrowest_holding(hull(*spans), operation_range(name, *spans))
         node = Op(name, converted(a, exact), converted(b, exact))
         return Expr(cast(node, _kept_if_it_fits(dtype, name, a, b)), False, a, b, settles=(node,))
     return Expr(Op(name, converted(a, dtype), converted(b, dtype)), weak, a, b)
+
+
+def _clamped_by_an_index(name: str, a: Expr, b: Expr, dtype: str) -> Expr | None:
+    """A uint64 beside an index that may be negative. No dtype holds both, but one does hold the result."""
+    value, index = (b, a) if a.weak else (a, b)
+    if dtype not in dtypes.INTEGERS or dtypes.fits_in(dtype, "int64"):
+        return None
+    if not index.weak or isinstance(index.node, Const) or value_range(index.node)[0] >= 0:
+        return None
+    if name == "maximum":
+        return maximum(value, maximum(index, 0).astype(dtype))
+    return minimum(minimum(value, dtypes.RANGES["int64"][1]).astype("int64"), index)
 
 
 def _beside_a_large_index(a: Expr, b: Expr, dtype: str) -> tuple[Range, Range] | None:
@@ -313,12 +351,13 @@ def _compare_as_unsigned(name: str, a: Expr, b: Expr, dtype: str) -> Expr:
     """No signed dtype holds `dtype`. So a negative operand decides the answer alone, and others are converted."""
 
     def may_be_negative(value: Expr) -> bool:
-        return value.node.value < 0 if isinstance(value.node, Const) else not dtypes.of(value.dtype).is_unsigned
+        return (value.node.value if isinstance(value.node, Const) else certain_range(value.node)[0]) < 0
 
-    node: Node = Op(name, *(cast(e.node, dtype) if may_be_negative(e) else converted(e, dtype) for e in (a, b)))
+    node: Node = Op(name, *(converted(maximum(e, 0) if may_be_negative(e) else e, dtype) for e in (a, b)))
     for value, answer_if_negative in ((a, name in ("lt", "le", "ne")), (b, name == "ne")):
         if may_be_negative(value):
-            node = reads.select(binary("lt", value, 0).node, const(answer_if_negative, "bool"), node)
+            sign = binary("lt", value, 0) if answer_if_negative else binary("le", 0, value)
+            node = fold("or" if answer_if_negative else "and", sign.node, node)
     return Expr(node, False, a, b)
 
 
@@ -328,7 +367,7 @@ def where(condition: Any, then: Any, otherwise: Any) -> Expr:
     The side that is not chosen may read outside its tensor, as in `ls.where(i > 0, A[i - 1], 0)`.
     """
     test, a, b = as_expr(condition), as_expr(then), as_expr(otherwise)
-    dtype = np.result_type(*(kind() if isinstance(kind, type) else kind for kind in map(_promotes_as, (a, b)))).name
+    dtype = _promoted(np.add, a, b)
     if _beside_a_large_index(a, b, dtype):
         dtype = _kept_if_it_fits(dtype, "where", a, b)
     node = reads.select(cast(test.node, "bool"), converted(a, dtype), converted(b, dtype))
@@ -404,6 +443,16 @@ def sqrt(x: Any) -> Expr:
 def tanh(x: Any) -> Expr:
     """The hyperbolic tangent."""
     return _function("tanh", x)
+
+
+def sin(x: Any) -> Expr:
+    """The sine of an angle in radians."""
+    return _function("sin", x)
+
+
+def cos(x: Any) -> Expr:
+    """The cosine of an angle in radians."""
+    return _function("cos", x)
 
 
 def erf(x: Any) -> Expr:

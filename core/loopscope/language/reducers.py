@@ -7,7 +7,7 @@ from typing import Any
 from ..errors import DefinitionError, brief
 from ..ir import dtypes
 from ..ir.index import flatten
-from ..ir.nodes import Bundle, Combiner, Const, Load, Node, Operand, Part, cast, const, identity, index_value, walk
+from ..ir.nodes import Bundle, Combiner, Const, Load, Node, Op, Operand, Part, cast, const, identity, index_value, walk
 from . import expr
 from .expr import Expr, as_expr, converted
 from .reduce_axes import ReduceAxis, reduction
@@ -31,15 +31,28 @@ def _axes(caller: str, axis: Axes | None) -> list[ReduceAxis]:
 def _reduce(reducer: str, term: Any, axis: Axes | None, dtype: Any) -> Expr:
     axes, value = _axes(f"ls.{reducer}", axis), as_expr(term)
     node = converted(value, value.dtype if dtype is None else dtypes.dtype_name(dtype))
-    total = reduction(reducer, node, axes) if axes else node
+    if axes and reducer in ("sum", "prod"):
+        kept_in = dtypes.computed_in(node.dtype)
+        exact = reducer == "sum" and node.dtype in (value.dtype, "float32", "float64") and _product_of_halves(value.node)
+        total = cast(reduction(reducer, cast(exact or node, kept_in), axes), node.dtype)
+    else:
+        total = reduction(reducer, node, axes) if axes else node
     return Expr(total, False, value, settles=() if dtype is None else (total,))
+
+
+def _product_of_halves(term: Node) -> Node | None:
+    """The product in float32, as NumPy's `@` takes it. In a half it would be rounded, and might overflow."""
+    if isinstance(term, Op) and term.name == "mul" and term.dtype in dtypes.HALVES:
+        return Op("mul", *(cast(each, "float32") for each in term.operands))
+    return None
 
 
 def sum(term: Any, axis: Axes | None = None, dtype: Any = None) -> Expr:
     """Adds up `term` for every value of `axis`, which is an `ls.reduce_axis` or a list of them.
 
     The sum has the dtype of `term`, unless `dtype` is given. NumPy's sum widens bools and small integers by itself.
-    This one does not, and warns where the result can wrap.
+    This one does not, and warns where the result can wrap. Terms of float16 or bfloat16 are added in float32, and
+    the total is rounded once.
     """
     return _reduce("sum", term, axis, dtype)
 

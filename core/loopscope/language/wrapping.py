@@ -101,7 +101,7 @@ def _narrower_arithmetic(total: Reduce) -> Iterator[Op]:
 
 
 def _wider(dtype: str) -> str:
-    return "int32" if dtypes.products_fit_int32(dtype) else "int64"
+    return "int32" if dtypes.products_fit_int32(dtype) else "uint64" if dtype == "uint32" else "int64"
 
 
 def _holds(dtype: str) -> str:

@@ -13,7 +13,7 @@ from ..ir.nest import (
     Block,
     rewrite,
 )
-from ..ir.nodes import Const, Node, Op, Select, const
+from ..ir.nodes import Const, Node, Op, Select, cast, const
 from ..ir.rewrite import Rewriter
 from .lowering_pass import nest_pass
 from .program import Root
@@ -34,6 +34,8 @@ class _Powers(Rewriter):
         base, exponent, dtype = node.operands[0], node.operands[1].value, node.dtype
         if not abs(exponent) <= _LARGEST or exponent * 4 % 1 or (exponent < 0 and dtype not in dtypes.FLOATS):
             return node
+        if dtype in dtypes.HALVES:  # rounded once, at the end
+            return cast(self.visit(Op("power", *(cast(each, "float32") for each in node.operands))), dtype)
         whole, quarters = divmod(int(abs(exponent) * 4), 4)
         if quarters:
             # pow treats -inf like inf, and -0 like 0. sqrt does neither.

@@ -13,7 +13,8 @@ _MOST_REGISTERS = 8  # a vectorized loop that needs more than this becomes a loo
 
 def widest_bytes(block: Block) -> int:
     nodes = walk(*(node for store in stores(block) for node in (store.target, store.value)))
-    return max((dtypes.BYTES[node.dtype] for node in nodes if not isinstance(node, IndexValue)), default=4)
+    kinds = {node.dtype for node in nodes if not isinstance(node, IndexValue)}
+    return max((dtypes.BYTES[dtypes.computed_in(each)] for each in kinds), default=4)
 
 
 def lanes_of(loop: For, vector_bytes: int) -> int:

@@ -186,6 +186,18 @@ def sqrt(x: Tensor) -> Tensor:
     return on_floats(expr.sqrt, x)
 
 
+@operator(np.sin)
+def sin(x: Tensor) -> Tensor:
+    """The sine of angles in radians."""
+    return on_floats(expr.sin, x)
+
+
+@operator(np.cos)
+def cos(x: Tensor) -> Tensor:
+    """The cosine of angles in radians."""
+    return on_floats(expr.cos, x)
+
+
 @operator(lambda x: FUNCTIONS["erf"](x))
 def erf(x: Tensor) -> Tensor:
     """The error function."""

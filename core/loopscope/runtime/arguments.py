@@ -18,7 +18,7 @@ TYPICAL_SIZE = 256
 
 def checked_input(name: str, tensor: Tensor, value: Any) -> np.ndarray:
     """A C-contiguous array in the machine's byte order, copied only if need be."""
-    if type(value) in (bool, int, float) and tensor.ndim == 0 and np.result_type(value, tensor.dtype) == tensor.dtype:
+    if type(value) in (bool, int, float) and tensor.ndim == 0 and _takes_number(tensor.dtype, value):
         try:
             value = np.array(value, tensor.dtype)
         except OverflowError:
@@ -33,6 +33,10 @@ def checked_input(name: str, tensor: Tensor, value: Any) -> np.ndarray:
             f'{name} must be {tensor.dtype}, but is {array.dtype}; convert it with .astype("{tensor.dtype}")'
         )
     return array if is_direct(array) else np.array(array, tensor.dtype, order="C")
+
+
+def _takes_number(dtype: str, number: float) -> bool:
+    return dtype in dtypes.FLOATS or np.result_type(number, dtype) == dtype
 
 
 def check_output(name: str, tensor: Tensor, value: Any) -> None:

@@ -46,10 +46,10 @@ def aligned_copy(array: np.ndarray) -> np.ndarray:
 
 
 def _address(array: np.ndarray) -> int:
-    """`array.ctypes` is several times slower, but the quick way needs a byte that may be written."""
+    """`array.ctypes` is several times slower, but the quick way needs a writable byte, of one of NumPy's own dtypes."""
     return (
         ctypes.addressof(ctypes.c_char.from_buffer(array.data))
-        if array.flags.writeable and array.size
+        if array.flags.writeable and array.size and array.dtype.kind != "V"
         else array.ctypes.data
     )
 

@@ -82,7 +82,7 @@ class MainStore:
 
     @cached_property
     def lanes(self) -> int:
-        widest = max(dtypes.BYTES[each.dtype] for each in (self.write, *self.reads))
+        widest = max(dtypes.BYTES[dtypes.computed_in(each.dtype)] for each in (self.write, *self.reads))
         return max(self.hardware.vector_bytes // widest, 1)
 
     @cached_property

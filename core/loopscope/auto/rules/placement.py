@@ -21,6 +21,7 @@ from ...steps.replay import runs_of
 from ...steps.step import Step
 
 _COSTS = {"div": 4, "sqrt": 4, "floordiv": 8, "mod": 8, "exp": 12, "log": 15, "tanh": 15, "erf": 25, "power": 40}
+_COSTS |= {"sin": 20, "cos": 20}
 CHEAPER_THAN_MEMORY = 4  # operations that may be repeated for an element, rather than storing and loading it
 _MOST_INLINED, _MOST_ATTACHED, _MOST_USES = 200, 12, 64
 

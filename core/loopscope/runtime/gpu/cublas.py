@@ -22,7 +22,7 @@ def applies(definition: Definition) -> bool:
     tag = definition.computed[0].tag
     is_product = len(definition.computed) == 1 and tag is not None and tag.operator == "matmul"
     return is_product and all(
-        tensor.dtype == definition.outputs[0].dtype in dtypes.FLOATS for tensor in definition.tensors
+        tensor.dtype == definition.outputs[0].dtype in ("float32", "float64") for tensor in definition.tensors
     )
 
 

@@ -124,11 +124,11 @@ class Driver:
 
     def upload(self, memory: Any, array: np.ndarray) -> None:
         with _opencl() as cl:
-            cl.enqueue_copy(self._queue, memory, array.reshape(-1))
+            cl.enqueue_copy(self._queue, memory, array.reshape(-1).view(np.uint8))
 
     def download(self, memory: Any, array: np.ndarray) -> None:
         with _opencl() as cl:
-            cl.enqueue_copy(self._queue, array.reshape(-1), memory)
+            cl.enqueue_copy(self._queue, array.reshape(-1).view(np.uint8), memory)
 
     def run(self, calls: Sequence[LaunchCall], buffers: Sequence[Any], sizes: Sequence[int], times: int) -> float:
         with _opencl() as cl:
