@@ -26,6 +26,20 @@ static inline float __int_as_float(int bits) {
     return value;
 }
 
+// Fibers never interrupt each other, so these need no more. As in CUDA, each exists only for some types.
+#define STANDIN_ATOMIC(name, T, value) \
+    static inline T name(T *at, T term) { const T old = *at; return *at = value, old; }
+#define STANDIN_EXTREMES(T) \
+    STANDIN_ATOMIC(atomicMax, T, old > term ? old : term) STANDIN_ATOMIC(atomicMin, T, old < term ? old : term)
+STANDIN_EXTREMES(int) STANDIN_EXTREMES(unsigned) STANDIN_EXTREMES(long long) STANDIN_EXTREMES(unsigned long long)
+STANDIN_ATOMIC(atomicAdd, int, (unsigned)old + term) STANDIN_ATOMIC(atomicAdd, unsigned, old + term)
+STANDIN_ATOMIC(atomicAdd, unsigned long long, old + term) STANDIN_ATOMIC(atomicAdd, float, old + term)
+template <class Word>
+static inline Word atomicCAS(Word *at, Word expected, Word next) {
+    const Word old = *at;
+    return *at = old == expected ? next : old, old;
+}
+
 namespace standin {
 struct Fiber {
     ucontext_t context;

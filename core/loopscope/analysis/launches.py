@@ -12,6 +12,7 @@ from .. import pipeline
 from ..codegen.gpu_kernel import GpuWriter
 from ..errors import BuildError
 from ..ir import algebra, dtypes
+from ..ir.index import Var
 from ..ir.nest import BLOCK_AXES, THREAD_AXES, VECTORIZED, Block, For, If, Store, stores
 from ..ir.nodes import Load, loads
 from ..language.definition import Sizes, concrete
@@ -30,7 +31,7 @@ _MOST_REQUESTS = 4000
 
 
 def launch_rows(writer: GpuWriter, target: Target | None, sizes: Sizes) -> dict[str, dict[str, Any]]:
-    """The rows of `Schedule.launches`, by stage. With no `target`, what only its compiler knows is left out."""
+    """The rows of `Schedule.launches`, by name. With no `target`, what only its compiler knows is left out."""
     resources = target.launch_resources(writer) if target else {}
     rows = {}
     for launch, name in writer.kernel_names.items():
@@ -38,8 +39,9 @@ def launch_rows(writer: GpuWriter, target: Target | None, sizes: Sizes) -> dict[
             "grid": concrete(launch.shape.grid, sizes),
             "block": launch.shape.block,
             "shared_bytes": shared_bytes(launch),
+            "repeats": math.prod(concrete(tuple(var.extent for var in launch.repeats), sizes)),
         }
-        rows[launch.stage] = row | resources.get(name, {})
+        rows[launch.name] = row | resources.get(name, {})
     return rows
 
 
@@ -69,11 +71,16 @@ class WarpAccess(NamedTuple):
 
 
 def warp_accesses(launch: Launch, sizes: Sizes) -> list[WarpAccess]:
-    """The cost of each access, from the addresses of the first block's first warp in each loop's first iterations."""
+    """The cost of each access, from the addresses of the first block's first warp in each loop's first iterations.
+
+    Accesses whose addresses come from data are left out, and guards that read data are taken to hold.
+    """
     block = launch.shape.block
     places = np.unravel_index(np.arange(min(_WARP, math.prod(block))), block[::-1])[::-1]
     walker = _Warp(launch, dict(zip(THREAD_AXES, places, strict=True)))
     values: dict[Any, Any] = sizes | {var: walker.places[axis] for axis, var in launch.shape.threads.items()}
+    # The first launches of a loop often only copy, and those of a wavefront have few threads at work.
+    values |= {var: algebra.evaluate(var.extent, sizes) // 2 for var in launch.repeats}
     values[launch.shape.thread] = np.arange(places[0].size)
     costs: dict[tuple[str, str, bool, bool, int], list[float]] = {}
     for _, (store, access, width, addresses) in zip(
@@ -107,8 +114,8 @@ class _Warp:
     A value is an array with one per thread.
     """
 
-    def __init__(self, launch: Launch, places: dict[str, np.ndarray]) -> None:
-        self.launch, self.places = launch, places
+    def __init__(self, launch: Launch, places: dict[str, np.ndarray], unknown: frozenset[Var] = frozenset()) -> None:
+        self.launch, self.places, self.unknown = launch, places, unknown
 
     def requests(
         self, block: Block, values: dict[Any, Any], active: Any
@@ -118,9 +125,8 @@ class _Warp:
             if isinstance(statement, Store):
                 yield from self._accesses(statement, [*loads(statement.value), statement.target], 1, values, active)
             elif isinstance(statement, If):
-                holds = np.all(
-                    [active & (algebra.evaluate(each, values) >= 0) for each in statement.conditions], axis=0
-                )
+                known = (algebra.evaluate(each, values) >= 0 for each in statement.conditions if not each.data)
+                holds = np.all([active, *(active & each for each in known)], axis=0)
                 yield from self.requests(statement.body, values, holds)
                 yield from self.requests(statement.otherwise, values, active & ~holds)
             elif isinstance(statement, For) and statement.kind == VECTORIZED:
@@ -131,6 +137,12 @@ class _Warp:
                     yield from self._accesses(store, narrow, 1, values | {statement.var: lane}, active)
             elif isinstance(statement, For) and statement.kind in THREAD_AXES:
                 yield from self.requests(statement.body, values | {statement.var: self.places[statement.kind]}, active)
+            elif isinstance(statement, For) and (statement.start.data or statement.stop.data):
+                # If each thread reads its own start from data, nothing is known of their addresses.
+                by_thread = any(np.ndim(values[var]) for node in statement.start.data for var in node.variables)
+                unknown = frozenset([statement.var] * by_thread)
+                inner = _Warp(self.launch, self.places, self.unknown | unknown)
+                yield from inner.requests(statement.body, values | {statement.var: 0}, active)
             elif isinstance(statement, For):
                 start, stop = (algebra.evaluate(each, values) for each in (statement.start, statement.stop))
                 for step in range(1 if statement.kind in BLOCK_AXES else _ITERATIONS):
@@ -142,7 +154,7 @@ class _Warp:
         self, store: Store, accesses: list[Load], lanes: int, values: dict[Any, Any], active: Any
     ) -> Iterator[tuple[Store, Load, int, np.ndarray]]:
         for access in accesses:
-            if access.source not in self.launch.private and not access.children:
+            if access.source not in self.launch.private and not (access.children or access.variables & self.unknown):
                 width = dtypes.BYTES[access.dtype]
                 addresses = np.where(active, algebra.evaluate(access.source.offset(access.indices), values) * width, -1)
                 if addresses.max() >= 0:

@@ -47,6 +47,7 @@ class Dialect(Helpers):
     signed_arithmetic_wraps = False
     prelude: str
     barrier: str
+    full_barrier: str  # orders main memory too
     shared: str  # declares an array in shared memory
     restrict: str
     spaces: tuple[str, str]  # qualify pointers into global and shared memory
@@ -104,6 +105,7 @@ class Cuda(Dialect):
 #include <stdint.h>
 #endif"""
     barrier, shared, restrict = "__syncthreads();", "__shared__", "__restrict__"
+    full_barrier = barrier
     spaces, overloads_math = ("", ""), False
 
     def kernel_head(self, name: str, block: tuple[int, ...]) -> str:
@@ -135,6 +137,7 @@ class OpenCl(Dialect):
 #endif
 {_integer_typedefs(_OPENCL_INTEGERS)}"""
     barrier, shared, restrict = "barrier(CLK_LOCAL_MEM_FENCE);", "__local", "restrict"
+    full_barrier = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
     spaces, overloads_math = ("__global ", "__local "), True
 
     def kernel_head(self, name: str, block: tuple[int, ...]) -> str:

@@ -1,4 +1,4 @@
-"""A program as CUDA or OpenCL: one kernel for each root stage."""
+"""A program as CUDA or OpenCL: one kernel for each launch."""
 
 import math
 from collections.abc import Iterator
@@ -19,14 +19,17 @@ from ..ir.nest import (
     rewrite,
     statements,
     stores,
+    tested_by,
+    variables_of,
 )
-from ..ir.nodes import Load, walk
+from ..ir.nodes import Load, loads, walk
 from ..ir.rewrite import LoadReplacement, Substitution
 from ..lower.gpu.fit_to_loads import wide_accesses
 from ..lower.gpu.launches import Launch, launches_of
 from ..lower.program import Program
+from .atomics import Atomics, AtomicStoreWriter, padded_bytes
 from .dialects import RESERVED, Dialect
-from .expressions import CIndexPrinter, StoreWriter, indented
+from .expressions import BoundWriter, StoreWriter, indented
 from .names import Scope, comment, identifier
 from .text import function
 from .types import CType
@@ -41,36 +44,43 @@ class GpuWriter:
         narrow = all(_reach(index) < 2**31 for launch in self.launches for index in _indices(launch.body))
         self.dialect = dialect(CType("int32" if narrow else "int64"))
         self.scope, self.names = Scope(RESERVED), dict[Any, str]()
-        self.indices = CIndexPrinter(self.dialect, self.names)
+        self.indices = BoundWriter(self.dialect, self.names, self.scope, True)
+        self.atomics = Atomics(self.dialect)
         self.arguments = (*program.inputs, *program.constants, *program.outputs)
-        named: list[Buffer | Var] = [*self.arguments, *program.definition.sizes, *(r.buffer for r in program.roots)]
+        named: list[Buffer | Var] = [*self.arguments, *program.definition.sizes, *(b for r in program.roots for b in r.made)]
         for item in dict.fromkeys(named):
             self.names[item] = self.scope.claim(item.name)
         scope = Scope()
-        own = {launch.stage: prefix + scope.claim(launch.stage) for launch in self.launches if not launch.twin}
-        self.kernel_names = {launch: own[(launch.twin or launch).stage] for launch in self.launches}
+        firsts = [(launch.stage, launch.part) for launch in self.launches if not launch.twin]
+        own = {each: prefix + scope.claim("_".join(filter(None, each))) for each in firsts}
+        self.kernel_names = {launch: own[(launch.twin or launch).stage, launch.part] for launch in self.launches}
         self._kernels = [self._kernel(launch) for launch in self.launches if not launch.twin]
 
     def index(self, index: Index) -> str:
         return self.indices.index(index).text
 
     def text(self) -> str:
-        return "\n\n".join(filter(None, [self.dialect.prelude, self.dialect.text(), *self._kernels])) + "\n"
+        parts = [self.dialect.prelude, self.dialect.text(), self.atomics.text(), *self._kernels]
+        return "\n\n".join(filter(None, parts)) + "\n"
 
     def external_text(self) -> list[tuple[str, str]]:
         """A GPU's program has no regions, and so no further files."""
         return []
 
     def _kernel(self, launch: Launch) -> str:
-        """It takes the buffers that it uses, and then every size."""
         dialect, taken, self._launch = self.dialect, set(self.scope.taken), launch
-        pointers = {b: f"{'' if b is launch.written else 'const '}{CType(b.dtype).name} *" for b in launch.arguments}
-        parameters = [f"{dialect.spaces[0]}{each}{dialect.restrict} {self.names[b]}" for b, each in pointers.items()]
+        parameters = [self._pointer(buffer) for buffer in launch.arguments]
         parameters += [f"int64_t {self.names[size]}" for size in self.program.definition.sizes]
         lines = []
+        for var in launch.repeats:
+            name = self.names[var] = self.scope.claim(var.name)
+            parameters.append(f"int64_t ls_host_{name}")
+            lines.append(f"const {dialect.index_type.name} {name} = ls_host_{name};")
+        updated = {store.buffer for store in stores(launch.body) if store.is_atomic}
         for buffer in launch.scratch:
             self.names[buffer], ctype = self.scope.claim(buffer.name), CType(buffer.dtype)
-            array = f"{ctype.name} {self.names[buffer]}[{max(buffer.bytes.offset // ctype.element_bytes, 1)}]"
+            room = padded_bytes(buffer.bytes.offset) if buffer in updated else buffer.bytes.offset
+            array = f"{ctype.name} {self.names[buffer]}[{max(room // ctype.element_bytes, 1)}]"
             lines.append(f"{dialect.shared} {array} __attribute__((aligned(16)));" if buffer.shared else f"{array};")
         positions = {
             each.var: each.kind for each in statements(launch.body) if isinstance(each, For) and each.kind in GPU_AXES
@@ -89,15 +99,24 @@ class GpuWriter:
         self.scope.taken = taken
         return function(dialect.kernel_head(self.kernel_names[launch], launch.shape.block), parameters, lines)
 
+    def _pointer(self, buffer: Buffer) -> str:
+        """`restrict` would let the compiler keep a value across a barrier, so it is left off what threads exchange."""
+        writes, inner = buffer in self._launch.written, statements(self._launch.body)
+        exchanged = writes and any(isinstance(each, Barrier) and each.orders_main_memory for each in inner)
+        pointer = f"{self.dialect.spaces[0]}{'' if writes else 'const '}{CType(buffer.dtype).name} *"
+        return f"{pointer}{'' if exchanged else self.dialect.restrict + ' '}{self.names[buffer]}"
+
     def _block(self, block: Block) -> list[str]:
         return [line for statement in block for line in self.statement(statement)]
 
     def statement(self, statement: Statement) -> list[str]:
         match statement:
+            case Store() if statement.is_atomic:
+                return AtomicStoreWriter(self.atomics, self.names, self.scope).write(statement)
             case Store():
                 return StoreWriter(self.dialect, self.names, self.scope, True).write(statement)
             case Barrier():
-                return [self.dialect.barrier]
+                return [self.dialect.full_barrier if statement.orders_main_memory else self.dialect.barrier]
             case For():
                 return self._vector(statement) if statement.kind == VECTORIZED else self._loop(statement)
             case If():
@@ -109,7 +128,7 @@ class GpuWriter:
     def _loop(self, loop: For) -> list[str]:
         if loop.kind in GPU_AXES:
             return self._block(loop.body)
-        if loop.count == 1:  # its value has been written in
+        if loop.count == 1 and not any(loop.var in variables_of(each) for each in statements(loop.body)):
             label = [comment(f"{identifier(loop.var.name)} = {self.index(loop.start)}")]
             return label * (loop.var.extent.constant != 1) + self._block(loop.body)
         name = self.names[loop.var] = self.scope.claim(loop.var.name, f"{loop.stage}_{loop.var.name}")
@@ -136,9 +155,8 @@ class GpuWriter:
                 f"{self.dialect.spaces[access.source.shared]}{'' if access is store.target else 'const '}{vector} *"
             )
             element = f"*({pointer})&{self.names[access.source]}[{self.index(first)}]"
-            before.append(
-                f"{vector} {name} = {element};" if access is not store.target or store.reducer else f"{vector} {name};"
-            )
+            is_read = store.reducer or access in loads(store.value)
+            before.append(f"{vector} {name} = {element};" if is_read else f"{vector} {name};")
             if access is store.target:
                 after.append(f"{element} = {name};")
         target, value = (
@@ -155,13 +173,10 @@ class GpuWriter:
 
 def _indices(block: Block) -> Iterator[Index]:
     for statement in statements(block):
-        if isinstance(statement, For):
-            yield from (statement.start, statement.stop)
-        elif isinstance(statement, If):
-            yield from statement.conditions
-        elif isinstance(statement, Store):
-            for node in walk(statement.value, statement.target):
-                yield from [node.source.offset(node.indices)] if isinstance(node, Load) else node.indices
+        yield from tested_by(statement)
+        nodes = [node for index in tested_by(statement) for node in index.data]
+        for node in walk(*nodes, *((statement.value, statement.target) if isinstance(statement, Store) else ())):
+            yield from [node.source.offset(node.indices)] if isinstance(node, Load) else node.indices
 
 
 def _reach(index: Index) -> float:

@@ -142,4 +142,4 @@ def launch_reports(schedule: Schedule, sizes: Sizes, target: Target) -> tuple[li
         rows = launch_rows(writer, target, sizes)
     except BuildError as error:
         rows, failure = launch_rows(writer, None, sizes), str(error)
-    return [LaunchReport(each.stage, rows[each.stage], warp_accesses(each, sizes)) for each in writer.launches], failure
+    return [LaunchReport(each.name, rows[each.name], warp_accesses(each, sizes)) for each in writer.launches], failure

@@ -78,7 +78,8 @@ class Store:
     results. A write-back, with whatever follows a reduction, is a "finish". An "across" combines the partial results
     of the threads along `axes`, and leaves the total in each; on a CPU, one thread has it already. Only an
     "across" can have a `Combiner`, and its `value` is then the `Bundle` of all the totals. A "scatter" is an update of
-    an element that data chooses, so two iterations may update the same one.
+    an element that data chooses, so two iterations may update the same one. On a GPU, its `axes` are those along which
+    threads may meet there.
     """
 
     buffer: Buffer
@@ -101,6 +102,10 @@ class Store:
     def target(self) -> Load:
         return Load(self.buffer, self.indices, self.buffer.dtype)
 
+    @property
+    def is_atomic(self) -> bool:
+        return self.role == "scatter" and bool(self.axes)
+
 
 @dataclass(frozen=True)
 class Allocate:
@@ -112,9 +117,10 @@ class Allocate:
 
 @dataclass(frozen=True)
 class Barrier:
-    """Every thread of the block waits here for the others."""
+    """Every thread of the block waits here for the others, and then sees what they wrote to shared memory."""
 
     stage: str
+    orders_main_memory: bool = False  # it also sees what they wrote there
 
 
 Statement = For | If | Store | Allocate | Barrier

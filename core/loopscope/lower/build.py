@@ -17,12 +17,13 @@ from ..ir.ranges import Facts
 from ..ir.reads import in_bounds, to_index
 from ..ir.rewrite import LoadReplacement, Substitution
 from ..language.definition import fresh_name
+from ..plan.dependences import Order
 from ..plan.placed import Guard, Indices, Placed, buffers_for, fixed_loops
 from ..plan.plan import Plan
 from ..plan.stages import TOTAL, Site
 from .data_conditions import safe_anywhere, weaker_guard
 from .precompute_constants import mark_constant_roots
-from .program import Handover, Program, Root
+from .program import Handover, Program, Root, Scans
 from .several_totals import order_of_updates
 
 _OF_TERMS = ("term", "unused")  # the kinds of guard that skip only the terms of a reduction
@@ -42,8 +43,16 @@ def build_nest(plan: Plan, with_points: bool = False) -> Program:
         if stage.store:
             context.stored.setdefault(stage.store, []).append(plan.placed[stage.name])
     roots = tuple(_root(context, each) for each in context.attached[None] if not each.stage.is_side_result)
+    if (scans := _scans(plan)).buffers:
+        roots = tuple(replace(root, scans=scans) for root in roots)
     outputs = tuple(plan.placed[name].buffer for name in plan.outputs)
     return mark_constant_roots(Program(definition, inputs, constants, outputs, roots))
+
+
+def _scans(plan: Plan) -> Scans:
+    scans = {stage.scan.members for stage in plan.stages.values() if stage.scan}
+    carriers = (var for members in scans for var in Order(plan.placed, plan.graph, members).loops_in_order())
+    return Scans(frozenset(plan.placed[name].buffer for members in scans for name in members), frozenset(carriers))
 
 
 def _root(context: "_Context", placed: Placed) -> Root:
@@ -65,9 +74,10 @@ def _known_to(producer: Placed, facts: Facts) -> Facts:
     """The facts that still hold where a producer is computed.
 
     All threads compute a shared stage, even those that have no work of their own, so facts about threads do not.
+    Nor do facts about data, which may differ from thread to thread.
     """
     threads = {loop.var for loop in producer.path} - fixed_loops(producer.stage, producer.path)
-    return tuple(fact for fact in facts if threads.isdisjoint(fact.loops))
+    return tuple(fact for fact in facts if threads.isdisjoint(fact.loops) and not (producer.stage.is_shared and fact.data))
 
 
 class _Context(NamedTuple):

@@ -52,17 +52,20 @@ def print_program(program: Program) -> LoopNest:
     printer.lines.append(Line(0, f"def kernel({parameters}) -> ({results}):", "signature"))
     for constant in program.constants:
         printer.lines.append(Line(1, f"{constant.name} = constant({printer.allocation(constant)})", "allocate"))
+    declared = set(program.outputs)
     for root in program.roots:
-        scratch = tuple(Allocate(each, root.stage) for each in root.made if each not in program.outputs)
+        scratch = tuple(Allocate(each, root.stage) for each in root.made if each not in declared)
+        declared.update(root.made)
         if root.once:
             printer.lines.append(
                 Line(1, f"# {root.stage} is made once, when the kernel is built", "allocate", root.stage)
             )
         printer.block(scratch, 1)
+        depth = printer.enter_host_loops(root.repeats)
         if root.launch.loops:
             blocks, threads = _counted(root.launch.grid, "block"), _counted(root.launch.block, "thread")
-            printer.lines.append(Line(1, f"# launch {blocks} of {threads}", "allocate", root.stage))
-        printer.block(root.body, 1)
+            printer.lines.append(Line(depth, f"# launch {blocks} of {threads}", "allocate", root.stage))
+        printer.block(root.body, depth)
         if twin := root.twin:
             reads = ", ".join(each.name for each in twin.buffers.values() if each not in root.made)
             writes = ", ".join(each.name for each in root.made)
@@ -105,6 +108,7 @@ class _NestPrinter(ValuePrinter):
         self.lines: list[Line] = []
         self.on_gpu = is_bound(program)
         self.loop_names: dict[Var, str] = {}
+        self.host_loops: list[Var] = []
         self.taken = {*program.definition.names.values(), *(size.name for size in program.definition.sizes)}
 
     def variable(self, var: Var) -> str:
@@ -160,6 +164,19 @@ class _NestPrinter(ValuePrinter):
                 case Store():
                     self._store(statement, depth)
 
+    def enter_host_loops(self, loops: tuple[Var, ...]) -> int:
+        """Leaves those that a launch does not share with the one before, starts its own, and gives its depth."""
+        while tuple(self.host_loops) != loops[: len(self.host_loops)]:
+            self.taken.remove(self.loop_names[self.host_loops.pop()])
+        for var in loops[len(self.host_loops) :]:
+            self.host_loops.append(var)
+            name = fresh_name(f"{var.owner}.{var.name}", self.taken) if var.name in self.taken else var.name
+            self.loop_names[var] = name
+            self.taken.add(name)
+            text = f"host for {name} in range({self.index(var.extent).text}):"
+            self.lines.append(Line(len(self.host_loops), text, "loop", str(var.owner), var.name))
+        return len(loops) + 1
+
     def _loop(self, loop: For, depth: int) -> None:
         name = loop.var.name
         if name in self.taken:  # it would hide an outer loop, a size or a tensor
@@ -190,7 +207,9 @@ class _NestPrinter(ValuePrinter):
             address = self.index(each.source.offset(each.indices)).text
             self.lines.append(Line(depth, f"prefetch({each.source.name}.flat[{address}])", "store", store.stage))
         adds = store.reducer == "sum" and store.buffer.dtype != "bool"
-        value = store.value if adds or not store.reducer else combine(store.reducer, store.target, store.value)
+        value = store.value
+        if store.reducer and not (adds or store.is_atomic):
+            value = combine(store.reducer, store.target, value)
         temporaries: list[str] = []
 
         def fresh() -> str:
@@ -199,5 +218,7 @@ class _NestPrinter(ValuePrinter):
 
         bindings, text = self.statement(value, fresh)
         assignment = f"{self.load(store.target).text} {'+=' if adds else '='} {text}"
+        if store.is_atomic:
+            assignment = f"atomic_{store.reducer}({self.load(store.target).text}, {text})"
         self.lines += [Line(depth, line, "store", store.stage) for line in bindings]
         self.lines.append(Line(depth, assignment, "store", store.stage, role=store.role))

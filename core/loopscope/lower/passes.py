@@ -8,9 +8,13 @@ from .gpu.combine_across_threads import combine_across_threads
 from .gpu.drop_cpu_marks import drop_cpu_marks
 from .gpu.fit_to_loads import fit_to_loads
 from .gpu.guard_threads import guard_threads
+from .gpu.order_threads import order_threads
 from .gpu.place_barriers import place_barriers
+from .gpu.repeat_launches import repeat_launches
 from .gpu.share_out_copies import share_out_copies
 from .gpu.size_launches import size_launches
+from .gpu.trim_thread_loops import trim_thread_loops
+from .gpu.use_atomics import use_atomics
 from .lowering_pass import Pass
 from .pad_edge_tiles import pad_edge_tiles
 from .peel_borders import peel_borders
@@ -42,9 +46,12 @@ CPU_PASSES: tuple[Pass, ...] = (
 GPU_PASSES: tuple[Pass, ...] = (
     precompute_constants,
     share_repeated_nests,
+    repeat_launches,
+    use_atomics,
     bind_copies,
     size_launches,
     drop_cpu_marks,
+    order_threads,
     guard_threads,
     combine_across_threads,
     share_out_copies,
@@ -53,6 +60,7 @@ GPU_PASSES: tuple[Pass, ...] = (
     pad_edge_tiles,
     cut_long_vectors,
     sink_vector_loops,
+    trim_thread_loops,
     unroll_loops,
     fit_to_loads,
 )

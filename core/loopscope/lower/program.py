@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from ..ir.index import Var
 from ..ir.nest import GPU_AXES, Block, Buffer, For, statements
 from ..language.definition import Definition
 from ..language.offloading import Region
@@ -33,6 +35,16 @@ class Handover:
         return self.inputs + self.outputs + self.scratch
 
 
+class Scans(NamedTuple):
+    """The buffers of a program's scans, and the loops that carry their dependences."""
+
+    buffers: frozenset[Buffer] = frozenset()
+    carriers: frozenset[Var] = frozenset()
+
+
+NO_SCANS = Scans()
+
+
 @dataclass(frozen=True)
 class Root:
     """A top-level nest: a stage that is computed whole, with everything that is attached inside it."""
@@ -46,6 +58,10 @@ class Root:
     handover: Handover | None = None
     launch: Shape = NO_LAUNCH  # its blocks and threads on a GPU, once `size_launches` has run
     others: tuple[Buffer, ...] = ()  # the other tensors of its scan, or the other totals of its reducer
+    scans: Scans = NO_SCANS
+    # A GPU may need several launches for one stage. Each is then a root, and all but the last have a name in `part`.
+    part: str = ""
+    repeats: tuple[Var, ...] = ()  # the host's loops around the launch, which its neighbours may share
 
     @property
     def made(self) -> tuple[Buffer, ...]:

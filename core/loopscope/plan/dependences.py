@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ..errors import ScheduleError
 from ..ir.distances import ANY, FORWARD, NONE, Distance, common, show_distance
-from ..ir.index import Range
+from ..ir.index import Range, Var
 from ..ir.nest import SERIAL, UNROLLED
 from .placed import Placed, PlacedLoop
 from .stage_graph import StageGraph
@@ -60,13 +60,25 @@ class Order:
         assert member.stage.scan is not None
         if (fold := member.stage.scan.fold) is None:
             return None
+        faults = (self._fault(user, member, gap, written=member) for user, gap in self._overwrites(member, fold))
+        return None if any(faults) else fold
+
+    def _overwrites(self, member: Placed, fold: Fold) -> Iterator[tuple[Placed, Distance]]:
+        """Each stage that uses an element, with the distance from there to the element that takes its place."""
         turn = [fold.length * fold.direction * (axis == fold.axis) for axis in range(len(member.box))]
         own = [(member, (NONE,) * len(turn))]
-        for reader, distance in own + [(r, e.distance) for r, e in self.reads if e.source == member.stage.name]:
-            to_overwrite = tuple((step - high, step - low) for step, (low, high) in zip(turn, distance, strict=True))
-            if self._fault(reader, member, to_overwrite, written=member):
-                return None
-        return fold
+        for user, distance in own + [(r, e.distance) for r, e in self.reads if e.source == member.stage.name]:
+            yield user, tuple((step - high, step - low) for step, (low, high) in zip(turn, distance, strict=True))
+
+    def loops_in_order(self) -> set[Var]:
+        """The loops whose iterations must run one after another, for a dependence or for folded storage."""
+        found: list[Carrier] = []
+        for reader, each in self.reads:
+            found += self.carriers(self.placed[each.source], reader, each.distance, self.placed[each.source])
+        for member in (self.placed[name] for name in self.members):
+            for user, gap in self._overwrites(member, member.fold) if member.fold else ():
+                found += self.carriers(user, member, gap, member)
+        return {each.loop.var for each in found if each.loop}
 
     def carriers(self, first: Placed, second: Placed, distance: Distance, written: Placed) -> Iterator[Carrier]:
         """The loops that can carry a dependence from an iteration of `first` to one of `second`."""

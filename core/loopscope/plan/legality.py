@@ -83,7 +83,9 @@ def check_bindings(placed: Placed, readers: Sequence[Placed]) -> None:
                 "Use another axis, or fuse the two loops."
             )
         taken[loop.kind] = loop
-    if stage.at and (across_blocks := [loop for loop in bound if loop.kind in BLOCK_AXES]):
+    # The host can run the outer loops of a scan, and launch each of its stages in turn.
+    in_turn = (stage.follows_host or stage.dependences) and not any(loop.kind in GPU_AXES for loop in placed.path)
+    if stage.at and not in_turn and (across_blocks := [loop for loop in bound if loop.kind in BLOCK_AXES]):
         raise ScheduleError(
             f"{stage.name} would be computed inside {placed.path[-1]}, where a block cannot wait for other blocks, "
             f"so {across_blocks[0]} cannot be bound to {across_blocks[0].kind}.\n"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ..ir.distances import Distance
 from ..ir.index import ONE, ZERO, Index, Var
-from ..ir.nest import SERIAL, THREAD_AXES
+from ..ir.nest import BLOCK_AXES, SERIAL, THREAD_AXES
 from ..ir.nodes import IndexValue, Node, Reducer
 from .relations import Relation
 
@@ -150,7 +150,8 @@ class Stage:
     @property
     def is_shared(self) -> bool:
         """Whether it is in shared memory: a copy that asks for it, or an attached stage that threads divide up."""
-        divided = any(loop.kind in THREAD_AXES and not loop.reduces for loop in self.loops)
+        divided = any(loop.kind in THREAD_AXES and (self.scattering or not loop.reduces) for loop in self.loops)
+        divided &= not any(loop.kind in BLOCK_AXES for loop in self.loops)  # it would have a launch of its own
         return self.at is not None and not self.follows_host and (self.copy.shared if self.copy else divided)
 
     @property

@@ -1,6 +1,6 @@
 """What the targets for a GPU share. Each adds its dialect, its compiler and its launcher."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, ClassVar
 
@@ -11,6 +11,7 @@ from ..codegen.listing import AnnotatingGpuWriter
 from ..errors import ArgumentError, BuildError, brief, listing
 from ..ir import algebra
 from ..language.definition import Sizes, concrete
+from ..lower.gpu.launches import HostLoop, Launch, in_host_loops
 from ..lower.passes import GPU_PASSES
 from ..lower.program import Program
 from ..runtime.deadline import Deadline
@@ -20,7 +21,7 @@ from ..runtime.gpu.running import GpuKernel, RunPlan, load
 from ..runtime.kernel import Constants, Kernel
 from ..units import format_bytes
 from .base import Target
-from .gpu_limits import check_grid, check_launches
+from .gpu_limits import check_grid, check_launches, check_repeats
 from .gpu_memory import assign_slots
 from .interface import Hardware, Offers
 
@@ -108,13 +109,24 @@ class GpuTarget(Target):
 
     def _run_plan(self, writer: GpuWriter, binary: bytes, sizes: Sizes) -> RunPlan:
         slots, extents = assign_slots(writer)
-        calls = []
+        once = {}
         for launch in writer.launches:
             grid = concrete(launch.shape.grid, sizes)
             check_grid(launch, list(grid), self.limits, ArgumentError)
+            check_repeats(launch, concrete(tuple(var.extent for var in launch.repeats), sizes), ArgumentError)
             if min(grid) > 0:  # a driver refuses an empty grid
                 taken = tuple(slots[buffer] for buffer in launch.arguments)
-                calls.append(LaunchCall(writer.kernel_names[launch], taken, grid, launch.shape.block))
+                once[launch] = LaunchCall(writer.kernel_names[launch], taken, grid, launch.shape.block)
+
+        def calls_of(work: list[Launch | HostLoop], indices: tuple[int, ...]) -> Iterator[LaunchCall]:
+            for each in work:
+                if isinstance(each, Launch):
+                    yield once[each]._replace(indices=indices)
+                    continue
+                for index in range(algebra.evaluate(each.var.extent, sizes)):
+                    yield from calls_of(each.body, (*indices, index))
+
+        calls = calls_of(in_host_loops(once), ())
         slot_bytes = tuple(int(algebra.evaluate(extent, sizes)) for extent in extents)
         if sum(slot_bytes) > self.limits.memory_bytes:
             needed, there = format_bytes(sum(slot_bytes)), format_bytes(self.limits.memory_bytes)

@@ -6,7 +6,7 @@ from ..codegen.helpers import Helpers
 from ..codegen.text import function
 from ..codegen.types import CType
 from ..ir.index import Index
-from ..lower.gpu.launches import Launch
+from ..lower.gpu.launches import HostLoop, Launch, in_host_loops
 from ..runtime.gpu.devices import Limits
 from ..runtime.kernel import Constants
 from .gpu_memory import assign_slots
@@ -73,17 +73,28 @@ class CudaLauncher(_GpuLauncher):
             f"cudaGetSymbolAddress(&ls_slots[{self.slots[b]}], ls_table_{self.names[b]})" for b in program.constants
         ]
         scratch = range(first, len(self.slot_bytes))
-        calls += [f"cudaMallocAsync(&ls_slots[{n}], {self.index(self.slot_bytes[n] + 1)}, stream)" for n in scratch]
+        calls += [f"cudaMallocAsync(&ls_slots[{n}], {self.index(self.slot_bytes[n] + 3)}, stream)" for n in scratch]
         lines += [f"if (!ls_status) ls_status = {call};" for call in calls]
-        lines += [line for launch in self.writer.launches for line in self._launch(launch)]
+        lines += self._launches(in_host_loops(self.writer.launches), 0)
         lines += [f"if (ls_slots[{n}]) cudaFreeAsync(ls_slots[{n}], stream);" for n in scratch]
         return [*lines, "return !ls_status ? 0 : ls_status == cudaErrorMemoryAllocation ? 2 : 3;"]
+
+    def _launches(self, work: list[Launch | HostLoop], depth: int) -> list[str]:
+        lines, index = [], f"ls_index{depth}"
+        for each in work:
+            if isinstance(each, Launch):
+                lines += self._launch(each)
+            else:
+                head = f"for (int64_t {index} = 0; {index} < {self.index(each.var.extent)}; {index}++) {{"
+                lines += [head, *indented(self._launches(each.body, depth + 1)), "}"]
+        return lines
 
     def _launch(self, launch: Launch) -> list[str]:
         tests = ["!ls_status", *(f"{self.index(extent)} > 0" for extent in launch.shape.grid if extent.range[0] < 1)]
         arguments = [f"&ls_slots[{self.slots[b]}]" for b in launch.arguments] + [
             f"&{self.names[n]}" for n in self.sizes
         ]
+        arguments += [f"&ls_index{depth}" for depth in range(len(launch.repeats))]
         grid, block = ", ".join(map(self.index, launch.shape.grid)), ", ".join(map(str, launch.shape.block))
         kernel = self.writer.kernel_names[launch]
         call = f"cudaLaunchKernel({kernel}, dim3({grid}), dim3({block}), ls_arguments, 0, stream)"
@@ -105,8 +116,9 @@ class OpenClLauncher(_GpuLauncher):
         most = max((len(launch.arguments) for launch in self.writer.launches), default=0) + 1
         declarations = [
             "typedef struct { int64_t bytes; const void *from; void *to; } ls_slot;",
-            f"typedef struct {{ const char *kernel; int64_t grid[3]; int block[3], slots[{most}]; }} ls_launch_plan;",
-            "static int ls_run(const ls_slot *slots, const ls_launch_plan *launches, const int64_t *sizes, int count);",
+            "/* A launch. One with no kernel is a loop, which runs the next `inner` entries grid[0] times. */",
+            f"typedef struct {{ const char *kernel; int64_t grid[3]; int block[3], slots[{most}], inner; }} ls_plan;",
+            "static int ls_run(const ls_slot *slots, const ls_plan *all, int64_t *numbers, int count);",
         ]
         host = bundled_template("opencl_host.c.in").substitute(name=self.name, slots=len(self.slot_bytes))
         parts = [
@@ -130,18 +142,24 @@ class OpenClLauncher(_GpuLauncher):
         ends += [f"0, {self.names[b]}" for b in program.outputs]
         ends += ["0, 0"] * (len(self.slot_bytes) - len(ends))
         slots = [f"{{{self.index(size)}, {end}}}," for size, end in zip(self.slot_bytes, ends, strict=True)]
-        launches = []
-        for launch, kernel in self.writer.kernel_names.items():
-            lists = (
-                map(self.index, launch.shape.grid),
-                launch.shape.block,
-                [*(self.slots[b] for b in launch.arguments), -1],
-            )
-            launches.append(f'{{"{kernel}", ' + ", ".join(f"{{{', '.join(map(str, each))}}}" for each in lists) + "},")
+        entries = self._loop("1", in_host_loops(self.writer.launches))
+        deepest = max((len(launch.repeats) for launch in self.writer.launches), default=0)
+        numbers = [*(self.names[size] for size in self.sizes), *["0"] * (deepest + 1)]
         return [
             *self.size_checks(),
             *("const ls_slot ls_slots[] = {", *indented(slots), "};"),
-            *("const ls_launch_plan ls_launches[] = {", *indented([*launches, "{0, {0}, {0}, {0}},"]), "};"),
-            f"const int64_t ls_sizes[] = {{{', '.join([*(self.names[size] for size in self.sizes), '0'])}}};",
-            f"return ls_run(ls_slots, ls_launches, ls_sizes, {len(self.sizes)});",
+            *("const ls_plan ls_launches[] = {", *indented(entries), "};"),
+            f"int64_t ls_numbers[] = {{{', '.join(numbers)}}}; /* the sizes, and room for each loop's index */",
+            f"return ls_run(ls_slots, ls_launches, ls_numbers, {len(self.sizes)});",
         ]
+
+    def _loop(self, times: str, work: list[Launch | HostLoop]) -> list[str]:
+        entries = []
+        for each in work:
+            if isinstance(each, HostLoop):
+                entries += self._loop(self.index(each.var.extent), each.body)
+                continue
+            lists = map(self.index, each.shape.grid), each.shape.block, [*(self.slots[b] for b in each.arguments), -1]
+            fields = ", ".join(f"{{{', '.join(map(str, numbers))}}}" for numbers in lists)
+            entries.append(f'{{"{self.writer.kernel_names[each]}", {fields}, 0}},')
+        return [f"{{0, {{{times}}}, {{0}}, {{0}}, {len(entries)}}},", *indented(entries)]

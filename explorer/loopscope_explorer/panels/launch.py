@@ -34,6 +34,8 @@ def _facts(row: dict[str, Any]) -> list[str]:
         return f"{' × '.join(map(str, row[key]))} = {math.prod(row[key]):,} {unit}"
 
     facts = [extents("grid", "blocks"), extents("block", "threads"), f"{format_bytes(row['shared_bytes'])} shared"]
+    if row["repeats"] != 1:
+        facts.append(f"launched {row['repeats']:,} times")
     if "registers" in row:
         facts += [
             f"{row['registers']} registers",

@@ -1,4 +1,4 @@
-"""Gives a GPU's threads a whole copy from `pack` or `cache_read`, unless a step has bound its loops.
+"""Gives a GPU's threads a whole copy from `pack` or `cache_read`, or a scatter's initial values.
 
 for k in range(32):                 ->    blockIdx.x for block in range(4):
     for j in range(32):                       threadIdx.x for thread in range(256):
@@ -17,8 +17,9 @@ _COPY_THREADS = 256
 
 @nest_pass
 def bind_copies(root: Root, vector_bytes: int) -> Block:
-    own = [each for each in statements(root.body) if isinstance(each, For) and each.stage == root.stage]
-    alone = all(each.stage == root.stage and not isinstance(each, Allocate) for each in statements(root.body))
+    stage = root.body[0].stage
+    own = [each for each in statements(root.body) if isinstance(each, For)]
+    alone = all(each.stage == stage and not isinstance(each, Allocate) for each in statements(root.body))
     if not (root.is_copy and own and alone) or any(loop.kind in GPU_AXES for loop in own):
         return root.body
 
@@ -26,10 +27,10 @@ def bind_copies(root: Root, vector_bytes: int) -> Block:
         if not isinstance(statement, For):
             return map_inner(statement, lambda inner: tuple(map(spread, inner)))
         flat = flattened(statement, tuple(loop.kind for loop in own), vector_bytes)
-        blocks = Var("block", algebra.ceil_div(product(flat.extents), _COPY_THREADS), (root.stage, "copy"))
-        threads = Var("thread", as_index(_COPY_THREADS), (root.stage, "copy"))
+        blocks = Var("block", algebra.ceil_div(product(flat.extents), _COPY_THREADS), (stage, "copy"))
+        threads = Var("thread", as_index(_COPY_THREADS), (stage, "copy"))
         item = flat.item(blocks.index * _COPY_THREADS + threads.index)
-        inner = For(threads, ZERO, threads.extent, THREAD_AXES[0], item, root.stage)
-        return For(blocks, ZERO, blocks.extent, BLOCK_AXES[0], (inner,), root.stage)
+        inner = For(threads, ZERO, threads.extent, THREAD_AXES[0], item, stage)
+        return For(blocks, ZERO, blocks.extent, BLOCK_AXES[0], (inner,), stage)
 
     return tuple(map(spread, root.body))

@@ -63,6 +63,11 @@ def combine_across_threads(root: Root, vector_bytes: int) -> Block:
     return (*(Allocate(buffer, stage) for stage, buffers in scratch.items() for buffer in buffers), *body)
 
 
+def is_lanes(store: Store) -> bool:
+    """Whether it is a step of a tree, which brings its own barriers."""
+    return store.role == "merge" and bool(store.axes)
+
+
 def _tree(store: Store, lanes: tuple[Buffer, ...], axis: str, shape: Shape) -> Block:
     thread, mine, stage = shape.threads[axis], shape.rank(), store.stage
     step, count = mine.slope(thread), thread.extent.offset
@@ -75,7 +80,7 @@ def _tree(store: Store, lanes: tuple[Buffer, ...], axis: str, shape: Shape) -> B
     def stored(targets: tuple[Node, ...], values: tuple[Node, ...], reducer: Reducer | None = None) -> Block:
         pairs = zip(targets, values, strict=True)
         return tuple(
-            Store(to.source, to.indices, value, stage, "merge", reducer) for to, value in pairs if isinstance(to, Load)
+            Store(to.source, to.indices, value, stage, "merge", reducer, axes=(axis,)) for to, value in pairs if isinstance(to, Load)
         )
 
     result: Block = (*stored(slots(mine), own), Barrier(stage))

@@ -43,7 +43,7 @@ def _piece(loop: For, first: int, lanes: int) -> Block:
     one_by_one = tuple(each for step in range(lanes) for each in iteration(loop, first + step))
     lane = Var(loop.var.name, as_index(lanes), (loop.stage, "lane"))
     body = rewrite(loop.body, Substitution({loop.var: loop.start + first + lane.index}))
-    if lanes == 1 or not body:
+    if lanes == 1 or not body or any(store.is_atomic for store in stores(body)):
         return one_by_one
     conditions = body[0].conditions if isinstance(body[0], If) else ()
     whole = replace(loop, var=lane, start=ZERO, stop=lane.extent, body=tuple(stores(body)))
@@ -69,4 +69,4 @@ def wide_accesses(loop: For, private: set[Buffer]) -> list[Load]:
             and algebra.exact_div(first, loop.stop) is not None
         )
 
-    return [access for access in (*loads(store.value), store.target) if is_wide(access)]
+    return [access for access in dict.fromkeys((*loads(store.value), store.target)) if is_wide(access)]

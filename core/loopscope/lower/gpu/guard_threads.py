@@ -30,8 +30,9 @@ def _guarded(block: Block, root: Root, shape: Shape, around: tuple[For, ...] = (
             if thread := shape.threads.get(statement.kind):
                 body = guarded([statement.var.extent - 1 - thread.index], body, statement.stage)
             result += [replace(statement, body=body)] if statement.var.extent != ZERO else []
-        elif isinstance(statement, Store) and (statement.buffer.shared or statement.buffer is root.buffer):
-            own = {loop.kind for loop in around if loop.stage == statement.stage}
+        elif isinstance(statement, Store) and (statement.buffer.shared or statement.buffer in root.made):
+            # A shared stage divides the threads anew. A tensor of a scan may stand inside another's bound loops.
+            own = {loop.kind for loop in around if loop.stage == statement.stage or not statement.buffer.shared}
             idle = [var for axis, var in shape.threads.items() if axis not in own and COOPERATIVE not in own]
             result += guarded([-var.index for var in idle], (statement,), statement.stage)
         else:

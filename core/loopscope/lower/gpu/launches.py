@@ -1,13 +1,18 @@
-"""A lowered program as the launches that a GPU makes, one for each top-level nest."""
+"""A lowered program as the launches that a GPU makes, and the host's loops around them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
+from typing import NamedTuple
 
+from ...ir.index import Var
 from ...ir.nest import (
     Allocate,
     Block,
     Buffer,
     statements,
+    stores,
 )
 from ..launch_shape import Shape
 from ..memory import buffers_used
@@ -16,13 +21,22 @@ from ..program import Program, Twin
 
 @dataclass(frozen=True, eq=False)
 class Launch:
-    """One call of a function on the GPU. It computes the buffer `written`."""
+    """One call of a function on the GPU. It takes its buffers, every size, and the index of each of its `repeats`."""
 
     stage: str
     shape: Shape
     body: Block
-    written: Buffer
+    part: str = ""
+    repeats: tuple[Var, ...] = ()  # the host's loops around it, the outermost first
     twin: Twin | None = None  # the rest is then that of the launch whose kernel it uses
+
+    @property
+    def name(self) -> str:
+        return f"{self.stage}: {self.part}" if self.part else self.stage
+
+    @cached_property
+    def written(self) -> set[Buffer]:
+        return {store.buffer for store in stores(self.body)}
 
     @cached_property
     def scratch(self) -> dict[Buffer, str]:
@@ -40,10 +54,25 @@ class Launch:
 
 
 def launches_of(program: Program) -> list[Launch]:
-    launches: dict[str, Launch] = {}
+    by_stage: dict[str, list[Launch]] = {}
     for root in program.roots:
         if root.twin:
-            launches[root.stage] = replace(launches[root.twin.stage], stage=root.stage, twin=root.twin)
+            by_stage[root.stage] = [replace(e, stage=root.stage, twin=root.twin) for e in by_stage[root.twin.stage]]
         else:
-            launches[root.stage] = Launch(root.stage, root.launch, root.body, root.buffer)
-    return [launch for launch in launches.values() if launch.arguments]
+            launch = Launch(root.stage, root.launch, root.body, root.part, root.repeats)
+            by_stage.setdefault(root.stage, []).append(launch)
+    return [launch for launches in by_stage.values() for launch in launches if launch.arguments]
+
+
+class HostLoop(NamedTuple):
+    """A loop that the host runs, to make the launches inside it again and again."""
+
+    var: Var
+    body: list["Launch | HostLoop"]
+
+
+def in_host_loops(launches: Iterable[Launch], depth: int = 0) -> list[Launch | HostLoop]:
+    result: list[Launch | HostLoop] = []
+    for (_, loop), run in groupby(launches, lambda each: (each.stage, each.repeats[depth : depth + 1])):
+        result += [HostLoop(loop[0], in_host_loops(run, depth + 1))] if loop else run
+    return result

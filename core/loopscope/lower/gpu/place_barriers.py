@@ -26,11 +26,11 @@ from ...ir.nest import (
     Store,
     guarded,
     statements,
-    stores,
 )
-from ...ir.nodes import loads
 from ..lowering_pass import nest_pass
 from ..program import Root
+from .combine_across_threads import is_lanes
+from .uses import uses_in
 
 
 class _Unsettled(NamedTuple):
@@ -49,10 +49,10 @@ def place_barriers(root: Root, vector_bytes: int) -> Block:
     if not shape.threads:
         return body  # a block of one thread has nobody to wait for
     inner = list(statements(body))
-    filled = {e.buffer for e in inner if isinstance(e, Store) and e.buffer.shared and e.buffer.name == e.stage}
+    filled = {e.buffer: e.stage for e in inner if isinstance(e, Store) and e.buffer.shared and not is_lanes(e)}
     threads = {each.var for each in inner if isinstance(each, For) and each.kind in THREAD_AXES}
     synchronizer = _Synchronizer(filled, {*threads, *shape.threads.values(), shape.thread})
-    outside = frozenset(buffer.name for buffer in filled)
+    outside = frozenset(filled.values())
     return synchronizer.place(synchronizer.sink_guards(body, (), outside), _Unsettled(), outside)[0]
 
 
@@ -65,7 +65,7 @@ def _needs_all_threads(statement: Statement, outside: frozenset[str]) -> bool:
 
 
 class _Synchronizer:
-    def __init__(self, filled: set[Buffer], threads: set[Var]) -> None:
+    def __init__(self, filled: dict[Buffer, str], threads: set[Var]) -> None:
         self.filled, self.threads = filled, threads
 
     def sink_guards(self, block: Block, pending: tuple[Index, ...], outside: frozenset[str]) -> Block:
@@ -80,9 +80,8 @@ class _Synchronizer:
                 continue
             for statement in members:
                 # A shared stage needs all threads, also those that have no work of their own.
-                kept = tuple(
-                    each for each in pending if statement.stage not in outside or self.threads.isdisjoint(each.loops)
-                )
+                for_all = (each for each in pending if self.threads.isdisjoint(each.loops) and not each.data)
+                kept = tuple(for_all) if statement.stage in outside else pending
                 result += self._sink_into(statement, kept, outside - {statement.stage})
         return tuple(result)
 
@@ -123,6 +122,8 @@ class _Synchronizer:
 
     def _uses(self, statement: Statement) -> _Unsettled:
         """A stage reads of its own buffer only what the same thread wrote."""
-        inner = stores((statement,))
-        read = {load.source for store in inner for load in loads(store.value) if load.source.name != store.stage}
-        return _Unsettled(frozenset(self.filled & {store.buffer for store in inner}), frozenset(self.filled & read))
+        uses = [use for use in uses_in((statement,)) if use.access.source in self.filled]
+        read = (
+            use.access.source for use in uses if not (use.store and self.filled[use.access.source] == use.store.stage)
+        )
+        return _Unsettled(frozenset(use.access.source for use in uses if use.writes), frozenset(read))

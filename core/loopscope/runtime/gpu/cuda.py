@@ -109,12 +109,14 @@ class Driver:
         self._call("cuMemcpyDtoH", array.ctypes.data, memory, array.nbytes)
 
     def run(self, calls: Sequence[LaunchCall], buffers: Sequence[Any], sizes: Sequence[int], times: int) -> float:
-        prepared = []
+        names, prepared = {call.kernel for call in calls}, []
+        functions = {name: self._call("cuModuleGetFunction", self._module, name.encode()) for name in names}
         for call in calls:
             # Every parameter takes eight bytes, and the driver wants the address of each.
-            values = (ctypes.c_uint64 * (len(call.slots) + len(sizes)))(*(int(buffers[n]) for n in call.slots), *sizes)
+            numbers = [*(int(buffers[n]) for n in call.slots), *sizes, *call.indices]
+            values = (ctypes.c_uint64 * len(numbers))(*numbers)
             addresses = (ctypes.c_void_p * len(values))(*(ctypes.addressof(values) + 8 * n for n in range(len(values))))
-            function = self._call("cuModuleGetFunction", self._module, call.kernel.encode())
+            function = functions[call.kernel]
             prepared.append(
                 ((function, *call.grid, *call.block, 0, 0, ctypes.addressof(addresses), 0), values, addresses)
             )

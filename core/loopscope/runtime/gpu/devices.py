@@ -27,6 +27,7 @@ class Limits(NamedTuple):
     shared_bytes: int = 48 << 10
     memory_bytes: int = 2**63
     has_float64: bool = True
+    has_wide_atomics: bool = True  # those of 64 bits
 
 
 class Device(NamedTuple):
@@ -39,12 +40,13 @@ class Device(NamedTuple):
 
 
 class LaunchCall(NamedTuple):
-    """One launch. `slots` say which of the run's buffers it takes; the sizes follow them."""
+    """One launch. `slots` say which of the run's buffers it takes; the sizes follow them, and then `indices`."""
 
     kernel: str
     slots: tuple[int, ...]
     grid: tuple[int, ...]
     block: tuple[int, ...]
+    indices: tuple[int, ...] = ()  # of the host's loops around it
 
 
 class Driver(Protocol):

@@ -58,6 +58,7 @@ def devices() -> tuple[Device, ...]:
             shared_bytes=min(handle.local_mem_size, most.shared_bytes),
             memory_bytes=handle.global_mem_size,
             has_float64=bool(handle.double_fp_config),
+            has_wide_atomics="cl_khr_int64_base_atomics" in handle.extensions,
         )
         twin = any(other.name == handle.name for other in _handles()[:number])
         name = f"{' '.join(handle.name.split())}{f' #{number}' * twin}, OpenCL on {_hardware(handle)}"
@@ -135,11 +136,15 @@ class Driver:
             events, start = [], time.perf_counter()
             for call in list(calls) * times:
                 kernel = self._kernels[call.kernel]  # several calls may share it, so its arguments are set each time
-                for place, value in enumerate([*(buffers[slot] for slot in call.slots), *map(np.int64, sizes)]):
+                numbers = map(np.int64, (*sizes, *call.indices))
+                for place, value in enumerate([*(buffers[slot] for slot in call.slots), *numbers]):
                     kernel.set_arg(place, value)
                 items = tuple(g * b for g, b in zip(call.grid, call.block, strict=True))
                 events.append(cl.enqueue_nd_range_kernel(self._queue, kernel, items, call.block))
             events[-1].wait()
             host_seconds = time.perf_counter() - start
-            counted = sum(event.profile.end - event.profile.start for event in events)
+            if any(call.indices for call in calls):  # the gaps between launches are much of what such a loop costs
+                counted = events[-1].profile.end - events[0].profile.start
+            else:
+                counted = sum(event.profile.end - event.profile.start for event in events)
             return _event_seconds(counted, self._queue.device.platform.name, host_seconds)

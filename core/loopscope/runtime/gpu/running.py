@@ -61,8 +61,8 @@ def resident(driver: Driver, plan: RunPlan) -> Iterator[Resident]:
 
     with ExitStack() as stack:
         buffers = []
-        for size in plan.slot_bytes:
-            buffers.append(driver.allocate(max(size, 1)))
+        for size in plan.slot_bytes:  # in whole words, which an atomic update of a narrower dtype swaps
+            buffers.append(driver.allocate(size + -size % 4 or 4))
             stack.callback(free, buffers[-1])
         yield Resident(driver, plan, buffers)
 
