@@ -122,6 +122,12 @@ class LibraryGraph:
             "tile": lambda: [[pick(1, 2) for _ in x.shape]],
             "transpose": lambda: [self.random.sample(range(x.ndim), x.ndim)],
         }
+        if name == "einsum":
+            return (
+                self.random.choice(["...,...->...", "...i,...i->...", "...i,...j->...ij"][: 1 + 2 * bool(x.ndim)]),
+                x,
+                x,
+            )
         if name in ("concat", "where"):
             twin = self.other(x.shape, dtype)
             return ([x, twin], axis) if name == "concat" else (self.other(x.shape[-1:], "bool"), x, like)

@@ -1,6 +1,7 @@
 """The property tests, at length: `python tests/soak.py KIND [count] [first seed] [processes]`.
 
 cpu                      random formulas and steps; every fifth also under AddressSanitizer
+recurrences              the same with scans, ragged axes, scatters and reducers; every 25th under AddressSanitizer
 opencl                   the same for a GPU; run it under `oclgrind --data-races` too
 library                  random steps on graphs of every library operator
 rules-cpu, rules-opencl  larger graphs, by random implementations and knobs
@@ -23,13 +24,14 @@ from gpu_cases import random_case
 from loopscope.steps.step import STEP_TYPES
 from random_graphs import check_rules
 from random_library import check_library
-from random_programs import kind_of
+from random_programs import Program, kind_of
+from random_recurrences import RecurrentProgram
 from steps.test_random_schedules import check_kept, check_sanitized, check_values
 
 
-def on_cpu(seed, folder):
-    program, schedule = check_values(seed)
-    if seed % 5 == 0:
+def on_cpu(seed, folder, kind):
+    program, schedule = check_values(seed, kind)
+    if seed % (5 if kind is Program else 25) == 0:
         check_sanitized(program, schedule, folder, (16, 32, 64)[seed % 3])
     if seed % 5 == 1:
         check_kept(program, schedule, folder)
@@ -59,8 +61,10 @@ def try_seed(target, seed):
                 schedule = check_partition(seed)
             elif target.startswith("rules-"):
                 schedule = check_rules(seed, target.removeprefix("rules-"), Path(folder))
+            elif target in ("cpu", "recurrences"):
+                schedule = on_cpu(seed, Path(folder), Program if target == "cpu" else RecurrentProgram)
             else:
-                schedule = on_cpu(seed, Path(folder)) if target == "cpu" else on_gpu(seed, target)
+                schedule = on_gpu(seed, target)
         operators = {each.tag.operator for each in schedule._plan.definition.computed if each.tag}
         return set(map(kind_of, schedule.steps)), operators if told else None, None
     except Exception:
@@ -68,7 +72,7 @@ def try_seed(target, seed):
 
 
 def main(target="cpu", count=5000, first=0, processes=None):
-    kinds, failures = Counter(dict.fromkeys(set(STEP_TYPES) - {"bind"}, 0)), 0
+    kinds, failures = Counter(dict.fromkeys(set(STEP_TYPES) - {"bind", "skew"}, 0)), 0
     operators, unchecked = Counter(dict.fromkeys(ls.ops.__all__, 0)), 0
     with ProcessPoolExecutor(processes) as pool:
         for used, called, failure in pool.map(partial(try_seed, target), range(first, first + count), chunksize=8):

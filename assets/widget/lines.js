@@ -17,6 +17,7 @@ import { classes, roving } from "./elements.js";
  * @property {string} [block] The key of the block that it can fold, which `folding.js` adds.
  * @property {{ count: number, last: string }} [folded] How many lines it hides, and the last of them.
  * @property {string[]} [carries] The reads whose dependences its loop carries.
+ * @property {string} [origin] The line of a traced function that made its stage.
  * @property {number} [share] Its own part of the time, from 0 to 1.
  */
 /** @typedef {[text: string, stage: string | null, loop: string | null]} SourceLine */
@@ -62,7 +63,7 @@ const isSelectable = (line) => line.stage !== null && line.mark !== "−";
  * @param {object | null} interaction
  */
 function nestLine(line, selection, interaction) {
-  const { depth, text, stage, loop, mark, kind, block, folded, carries, share = 0 } = line;
+  const { depth, text, stage, loop, mark, kind, block, folded, carries, origin, share = 0 } = line;
   const order =
     selection.loops.length > 1 && isPicked(stage, loop, selection) && selection.loops.indexOf(loop ?? "") + 1;
   const percent = Math.round(100 * share);
@@ -77,6 +78,7 @@ function nestLine(line, selection, interaction) {
       { class: "ls-text" },
       coloured(text),
       carries && carriedReads(carries),
+      origin && h("span", { class: "ls-origin", title: origin }, `# ${origin}`),
       order && h("span", { class: "ls-order" }, order),
       folded && h("span", { class: "ls-gist", title: folded.last }, h("i", null, counted(folded.count)), folded.last),
     ),

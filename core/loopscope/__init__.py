@@ -47,6 +47,7 @@ _ON_FIRST_USE = {
     "extract_tasks": ".tuning.tasks",
     "TuneResult": ".tuning.tuner",
     "tune": ".tuning.tuner",
+    "trace": ".tracing",
 }
 
 if TYPE_CHECKING:
@@ -65,6 +66,7 @@ if TYPE_CHECKING:
     from .patterns import Pattern
     from .runtime.kernel import Kernel
     from .targets import Target, target
+    from .tracing import trace
     from .tuning.tasks import Task, extract_tasks
     from .tuning.tuner import TuneResult, tune
 else:
@@ -146,6 +148,7 @@ __all__ = [
     "sum",
     "tanh",
     "target",
+    "trace",
     "tune",
     "var",
     "where",

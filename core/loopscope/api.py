@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from .steps.options import Option
     from .targets import Target
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 StageName = str | Tensor
 
 

@@ -16,7 +16,7 @@ from loopscope.inspection.timing import DEFAULT_TIMEOUT, check_timeout
 from loopscope.inspection.tuning import Cluster
 
 from .exercises.exercise import Exercise
-from .opening import as_schedule, with_inputs
+from .opening import as_schedule, open_function, with_inputs
 from .report import report_html
 from .saved_outputs import WIDGET_VIEW
 from .state.measurements import Clock
@@ -30,6 +30,7 @@ from .widget import Page
 if TYPE_CHECKING:
     import pandas
 
+Source = ls.Tensor | Sequence[ls.Tensor] | ls.Schedule | ls.Partition | Exercise | PathLike | Callable[..., Any]
 _FALLBACK = (
     "Loopscope's explorer needs a running kernel and widget support. If you see this instead of it, run "
     "`pip install anywidget ipywidgets` in the environment that starts Jupyter (it may not be the kernel's), "
@@ -138,7 +139,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
 
 
 def explore(
-    source: ls.Tensor | Sequence[ls.Tensor] | ls.Schedule | ls.Partition | Exercise | PathLike | None = None,
+    source: Source | None = None,
     target: str | ls.Target | None = None,
     baseline: Callable[..., Any] | bool | None = None,
     *,
@@ -152,6 +153,9 @@ def explore(
     look_ahead: bool | None = None,
 ) -> Explorer:
     """Opens the explorer on a tensor, schedule, partition, exercise, saved file or ONNX model, or else on a gallery.
+
+    It also takes a function that is written in NumPy, with its arguments in `data`. That is traced as by `ls.trace`,
+    and the function itself is the baseline.
 
     By default, `target` is the one that a history was saved at, and otherwise "cpu".
     `baseline` is a function of the input arrays that returns the outputs, or False for none. By default it is
@@ -173,6 +177,9 @@ def explore(
     workbench = Workbench(chosen, Clock(timeout, cluster), baseline is not False, records)
     if look_ahead is not None:
         workbench.lookout.is_on = look_ahead
+    if callable(source):
+        source, data, function = open_function(source, data)
+        baseline = function if baseline is None or baseline is True else baseline
     baseline = True if baseline is None else baseline
     if isinstance(source, str | os.PathLike):
         at_saved_target = target is None and cluster is None

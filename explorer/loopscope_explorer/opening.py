@@ -1,9 +1,12 @@
 """The computation in whatever a user hands over, such as an ONNX model or a saved schedule."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 import loopscope as ls
+from loopscope.inspection.computations import traced
 from loopscope.inspection.files import PathLike, as_path, open_model
 
 
@@ -16,6 +19,16 @@ def as_schedule(source: ls.Tensor | Sequence[ls.Tensor] | ls.Schedule | ls.Parti
     if isinstance(source, ls.Partition):
         return source.schedule
     return source if isinstance(source, ls.Schedule) else ls.Schedule(source)
+
+
+def open_function(function: Callable[..., Any], data: Any) -> tuple[ls.Schedule, dict[str, Any], Callable[..., Any]]:
+    """Traces a NumPy function. Gives its computation, the arrays among `data`, and the function as a baseline."""
+    if not isinstance(data, Mapping):
+        raise ls.ArgumentError(
+            'a function needs data=, with an argument for each of its parameters, as in explore(f, data={"x": x})'
+        )
+    schedule, baseline = traced(function, data)
+    return schedule, {name: value for name, value in data.items() if isinstance(value, np.ndarray)}, baseline
 
 
 def with_inputs(source: Any, inputs: Sequence[ls.Tensor]) -> ls.Schedule:

@@ -38,7 +38,7 @@ class Page(anywidget.AnyWidget):
     notices = traitlets.Dict().tag(sync=True)
     steps = traitlets.Dict().tag(sync=True)
     tab = traitlets.Dict().tag(sync=True)
-    offers = traitlets.List().tag(sync=True)
+    offers: traitlets.List[Any] = traitlets.List().tag(sync=True)
     saved = traitlets.Dict().tag(sync=True)  # see `SavedOutputs`
     revision = traitlets.Int().tag(sync=True)  # counts the redraws, so that the page can tell when it has missed one
     identity = traitlets.Unicode().tag(sync=True)  # the widget's id, which anywidget does not tell the page

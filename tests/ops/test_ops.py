@@ -63,6 +63,7 @@ def arguments(name):
         "concat": ([image, tensor(2, 1, 9, 11)], 1),
         "conv": (tensor(2, 4, 30), tensor(4, 1, 3), 2, 1, 1, 4),
         "conv2d": (image, tensor(20, 3, 3, 2), (1, 2), (1, 0, 2, 1), (2, 1), 2),
+        "einsum": ("ij,jk,kl->li", tensor(n, 20), tensor(20, 3), tensor(3, 17)),
         "dense": (tensor(n, 20), ls.constant(signed(33, 20)), tensor(33)),
         "gather": (rows, tensor(2, 3, dtype="int32"), 1),
         "layer_norm": (rows, tensor(70), tensor(70)),

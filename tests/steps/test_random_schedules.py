@@ -12,12 +12,16 @@ from random_recurrences import RecurrentProgram
 from sanitizer import COMPILER, run_sanitized
 
 
-def check_values(seed, kind=Program):
-    program = kind(seed)
-    schedule = program.schedule()
+def check_results(program, schedule):
     results = run(schedule, *(each.array for each in program.inputs), sizes=program.sizes_for(schedule))
     for result, expected in zip(results if isinstance(results, tuple) else [results], program.outputs, strict=True):
         assert_equal(result, expected.array)
+
+
+def check_values(seed, kind=Program):
+    program = kind(seed)
+    schedule = program.schedule()
+    check_results(program, schedule)
     assert len(schedule.lower().lines) > 1
     return program, schedule
 
@@ -34,8 +38,10 @@ def check_kept(program, schedule, folder):
     schedule.save(folder / "kept.json")
     script = {}
     exec(schedule.to_python(), script)
-    for again in (ls.load(folder / "kept.json"), script["schedule"]):
-        assert str(again.lower()) == str(schedule.lower())
+    assert str(ls.load(folder / "kept.json").lower()) == str(schedule.lower())
+    if str(script["schedule"].lower()) != str(schedule.lower()):  # a test of data may be written the other way round
+        assert isinstance(program, RecurrentProgram)
+        check_results(program, script["schedule"])
     definition, sizes = schedule._plan.definition, program.sizes_for(schedule)
     given = {definition.names[each.tensor]: each.array for each in program.inputs}
     trial = Trial(definition, definition.bind_sizes(sizes, {}), given)
@@ -52,10 +58,15 @@ def test_values_equal_numpy(seed, tmp_path):
     check_kept(*check_values(seed), tmp_path)
 
 
-@pytest.mark.parametrize("seed", range(200, 240))
+@pytest.mark.parametrize("seed", range(60))
+def test_recurrences_equal_plain_python(seed, tmp_path):
+    check_kept(*check_values(seed, RecurrentProgram), tmp_path)
+
+
+@pytest.mark.parametrize("seed", range(200, 250))
 def test_no_access_strays(seed, tmp_path):
     require(COMPILER, "a compiler with AddressSanitizer")
-    program = Program(seed)
+    program = Program(seed) if seed < 240 else RecurrentProgram(seed)
     check_sanitized(program, program.schedule(), tmp_path, (16, 32, 64)[seed % 3])
 
 

@@ -66,9 +66,9 @@ def stage_work(plan: Plan, program: Program, sizes: Sizes, data: KnownData = NO_
     inlined = Counter[str]()
     for name, placed in plan.placed.items():
         for nodes, roles in _formulas(placed.stage):
-            for each, uses in _inlined_uses(plan, plan.stages[name], nodes).items():
-                inlined[each] += uses * sum(runs[name, role] for role in roles)
-                bounded |= {each} if name in bounded else set()
+            for source, uses in _inlined_uses(plan, plan.stages[name], nodes).items():
+                inlined[source] += uses * sum(runs[name, role] for role in roles)
+                bounded |= {source} if name in bounded else set()
     table = {}
     for name, stage in plan.stages.items():
         points = math.prod(concrete(stage.shape, sizes))

@@ -78,7 +78,9 @@ def _check_definition(definition: Definition, sizes: Sizes, checker: Checker) ->
         agrees = (ours == theirs) | ((ours != ours) & (theirs != theirs))
         if result.dtype in dtypes.FLOATS:
             size = np.nan_to_num(np.abs(wide(ours)), posinf=0)
-            allowed = _ULPS * float(dtypes.float_limits(result.dtype).eps) * np.maximum(size, size.sum() / max(size.size, 1))
+            allowed = (
+                _ULPS * float(dtypes.float_limits(result.dtype).eps) * np.maximum(size, size.sum() / max(size.size, 1))
+            )
             agrees |= np.abs(wide(ours) - wide(theirs)) <= allowed + 2 * (0 if slack is None else slack)
     if (wrong := np.flatnonzero(~agrees)).size:
         first = wrong[0]

@@ -88,7 +88,7 @@ def operate(name: str, dtype: str, operands: tuple[Value, ...], least_ulps: int 
 
 
 def _viewed(value: Value, dtype: str) -> Value:
-    """The bits of a value that is not exact may be anything. So may those of a NaN, which processors make differently."""
+    """The bits of an inexact value may be anything. So may those of a NaN, which processors make differently."""
     unsure = (value.array != value.array) | (slack_of(value) > 0)
     return Value(_view(value.array, dtype), np.where(unsure, np.inf, 0) if np.any(unsure) else None)
 

@@ -36,7 +36,7 @@ def seeded_inputs(
         shape = concrete(tensor.extents, sizes)
         if (name := definition.names[tensor]) in given:
             arrays.append(given[name])
-        elif tensor in roles and math.prod(shape):
+        elif tensor in roles and 0 not in shape:
             arrays.append(_in_role(*roles[tensor], shape, tensor.dtype, seed))
         elif style == "tame":
             arrays.append(_tamed(seeded_input(shape, tensor.dtype, seed, "signed", period), tensor.dtype))
@@ -114,11 +114,8 @@ def _in_role(role: str, length: int, shape: tuple[int, ...], dtype: str, seed: i
     if role in ("edges", "starts", "stops"):  # one seed for all, so that each stop is the next start
         inner = np.random.default_rng(0).integers(0, length + 1, max(count - 1 - (role == "edges"), 0))
         edges = np.concatenate([[0], np.sort(inner), [length]])
-        return (
-            np.minimum(edges[-count:] if role == "stops" else edges[:count], min(most, length))
-            .astype(dtype)
-            .reshape(shape)
-        )
+        own = edges[-count:] if role == "stops" else edges[:count]
+        return np.asarray(np.minimum(own, min(most, length)), dtype).reshape(shape)
     highest = {"index": length - 1, "lengths": length, "shares": 2 * length // count}[role]
     values = generator.integers(0, max(min(highest, most), 0), count, np.dtype(dtype), endpoint=True)
     if role == "index" and (outside := [each for each in (-1, length) if least <= each <= most]):

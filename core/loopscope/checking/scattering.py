@@ -35,9 +35,8 @@ class Bins:
         if any(np.any(doubt) for _, doubt in target):
             self._spread_doubt(box, target, term)
         chosen = slice(None) if inside.all() else np.broadcast_to(inside, box).reshape(-1)
-        offsets, values, slack = (
-            each if each is None else np.broadcast_to(each, box).reshape(-1)[chosen] for each in (offsets, *term)
-        )
+        offsets, values = (np.broadcast_to(each, box).reshape(-1)[chosen] for each in (offsets, term.array))
+        slack = None if term.slack is None else np.broadcast_to(term.slack, box).reshape(-1)[chosen]
         if self.rule == "last":
             offsets, latest = np.unique(offsets[::-1], return_index=True)
             self.totals[offsets], self.slack[offsets] = (

@@ -124,7 +124,9 @@ class Cuda(Dialect):
             if widens
             else 'uint16_t r;\n    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(r) : "f"(a));'
         )
-        return f"#ifdef __CUDA_ARCH__\n    {native}\n    return r;\n#else\n{conversions.portable_float16(widens)}\n#endif"
+        return (
+            f"#ifdef __CUDA_ARCH__\n    {native}\n    return r;\n#else\n{conversions.portable_float16(widens)}\n#endif"
+        )
 
 
 class OpenCl(Dialect):

@@ -47,7 +47,11 @@ class GpuWriter:
         self.indices = BoundWriter(self.dialect, self.names, self.scope, True)
         self.atomics = Atomics(self.dialect)
         self.arguments = (*program.inputs, *program.constants, *program.outputs)
-        named: list[Buffer | Var] = [*self.arguments, *program.definition.sizes, *(b for r in program.roots for b in r.made)]
+        named: list[Buffer | Var] = [
+            *self.arguments,
+            *program.definition.sizes,
+            *(b for r in program.roots for b in r.made),
+        ]
         for item in dict.fromkeys(named):
             self.names[item] = self.scope.claim(item.name)
         scope = Scope()

@@ -143,7 +143,9 @@ class Conversions:
         )
 
         def instruction(text: str, register: str, held: str = result, given: str = "a", taken: str = "r") -> str:
-            return f'    {held} r;\n    __asm__("{text}" : "={register}"(r) : "{register}"({given}));\n    return {taken};'
+            return (
+                f'    {held} r;\n    __asm__("{text}" : "={register}"(r) : "{register}"({given}));\n    return {taken};'
+            )
 
         choices = {8: {_HAS_F16C: instruction(x86, "x")}, 16: {"defined(__AVX512F__)": instruction(x86, "v")}}
         if lanes == 4:  # four halves are half of the smallest register of x86

@@ -259,7 +259,7 @@ def _exp_remainder_polynomial(terms: int) -> list[float]:
 
 
 def _sine_remainder_polynomial(power: int, terms: int) -> list[float]:
-    """(sin(r) - r) / r^3 if `power` is 3, and (cos(r) - 1) / r^2 if it is 2, in z = r^2, for r to a little past pi/4."""
+    """(sin(r) - r) / r^3 if `power` is 3, and (cos(r) - 1) / r^2 if it is 2, in z = r^2, for r to just past pi/4."""
 
     def remainder(z: Decimal) -> Decimal:
         return -sum(((-z) ** n / math.factorial(2 * n + power) for n in range(20)), Decimal(0))

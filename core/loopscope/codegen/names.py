@@ -14,7 +14,9 @@ _WORDS = """
 """
 _RESERVED = frozenset(_WORDS.split())
 # Our own prefixes, and what <stdint.h> may define.
-_RESERVED_FORMS = re.compile(r"(ls|LS)_.*|(bf|[fiu])(8|16|32|64)(x\d+)?(_.*)?|.*_t|[A-Z0-9_]+_(MIN|MAX|WIDTH)|U?INT.*_C")
+_RESERVED_FORMS = re.compile(
+    r"(ls|LS)_.*|(bf|[fiu])(8|16|32|64)(x\d+)?(_.*)?|.*_t|[A-Z0-9_]+_(MIN|MAX|WIDTH)|U?INT.*_C"
+)
 
 
 def is_free(identifier: str) -> bool:

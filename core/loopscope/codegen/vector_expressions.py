@@ -81,7 +81,9 @@ class VectorStoreWriter(StoreWriter):
         ctype = self._type(node.dtype)
         if self.lane not in node.variables:
             return self._splat(self.value(node), node.dtype)
-        return self.once(node, True, lambda: self._spell_vector(self.without_halves(node), ctype), lambda: self._name(ctype))
+        return self.once(
+            node, True, lambda: self._spell_vector(self.without_halves(node), ctype), lambda: self._name(ctype)
+        )
 
     def _splat(self, value: Text, dtype: str) -> Text:
         value = Text(f"-{value.at(UNARY + 1)}", UNARY) if dtype == "bool" else value

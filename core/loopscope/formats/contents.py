@@ -22,7 +22,14 @@ _BINARY = {"file": str, "bytes": object, "sha256": str}
 _STEPS = ListOf(object, limits.STEPS)
 
 _TAG = {"operator": str, "inputs": ListOf(str), "attributes": dict, "lists": Omissible(DictOf(int))}
-_TENSOR = {"name": str, "dtype": str, "shape": list, "data": Omissible(_ARRAY), "tag": Omissible(OrNull(_TAG))}
+_TENSOR = {
+    "name": str,
+    "dtype": str,
+    "shape": list,
+    "data": Omissible(_ARRAY),
+    "tag": Omissible(OrNull(_TAG)),
+    "origin": Omissible(str),
+}
 _FORMULA = {"axes": ListOf(str), "reduce_axes": ListOf((str, object)), "values": ListOf(object, limits.FORMULA_SIZE)}
 _MATCH = {"pattern": OrNull(str), "nodes": ListOf((str, str))}
 REGIONS = ListOf({"name": str, "accelerator": str, "codegen": str, "matches": ListOf(_MATCH)})

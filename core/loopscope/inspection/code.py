@@ -18,6 +18,12 @@ def formulas(schedule: Schedule, with_inputs: bool = False) -> dict[str, str]:
     return {definition.names[tensor]: formula(definition, tensor) for tensor in tensors}
 
 
+def origins(schedule: Schedule) -> dict[str, str]:
+    """The line of a traced function that made each stage, by the stage's name."""
+    made = {name: (tensor.owner or tensor).origin for tensor, name in schedule.definition.names.items()}
+    return {name: origin for name, origin in made.items() if origin}
+
+
 def source_lines(schedule: Schedule, target: Target) -> list[SourceLine]:
     """The kernel's source code and then that of its regions. Each line names the stage and loop that it comes from."""
     return source_listing(schedule.program, target, with_regions=True)

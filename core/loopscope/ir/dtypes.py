@@ -136,7 +136,7 @@ def of_float(name: str) -> Float:
 
 def float_limits(name: str) -> Any:
     """What `np.finfo` gives, which does not know bfloat16."""
-    return ml_dtypes.finfo(np.dtype(name))
+    return ml_dtypes.finfo(np.dtype(name))  # type: ignore[no-untyped-call]
 
 
 def computed_in(dtype: str) -> str:

@@ -33,8 +33,9 @@ def forget(objects: Iterable[Any]) -> None:
     A scan's formula refers to the scan, which holds the formula. The table would otherwise keep both for ever.
     """
     for each in objects:
-        if _table.get(each.interned_as) is each:
-            del _table[each.interned_as]
+        key = each.interned_as
+        if _table.get(key) is each:
+            del _table[key]
 
 
 def text_rank(text: str) -> int:

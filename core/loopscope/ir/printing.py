@@ -161,6 +161,9 @@ class ValuePrinter(IndexPrinter):
         arguments = [self.value(node.term).text, f"axis={f'[{axes}]' if len(node.axes) > 1 else axes}"]
         return Text(f"{node.reducer}({', '.join([*arguments, f'where={only}'] if only else arguments)})")
 
+    def part(self, node: Part) -> Text:
+        return Text(f"{self.value(node.whole).text}[{node.number}]")
+
     def scatter(self, node: Scatter) -> Text:
         target = ", ".join(self.index(index).text for index in node.target)
         over = ", ".join(self.variable(axis) for axis in node.over)
@@ -203,7 +206,7 @@ class ValuePrinter(IndexPrinter):
             case Bundle():
                 return self.function("", node.operands)
             case Part():
-                return Text(f"{self.value(node.whole).text}[{node.number}]")
+                return self.part(node)
             case Operand():
                 return Text(f"{'ab'[node.side]}[{node.number}]")
             case Select():

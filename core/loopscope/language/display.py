@@ -40,7 +40,8 @@ def formula(definition: Definition, tensor: Tensor) -> str:
     if tensor.body is None or tensor in definition.inputs:
         return "input" if tensor in definition.inputs else "constant"
     text = _FormulaPrinter(definition.names).statement(tensor.body, lambda: "...")[1]
-    return f"{definition.names[tensor]}[{', '.join(axis.name for axis in tensor.axes) or '()'}] = {text[:400]}"
+    element = f"{definition.names[tensor]}[{', '.join(axis.name for axis in tensor.axes) or '()'}]"
+    return f"{element} = {text[:400]}" + (f"  # {tensor.origin}" if tensor.origin else "")
 
 
 def tensor_html(tensor: Tensor) -> str:

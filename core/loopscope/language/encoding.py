@@ -71,8 +71,17 @@ def encode_definition(definition: Definition, arrays: Arrays) -> dict[str, Any]:
         tensors.append(entry)
         written.add(tensor)
     inputs, outputs = ([names[tensor] for tensor in group] for group in (definition.inputs, definition.outputs))
-    partition = {"regions": encode_regions(definition, definition.regions), "reasons": definition.reasons}
-    return {"inputs": inputs, "outputs": outputs, "tensors": tensors} | {k: v for k, v in partition.items() if v}
+    optional = {
+        "regions": encode_regions(definition, definition.regions),
+        "reasons": definition.reasons,
+        "origins": {names[tensor]: tensor.origin for tensor in definition.computed if tensor.origin},
+    }
+    return {"inputs": inputs, "outputs": outputs, "tensors": tensors} | {k: v for k, v in optional.items() if v}
+
+
+def without_origins(content: Mapping[str, Any]) -> dict[str, Any]:
+    """For comparing definitions. A traced function is still the same when its lines have moved."""
+    return {key: value for key, value in content.items() if key != "origins"}
 
 
 class _Outlines(Arrays):
@@ -88,7 +97,7 @@ def structure_of(definition: Definition, with_data: bool = False) -> str:
     arrays = Arrays() if with_data else _Outlines()
     anonymous = Definition(definition.outputs, definition.inputs, numbered)
     anonymous.regions = definition.regions
-    content = encode_definition(anonymous, arrays)
+    content = without_origins(encode_definition(anonymous, arrays))
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode() + arrays.binary).hexdigest()[:32]
 
 
@@ -180,6 +189,8 @@ def decode_definition(content: Mapping[str, Any], arrays: Arrays) -> Definition:
         count = waiting[0].get("scan", 1)
         _expect(type(count) is int and 0 < count <= len(waiting), "there is no scan of this many tensors:", count)
         _decode_together([waiting.popleft() for _ in range(count)], tensors, arrays)
+    for name, origin in content.get("origins", {}).items():
+        tensors[name].origin = checked_name(origin)
     outputs, inputs = ([tensors[name] for name in content[group]] for group in ("outputs", "inputs"))
     definition, regions, reasons = Definition(outputs, inputs), content.get("regions", ()), content.get("reasons", {})
     return decode_regions(definition, regions, reasons) if regions or reasons else definition

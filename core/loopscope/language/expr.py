@@ -227,7 +227,7 @@ def converted(value: Expr, dtype: str) -> Node:
 
 
 def _promoted(function: np.ufunc, a: Expr, b: Expr) -> str:
-    """The dtype in which NumPy does an operation on these two. Beside other dtypes, bfloat16 behaves as float16 does."""
+    """The dtype in which NumPy does an operation on these two. Beside other dtypes, bfloat16 acts as float16 does."""
     halves = {each.dtype for each in (a, b) if each.dtype in dtypes.HALVES}
     kinds = (
         {"int64": int, "float64": float}.get(each.dtype if each.weak else "")

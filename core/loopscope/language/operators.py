@@ -99,7 +99,7 @@ class Operator:
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Tensor:
         label = f"ops.{self.name}" if self.is_built_in else self.name
         try:
-            bound = self.__signature__.bind(*arguments, **keywords)
+            bound = self.__signature__.bind(*self._gathered(arguments), **keywords)
         except TypeError as error:
             raise DefinitionError(f"{label}: {error}; it takes {listing(self.__signature__.parameters)}") from None
         bound.apply_defaults()
@@ -111,6 +111,14 @@ class Operator:
             return _adopted(result, tag, None if name is None else checked_name(name), first)
         except DefinitionError as error:
             raise DefinitionError(f"{label}: {error}") from None
+
+    def _gathered(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        """If the last parameter takes only a list of tensors, they may also be given one after another."""
+        place, last = len(self._wanted) - 1, next(reversed(self._wanted.values()), None)
+        is_spread = last and last.tensors and not last.tensor and arguments[place:]
+        if is_spread and all(isinstance(each, Tensor) for each in arguments[place:]):
+            return (*arguments[:place], list(arguments[place:]))
+        return arguments
 
     @functools.cached_property
     def _wanted(self) -> dict[str, Wanted]:

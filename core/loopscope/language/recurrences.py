@@ -14,10 +14,11 @@ from typing import NamedTuple
 from ..errors import DefinitionError
 from ..ir import reads
 from ..ir.distances import NONE, Distance, common, distances, show_distance
-from ..ir.index import Atom
+from ..ir.index import Atom, Index
 from ..ir.interning import forget
-from ..ir.nodes import Load, Node, loads, walk
+from ..ir.nodes import Load, Node, const, loads, walk
 from ..ir.printing import show
+from ..ir.rewrite import Rewriter
 from .tensor import Tensor
 
 
@@ -60,6 +61,9 @@ class Recurrence:
 def tie(tensors: Sequence[Tensor]) -> None:
     """Sets the `recurrence` of those that have one. All have the same shape, and their formulas."""
     found = list(dict.fromkeys(each for tensor in tensors for each in _dependences_of(tensor, tensors)))
+    if _drop_unreached_reads(tensors, found):
+        tie(tensors)
+        return
     for cycle in _cycles(tensors, found):
         if inside := _among(cycle, found):
             recurrence = Recurrence({}, {})
@@ -67,6 +71,28 @@ def tie(tensors: Sequence[Tensor]) -> None:
             for tensor in cycle:
                 tensor.recurrence = recurrence
             forget(_referring_to(cycle))
+
+
+class _Dropping(Rewriter):
+    """Puts 0 in the place of some reads."""
+
+    def __init__(self, dropped: set[Load]) -> None:
+        super().__init__()
+        self.dropped = dropped
+
+    def load(self, load: Load, indices: tuple[Index, ...]) -> Node:
+        return const(0, load.dtype) if load in self.dropped else super().load(load, indices)
+
+
+def _drop_unreached_reads(tensors: Sequence[Tensor], found: Sequence[Dependence]) -> bool:
+    """A read that never happens is no dependence, so it must not make a tensor seem to need itself or a later one."""
+    changed = False
+    for tensor in tensors:
+        assert tensor.body is not None
+        reached = {each.read for each in found if each.reader is tensor}
+        if unreached := {load for load in loads(tensor.body) if load.source in tensors} - reached:
+            tensor.body, changed = _Dropping(unreached).node(tensor.body), True
+    return changed
 
 
 def _referring_to(cycle: list[Tensor]) -> set[Node | Atom]:

@@ -15,15 +15,18 @@ from ..errors import DefinitionError
 from ..ir import algebra, dtypes, ranges, reads
 from ..ir.index import Index, Var, as_index
 from ..ir.nodes import (
+    TRUE,
     Bundle,
     Holds,
     IndexValue,
     Load,
     Node,
+    Op,
     Reduce,
     Reducer,
     Select,
     bound_axes,
+    cast,
     fold,
     identity,
     parts,
@@ -96,10 +99,15 @@ def _box_extent(wanted: Index) -> Index:
     return wanted if least >= 0 else algebra.maximum(wanted, 0) if least == -np.inf else wanted - int(least)
 
 
-def reduction(reducer: Reducer, term: Node, axes: Sequence[ReduceAxis]) -> Reduce:
-    """The term, combined over the axes."""
+def reduction(reducer: Reducer, term: Node, axes: Sequence[ReduceAxis], where: Any = True) -> Reduce:
+    """The term, combined over the values of the axes at which `where` is true."""
     conditions = [each for axis in axes for each in axis.conditions]
     variables = [axis.var for axis in axes]
+    for test in _all_of(cast(as_expr(where).node, "bool")):
+        if (bound := _as_bound(test, set(variables))) is None:
+            term = chosen_or_left_out(test, True, term, reducer)
+        else:
+            conditions.append(bound)
     if unsure := {axis.var for axis in axes if axis.from_data}:
         claims = list(_claims_of_reads(term, unsure))
         conditions += [each for group in claims for each in group if not each.data]
@@ -112,6 +120,20 @@ def reduction(reducer: Reducer, term: Node, axes: Sequence[ReduceAxis]) -> Reduc
                 term, conditions = substitution.node(term), list(substitution.indices(tuple(conditions)))
     kept = tuple(dict.fromkeys(each for each in conditions if not ranges.proves(each)))
     return Reduce(reducer, term, tuple(variables), kept)
+
+
+def _all_of(test: Node) -> list[Node]:
+    if isinstance(test, Op) and test.name == "and":
+        return [each for side in test.operands for each in _all_of(side)]
+    return [] if test is TRUE else [test]
+
+
+def _as_bound(test: Node, axes: set[Var]) -> Index | None:
+    """An index that is >= 0 just where the test holds, unless the test has to look at each term's own data."""
+    compares = isinstance(test, Op) and test.name in ("lt", "le") and dtypes.fits_in(test.operands[0].dtype, "int64")
+    if not (compares or isinstance(test, Holds)) or len(facts := reads.facts_of(test, True)) != 1:
+        return None
+    return None if any(node.variables & axes for node in facts[0].data) else facts[0]
 
 
 def _claims_of_reads(term: Node, unsure: set[Var]) -> Iterator[list[Index]]:

@@ -28,15 +28,19 @@ def _axes(caller: str, axis: Axes | None) -> list[ReduceAxis]:
     return axes
 
 
-def _reduce(reducer: str, term: Any, axis: Axes | None, dtype: Any) -> Expr:
+def _reduce(reducer: str, term: Any, axis: Axes | None, dtype: Any, where: Any) -> Expr:
     axes, value = _axes(f"ls.{reducer}", axis), as_expr(term)
     node = converted(value, value.dtype if dtype is None else dtypes.dtype_name(dtype))
+    if not axes and where is not True:
+        raise DefinitionError(f"where= of ls.{reducer} needs an axis to choose from; with none, use ls.where")
     if axes and reducer in ("sum", "prod"):
         kept_in = dtypes.computed_in(node.dtype)
-        exact = reducer == "sum" and node.dtype in (value.dtype, "float32", "float64") and _product_of_halves(value.node)
-        total = cast(reduction(reducer, cast(exact or node, kept_in), axes), node.dtype)
+        exact = (
+            reducer == "sum" and node.dtype in (value.dtype, "float32", "float64") and _product_of_halves(value.node)
+        )
+        total = cast(reduction(reducer, cast(exact or node, kept_in), axes, where), node.dtype)
     else:
-        total = reduction(reducer, node, axes) if axes else node
+        total = reduction(reducer, node, axes, where) if axes else node
     return Expr(total, False, value, settles=() if dtype is None else (total,))
 
 
@@ -47,35 +51,38 @@ def _product_of_halves(term: Node) -> Node | None:
     return None
 
 
-def sum(term: Any, axis: Axes | None = None, dtype: Any = None) -> Expr:
+def sum(term: Any, axis: Axes | None = None, dtype: Any = None, *, where: Any = True) -> Expr:
     """Adds up `term` for every value of `axis`, which is an `ls.reduce_axis` or a list of them.
 
     The sum has the dtype of `term`, unless `dtype` is given. NumPy's sum widens bools and small integers by itself.
     This one does not, and warns where the result can wrap. Terms of float16 or bfloat16 are added in float32, and
     the total is rounded once.
+
+    As in NumPy, only the terms for which `where` is true count. `ls.max`, `ls.min`, `ls.prod` and your own reducers
+    take it too.
     """
-    return _reduce("sum", term, axis, dtype)
+    return _reduce("sum", term, axis, dtype, where)
 
 
-def max(term: Any, axis: Axes | None = None, dtype: Any = None) -> Expr:
+def max(term: Any, axis: Axes | None = None, dtype: Any = None, *, where: Any = True) -> Expr:
     """The largest `term` over all values of `axis`, which is an `ls.reduce_axis` or a list of them.
 
     The result is NaN if any term is.
     """
-    return _reduce("max", term, axis, dtype)
+    return _reduce("max", term, axis, dtype, where)
 
 
-def min(term: Any, axis: Axes | None = None, dtype: Any = None) -> Expr:
+def min(term: Any, axis: Axes | None = None, dtype: Any = None, *, where: Any = True) -> Expr:
     """The smallest `term` over all values of `axis`, which is an `ls.reduce_axis` or a list of them.
 
     The result is NaN if any term is.
     """
-    return _reduce("min", term, axis, dtype)
+    return _reduce("min", term, axis, dtype, where)
 
 
-def prod(term: Any, axis: Axes | None = None, dtype: Any = None) -> Expr:
+def prod(term: Any, axis: Axes | None = None, dtype: Any = None, *, where: Any = True) -> Expr:
     """Multiplies `term` for every value of `axis`. The product has the dtype of `term`, unless `dtype` is given."""
-    return _reduce("prod", term, axis, dtype)
+    return _reduce("prod", term, axis, dtype, where)
 
 
 def argmax(term: Any, axis: Axes | None = None) -> Expr:
@@ -173,7 +180,7 @@ def reducer(function: Callable[[Any, Any], Any], identity: Any, name: str = "red
         )
     checked_name(name)
 
-    def reduce(term: Any, axis: Axes | None = None) -> Any:
+    def reduce(term: Any, axis: Axes | None = None, *, where: Any = True) -> Any:
         axes = _axes(name, axis)
         if isinstance(term, tuple | list) != is_tuple or (is_tuple and len(term) != len(starts)):
             wanted = f"a tuple of {len(starts)} values" if is_tuple else "one value"
@@ -182,7 +189,7 @@ def reducer(function: Callable[[Any, Any], Any], identity: Any, name: str = "red
         kinds = [_dtype_of_total(own, start, terms) for own, start in zip(terms, starts, strict=True)]
         first = tuple(_start_in(kind, start, name) for kind, start in zip(kinds, starts, strict=True))
         combiner = traced_combiner(name, function if is_tuple else lambda a, b: (function(a[0], b[0]),), first)
-        total = reduction(combiner, Bundle(*map(converted, terms, kinds)), axes)
+        total = reduction(combiner, Bundle(*map(converted, terms, kinds)), axes, where)
         results = tuple(Expr(Part(total, number, kind), False, *terms) for number, kind in enumerate(kinds))
         return results if is_tuple else results[0]
 

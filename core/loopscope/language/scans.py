@@ -1,7 +1,9 @@
 """Scans: tensors whose formula reads their own elements, such as a running sum."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, overload
+
+import numpy as np
 
 from ..errors import DefinitionError, brief
 from ..ir import dtypes
@@ -11,6 +13,23 @@ from ..ir.printing import show
 from .expr import Expr, as_expr, converted, index_expr
 from .recurrences import tie
 from .tensor import Tensor, as_extents, named_axes, warn_of_wrapping
+
+
+@overload
+def scan(
+    shape: Any,
+    formula: Callable[..., Any],
+    dtype: str | type | np.dtype = ...,
+    name: str | None = ...,
+    *,
+    loops: Sequence[str] | None = ...,
+) -> Tensor: ...
+
+
+@overload
+def scan(
+    shape: Any, formula: Callable[..., Any], dtype: Any = ..., name: Any = ..., *, loops: Sequence[str] | None = ...
+) -> Any: ...
 
 
 def scan(

@@ -61,7 +61,8 @@ class Tensor:
         self.unnamed_as = "compute" if body is not None else "constant" if data is not None else "input"
         self.serial, self.role = next_serial(), ""
         self.owner: Tensor | None = None  # an operator's inner stage is named after its result, and its own `role`
-        self.model_inputs: tuple[Tensor, ...] = ()  # for an output of an ONNX model: the model's inputs, in order
+        self.model_inputs: tuple[Tensor, ...] = ()  # for an output of a model or a traced function: its inputs in order
+        self.origin = ""  # for a stage that was traced, the line of source that made it
         self.recurrence: Recurrence | None = None  # set if it reads its own elements, directly or through others
         if len(extents) > limits.RANK:
             raise DefinitionError(f"{self.label} has {len(extents)} axes; the limit is {limits.RANK}")

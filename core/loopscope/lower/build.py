@@ -77,7 +77,9 @@ def _known_to(producer: Placed, facts: Facts) -> Facts:
     Nor do facts about data, which may differ from thread to thread.
     """
     threads = {loop.var for loop in producer.path} - fixed_loops(producer.stage, producer.path)
-    return tuple(fact for fact in facts if threads.isdisjoint(fact.loops) and not (producer.stage.is_shared and fact.data))
+    return tuple(
+        fact for fact in facts if threads.isdisjoint(fact.loops) and not (producer.stage.is_shared and fact.data)
+    )
 
 
 class _Context(NamedTuple):

@@ -132,7 +132,7 @@ class Problem:
     def writer(self, plan: Plan, target: Target) -> Any:
         """The source of a plan. The last few are kept, since the turns of a ratio time the same plans many times."""
         key, kept = (id(plan), target), self._writers
-        kept[key] = kept.pop(key, None) or (plan, pipeline.writer(pipeline.nest(plan), target))
+        kept[key] = kept.pop(key) if key in kept else (plan, pipeline.writer(pipeline.nest(plan), target))
         if len(kept) > _MOST_WRITERS:
             del kept[next(iter(kept))]
         return kept[key][1]

@@ -11,6 +11,7 @@ from ..language.operators import Operator
 
 if TYPE_CHECKING:  # editors and type checkers do not run the search below, so they are given the files
     from .activations import *  # noqa: F403
+    from .contractions import *  # noqa: F403
     from .convolution import *  # noqa: F403
     from .elementwise import *  # noqa: F403
     from .layout import *  # noqa: F403

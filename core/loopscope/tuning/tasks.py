@@ -43,7 +43,7 @@ def estimated_work(task: Task) -> float:
     """A rough size, for choosing which tasks to time first. A byte from memory counts as four operations."""
     definition = task.schedule.definition
     sizes = definition.bind_sizes(task.sizes, {})
-    return task.count * (operations(definition, sizes) + 4 * compulsory_bytes(definition, sizes))
+    return task.count * (operations(definition, sizes).value + 4 * compulsory_bytes(definition, sizes))
 
 
 def extract_tasks(

@@ -101,7 +101,8 @@ def _figure(case: Case) -> Figure:
     if not found.advice:
         return Figure(case.title, f"{found.bound}; no advice", goal, False)
     advised = schedule.replay(found.advice[0].steps)
-    ratio, *timings = in_turns(*(partial(measure, problem, s.plan, s.steps, target) for s in (advised, schedule)))
+    after, before = (partial(measure, problem, s.plan, s.steps, target) for s in (advised, schedule))
+    ratio, *timings = in_turns(after, before)
     if wrong := [each.message for each in timings if not each.correct]:
         raise WrongResult(wrong[0])
     steps = ", ".join(dict.fromkeys(step.kind for step in found.advice[0].steps))

@@ -22,7 +22,7 @@ from .. import goals as known_goals
 from ..goals import Goal
 from ..opening import as_schedule
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Outcome(NamedTuple):

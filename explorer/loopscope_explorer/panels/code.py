@@ -12,7 +12,7 @@ from ..state.history import State
 from ..state.session import Session
 from ..state.workbench import Pending, Workbench
 from . import passes
-from .lines import listing, marked_lines, with_carried_reads, with_shares
+from .lines import listing, marked_lines, with_carried_reads, with_origins, with_shares
 from .memo import nest_of, per_session, work_of
 from .shares import line_shares
 from .toolbar import summary
@@ -46,7 +46,8 @@ def _orders(session: Session, state: State) -> dict[str, list[str]]:
 
 @per_session
 def _nest(session: Session, state: State) -> list[dict[str, Any]]:
-    return with_carried_reads(_between(session, state.parent or state, state, False), state.schedule)
+    lines = _between(session, state.parent or state, state, False)
+    return with_origins(with_carried_reads(lines, state.schedule), state.schedule)
 
 
 @per_session

@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
 from loopscope import Schedule
-from loopscope.inspection.code import Line, SourceLine, assembly_lines, source_lines
+from loopscope.inspection.code import Line, SourceLine, assembly_lines, origins, source_lines
 from loopscope.inspection.dependences import carrying_loops
 
 from ..state.workbench import Workbench
@@ -33,6 +33,12 @@ def with_carried_reads(lines: list[Drawn], schedule: Schedule) -> list[Drawn]:
     """Gives each loop that carries dependences their reads."""
     carried = carrying_loops(schedule)
     return [line | {"carries": r} if (r := carried.get((line["stage"], line["loop"]))) else line for line in lines]
+
+
+def with_origins(lines: list[Drawn], schedule: Schedule) -> list[Drawn]:
+    """Gives the first line of each traced stage the line of the function that made it."""
+    left = origins(schedule)
+    return [line | {"origin": left.pop(line["stage"])} if line["stage"] in left else line for line in lines]
 
 
 def listing(workbench: Workbench, of_assembly: bool = False) -> list[list[Any]]:

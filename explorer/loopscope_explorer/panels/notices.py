@@ -8,6 +8,11 @@ from typing import Any
 from ..state.workbench import Workbench
 from .toolbar import offers, summary
 
+_UNLIKE_THE_FUNCTION = (
+    "These loops do not compute what the function does, so do not use them. That happens if the function draws random "
+    "numbers or keeps state, since tracing runs it only once. In the function's result, "
+)
+
 
 def view(workbench: Workbench) -> dict[str, Any]:
     session, target = workbench.session, workbench.session.target
@@ -17,6 +22,8 @@ def view(workbench: Workbench) -> dict[str, Any]:
     shown = ("bad",) if session.exercise else ("bad", "unsure")  # an exercise's goals say what is still missing
     if timing and timing["tone"] in shown and timing["detail"] != advice:
         troubles.append({"text": timing["detail"], "error": timing["tone"] == "bad"})
-    if baseline and not baseline.correct:
+    if baseline and baseline.status == "wrong" and hasattr(session.baseline, "was_traced"):
+        troubles.append({"text": _UNLIKE_THE_FUNCTION + baseline.message, "error": True})
+    elif baseline and not baseline.correct:
         troubles.append({"text": f"The baseline is not shown: {baseline.message}"})
     return {"troubles": troubles}

@@ -45,12 +45,12 @@ def planes_of(shape: Sequence[int]) -> list[Plane]:
 
 
 class Slice(NamedTuple):
-    """A plane of a tensor. `index` has a number for every axis; those of the plane say where its numbers start."""
+    """A plane of a tensor. `origin` has a number for every axis; those of the plane say where its numbers start."""
 
     name: str
     shape: tuple[int, ...]
     plane: Plane
-    index: tuple[int, ...]
+    origin: tuple[int, ...]
 
     @classmethod
     def chosen(cls, name: str, shape: tuple[int, ...], choice: Mapping[str, Any]) -> "Slice":
@@ -69,7 +69,7 @@ class Slice(NamedTuple):
 
     def box(self, rows: range, columns: range) -> tuple[range, ...]:
         whole = dict(zip(self.plane, (rows, columns, range(self.length(self.plane.channels))), strict=True))
-        return tuple(whole.get(axis, range(at, at + 1)) for axis, at in enumerate(self.index))
+        return tuple(whole.get(axis, range(at, at + 1)) for axis, at in enumerate(self.origin))
 
     def upright(self, array: np.ndarray) -> np.ndarray:
         """The elements of a box, on the three axes rows, columns and channels."""
@@ -93,7 +93,7 @@ def view(workbench: Workbench) -> dict[str, Any]:
     return drawn | {
         "choices": choices,
         "shape": tensor.shape,
-        "index": part.index,
+        "index": part.origin,
         "axes": part.plane,
         "plane": planes.index(part.plane),
         "planes": [_plane_title(part._replace(plane=each)) for each in planes],
@@ -152,7 +152,7 @@ def _picture(workbench: Workbench, part: Slice) -> dict[str, Any]:
     thinned = [f"1 {line} in {step:,}" for line, step in zip(("row", "column"), steps, strict=True) if step > 1]
     return {
         "tensor": part.name,
-        "title": part.text(part.index.__getitem__),
+        "title": part.text(part.origin.__getitem__),
         "height": height,
         "width": width,
         "source": picture and picture.source,
@@ -162,7 +162,7 @@ def _picture(workbench: Workbench, part: Slice) -> dict[str, Any]:
 
 def _numbers(workbench: Workbench, part: Slice) -> dict[str, Any]:
     def window(axis: int | None, count: int) -> range:
-        start = 0 if axis is None else part.index[axis]
+        start = 0 if axis is None else part.origin[axis]
         return range(start, min(start + count, part.length(axis)))
 
     rows, columns = window(part.plane.rows, _NUMBER_ROWS), window(part.plane.columns, _NUMBER_COLUMNS)

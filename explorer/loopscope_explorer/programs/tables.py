@@ -49,4 +49,5 @@ def lstm(steps: int, inputs: int, hidden: int) -> Tensor:
         cell = sigmoid(f) * ls.where(t > 0, C[t - 1, j], 0) + sigmoid(i) * ls.tanh(g)
         return sigmoid(o) * ls.tanh(C[t, j]), cell
 
-    return ls.scan((steps, hidden), state, name=("H", "C"))[0]
+    output: Tensor = ls.scan((steps, hidden), state, name=("H", "C"))[0]
+    return output

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loopscope import FileError
+from loopscope.inspection.computations import without_origins
 from loopscope.inspection.files import Arrays, blamed_on_file, read_document
 from loopscope.inspection.tuning import Cluster
 
@@ -43,7 +44,7 @@ class Subject:
         self._outline = encoded_problem(session, outlines)
         self._arrays = outlines.listed
         title = session.exercise and session.exercise.title
-        self.computation = digest([self._outline["definition"], self._outline["sizes"], title])
+        self.computation = digest([without_origins(self._outline["definition"]), self._outline["sizes"], title])
         self.start = digest([step.to_dict() for step in session.current.schedule.steps])
 
     @cached_property

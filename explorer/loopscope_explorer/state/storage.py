@@ -29,7 +29,7 @@ from .saved_target import encoded_target, go_to_saved_target
 from .session import Session
 from .sweeps import Sweep
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _VERSIONS = {"history": FORMAT_VERSION, "schedule": SCHEDULE_VERSION}
 
 

@@ -80,7 +80,9 @@ def _tree(store: Store, lanes: tuple[Buffer, ...], axis: str, shape: Shape) -> B
     def stored(targets: tuple[Node, ...], values: tuple[Node, ...], reducer: Reducer | None = None) -> Block:
         pairs = zip(targets, values, strict=True)
         return tuple(
-            Store(to.source, to.indices, value, stage, "merge", reducer, axes=(axis,)) for to, value in pairs if isinstance(to, Load)
+            Store(to.source, to.indices, value, stage, "merge", reducer, axes=(axis,))
+            for to, value in pairs
+            if isinstance(to, Load)
         )
 
     result: Block = (*stored(slots(mine), own), Barrier(stage))

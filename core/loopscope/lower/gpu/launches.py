@@ -74,5 +74,6 @@ class HostLoop(NamedTuple):
 def in_host_loops(launches: Iterable[Launch], depth: int = 0) -> list[Launch | HostLoop]:
     result: list[Launch | HostLoop] = []
     for (_, loop), run in groupby(launches, lambda each: (each.stage, each.repeats[depth : depth + 1])):
-        result += [HostLoop(loop[0], in_host_loops(run, depth + 1))] if loop else run
+        inside = list(run)
+        result += [HostLoop(loop[0], in_host_loops(inside, depth + 1))] if loop else inside
     return result

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...ir import dtypes
 from ...language.definition import Definition
 
 
