@@ -28,7 +28,6 @@ _TENSOR = {
     "shape": list,
     "data": Omissible(_ARRAY),
     "tag": Omissible(OrNull(_TAG)),
-    "origin": Omissible(str),
 }
 _FORMULA = {"axes": ListOf(str), "reduce_axes": ListOf((str, object)), "values": ListOf(object, limits.FORMULA_SIZE)}
 _MATCH = {"pattern": OrNull(str), "nodes": ListOf((str, str))}
@@ -39,6 +38,7 @@ _DEFINITION = {
     "tensors": ListOf(_TENSOR, 4 * limits.STAGES),
     "regions": Omissible(REGIONS),
     "reasons": Omissible(DictOf(str)),
+    "origins": Omissible(DictOf(str)),
 }
 
 _GOAL = Satisfying(lambda goal: type(goal) is list and bool(goal) and type(goal[0]) is str, "a name and its arguments")

@@ -71,7 +71,8 @@ def _sources(plan: Plan) -> dict[str, list[str]]:
             continue
         read = [each for node in stage.formulas for each in sources_read(node) if each != TOTAL]
         for source, copy in stage.redirects:
-            read = [*(each for each in read if each != source), copy]
+            serves_all = (own := plan.stages[copy].copy) is not None and own.only is None
+            read = [*(each for each in read if each != source or not serves_all), copy]
         if stage.write_cache:
             sources[stage.write_cache.name], read = list(dict.fromkeys(read)), [stage.write_cache.name]
         sources[name] = list(dict.fromkeys(read))

@@ -9,7 +9,7 @@ from ..errors import ScheduleError
 from ..ir.index import Index, Var
 from ..ir.nodes import Load, Node, loads, walk
 from ..ir.rewrite import LoadReplacement, Substitution
-from .stages import Stage, is_in_place
+from .stages import Copy, Stage, is_in_place
 
 Axes = tuple[Var, ...]
 
@@ -42,7 +42,8 @@ class Inliner:
         result = self._write_out(stage, Expanded(node, 0), axes, inner)
         if not stage.redirects:
             return result
-        return self._write_out(stage, result._replace(node=_redirected(result.node, stage.redirects)), axes, keep)
+        copies = tuple((name, copy) for _, name in stage.redirects if (copy := self.stages[name].copy))
+        return self._write_out(stage, result._replace(node=_redirected(result.node, copies)), axes, keep)
 
     def _body(self, name: str, axes: Axes, indices: tuple[Index, ...] | None, keep: frozenset[str]) -> Expanded:
         """An inlined stage's value, at `indices` if they are given, and otherwise at its own axes."""
@@ -124,11 +125,11 @@ def _substituted(node: Node, definitions: tuple[tuple[str, Axes, Node], ...]) ->
 
 
 @lru_cache(maxsize=4096)
-def _redirected(node: Node, redirects: tuple[tuple[str, str], ...]) -> Node:
+def _redirected(node: Node, copies: tuple[tuple[str, Copy], ...]) -> Node:
     def redirect(load: Load) -> Node:
-        name = load.source
-        for source, copy in redirects:
-            name = copy if name == source else name
+        name, moving = load.source, {var.name for var in load.variables}
+        for own, copy in copies:
+            name = own if name == copy.source and (copy.only is None or copy.only & moving) else name
         return Load(name, load.indices, load.dtype)
 
     return LoadReplacement(redirect).node(node)

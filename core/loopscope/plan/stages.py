@@ -49,6 +49,7 @@ class Copy(NamedTuple):
     pad: int = 0
     layout: frozenset[str] | None = None  # the axes that a pack had when its own loops were scheduled
     shared: bool = False
+    only: frozenset[str] | None = None  # if set, it serves only the reads that these axes of the reader move
 
 
 class Scattering(NamedTuple):

@@ -8,12 +8,27 @@ from threadpoolctl import threadpool_info
 import loopscope as ls
 from loopscope.inspection.devices import chosen_compiler
 
-from . import analyses, automatic, compiler, exporting, gpu, growth, hinted, kernels, page, soak, tuning, verdicts
+from . import (
+    analyses,
+    automatic,
+    compiler,
+    everyday,
+    exporting,
+    gpu,
+    growth,
+    hinted,
+    kernels,
+    page,
+    soak,
+    tuning,
+    verdicts,
+)
 from .figures import Figure
 
 SUITES = {
     "kernels": kernels.figures,
     "auto": automatic.figures,
+    "everyday": everyday.figures,
     "hints": hinted.figures,
     "tuning": tuning.figures,
     "compiler": compiler.figures,

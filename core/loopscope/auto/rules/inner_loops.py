@@ -17,6 +17,8 @@ def inner_loops(s: Schedule, name: str, call: Call, outer: Sequence[str], by_row
     """Schedules what lies inside the `outer` loops."""
     facts = StageFacts(s, name, call)
     data = [loop for loop in facts.data_loops if loop not in outer]
+    if facts.has_bounds_from_data:
+        return _by_segments(s, facts, data, outer, call)
     if sums_along_rows(facts, data) if by_rows is None else by_rows:
         return _by_partial_sums(s, facts, data, outer, call)
     if not data:
@@ -45,6 +47,17 @@ def inner_loops(s: Schedule, name: str, call: Call, outer: Sequence[str], by_row
     return s if outer else parallelized(s, name, rest, facts.length(*facts.data_loops, *facts.reduce_loops), call)
 
 
+def _by_segments(s: Schedule, facts: StageFacts, data: list[str], outer: Sequence[str], call: Call) -> Schedule:
+    """Each row has bounds of its own, so its reduce loop stays inside it. Vectors run along the other loops, if any."""
+    name, rows = facts.name, [loop for loop in data if loop in facts.bounding_loops]
+    if across := [loop for loop in data if loop not in rows]:
+        s, rest, along = _summed_in_tiles(s, facts, across[-1:], [*rows, *across[:-1]], across[-1], outer, call)
+        s, rows = s.vectorize(name, along), rest
+    elif not s.plan.stages[name].scan:
+        s = in_tile(s, name, [None, *outer, *rows][-1])
+    return s if outer else parallelized(s, name, rows, facts.length(*data) + facts.length(*facts.reduce_loops), call)
+
+
 def _turned_loop(facts: StageFacts, rest: list[str], last: str) -> str | None:
     """Finds a transposed read: the last loop jumps through it, and the loop that is returned walks along it."""
     jumping = [each for each in facts.reads if facts.stride(each, last) * each.bytes >= 64]
@@ -57,7 +70,11 @@ def _summed_in_tiles(
 ) -> tuple[Schedule, list[str], str]:
     name, terms = facts.name, facts.length(*facts.reduce_loops)
     # A long sum down columns takes wide pieces of each row, since a narrow one would touch a page for each line.
-    down = terms > 64 and all(facts.stride(each, facts.reduce_loops[-1]) != 1 for each in facts.reads)
+    down = (
+        terms > 64
+        and not facts.has_bounds_from_data
+        and all(facts.stride(each, facts.reduce_loops[-1]) != 1 for each in facts.reads)
+    )
     width = facts.lanes * call.choose(name, "vectors", [128, 4, 8, 32] if down else [4, 1, 2, 8])
     if not facts.is_fixed(*run) or facts.length(*run) > max(width, _MOST_REGISTERS * facts.lanes):
         s, tiles, along = split(s, name, along, width)
@@ -71,7 +88,7 @@ def _summed_in_tiles(
 
 
 def sums_along_rows(facts: StageFacts, data: Sequence[str]) -> bool:
-    if not facts.reduce_loops:
+    if not facts.reduce_loops or facts.has_bounds_from_data:
         return False
     run = facts.fusable_loops(facts.reduce_loops, facts.reads)
     along = [facts.stride(each, run[-1]) for each in facts.reads]

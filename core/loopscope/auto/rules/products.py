@@ -54,7 +54,7 @@ def applies(call: Call) -> bool | str:
         return "it is not a reduction"
     facts = StageFacts(with_groups_apart(call.settled, call), call.stage, call)
     found = sides(facts)
-    if any(each.offset.data for each in facts.reads):
+    if facts.has_bounds_from_data or any(each.offset.data for each in facts.reads):
         return "it reads at indices that come from data"
     if len(found) == 2 and (is_product(stage) or is_product(call.placement.lead(call.stage))):
         return True

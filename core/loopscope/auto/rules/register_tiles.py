@@ -65,11 +65,11 @@ def register_tiles(s: Schedule, call: Call, along: str | None = None) -> Schedul
     else:  # each panel serves all the rows at once, so it is packed just before, and never leaves the cache
         pack_loop = panel
     if strips or is_constant(columns, call):
-        s = _packed(s, facts, columns, stretches[0] if stretches and pack_loop == panel else pack_loop)
-    if is_constant(rows, call):
-        s = _packed(s, facts, rows, None)
+        s = _packed(s, facts, columns, lane, stretches[0] if stretches and pack_loop == panel else pack_loop)
+    if row and is_constant(rows, call):
+        s = _packed(s, facts, rows, row[0], None)
     elif call.choose(name, "pack rows", [False, True]) and strips:
-        s = _packed(s, facts, rows, strips[0] if strips_first else [None, *batch, *blocks][-1])
+        s = _packed(s, facts, rows, row[0], strips[0] if strips_first else [None, *batch, *blocks][-1])
 
     shared = [loop for loop in _loops_for_threads(facts, call, outer, pack_loop, panel) if loop not in stretches]
     extents = [s.plan.placed[name].graph.loops[loop].extent for loop in shared]
@@ -164,10 +164,13 @@ def _last_moving(facts: StageFacts, loops: list[str], side: Side) -> str | None:
     return moving[-1] if moving else None
 
 
-def _packed(s: Schedule, facts: StageFacts, side: Side, at: str | None) -> Schedule:
+def _packed(s: Schedule, facts: StageFacts, side: Side, by: str, at: str | None) -> Schedule:
+    """`by` is one of the side's loops."""
     for source in dict.fromkeys(each.source for each in side.reads):
         if not is_read_elsewhere(facts, side, source):
             s = s.pack(facts.name, source, at=at)
+        elif all(each.source != source for each in facts.reads_after_sum) and not s.plan.stages[facts.name].scan:
+            s = s.pack(facts.name, source, at=at, by=by)
     return s
 
 

@@ -29,7 +29,7 @@ class StageFacts:
 
     `data_loops` pick an element of the result, and `reduce_loops` run over the terms of its reduction. Both leave out
     loops of one iteration, and start with the outermost. `reads` are made for each term, and `reads_after_sum` once for
-    each element, by the work that follows the reduction.
+    each element, by the work that follows the reduction. `bounding_loops` choose the data that bounds the reduction.
     """
 
     def __init__(self, s: Schedule, name: str, call: Call) -> None:
@@ -50,6 +50,10 @@ class StageFacts:
         self.element_bytes = max(widest, self.store.bytes)
         self.lanes = max(call.target.vector_bytes // self.element_bytes, 1)
         self.operations = len(nodes)
+        bounds = [each for each in placed.in_loops.indices(placed.stage.conditions) if each.data]
+        moving = {var for each in bounds for node in each.data for var in node.variables}
+        self.bounding_loops = [loop for loop in self.data_loops if self.vars[loop] in moving]
+        self.has_bounds_from_data = bool(bounds)
 
     @cached_property
     def registers(self) -> int:

@@ -76,10 +76,14 @@ class StepMethods:
         scope: str = "local",
         pad: int = 0,
         into: str | None = None,
+        by: str | None = None,
     ) -> Self:
         """Adds `<source>_pack`, a copy with one axis for each loop inside `at` that indexes `source`, in loop order.
 
         ... B[k, jo * 16 + ji]   ->    ... B_pack[jo, k, ji]
+
+        With `by`, only the reads that this loop moves are packed. That suits `A[i, k] * A[j, k]`, which reads one tensor
+        in two orders.
         """
 
     def parallel(self, stage: str | Tensor, loop: str) -> Self:
