@@ -8,7 +8,9 @@ import loopscope as ls
 from helpers import assert_equal, matmul, signed
 from loopscope import ops
 from loopscope_explorer import gpu_workloads, workloads
+from loopscope_explorer.programs import binning, stencils
 from random_programs import Program
+from random_recurrences import RecurrentProgram
 
 
 class Case(NamedTuple):
@@ -137,14 +139,52 @@ def reserved_names():
     return Case(ls.Schedule(ops.add(x, ls.constant(a, name="constant"))).map_to_gpu(), [a], [a + 11 + a])
 
 
+def histogram_by_atomics():
+    image = (signed(37, 41) * 30 % 256).astype("uint8")
+    counts = np.bincount(image.ravel(), minlength=256).astype("int32")
+    return Case(ls.Schedule(binning.histogram(37, 41)).map_to_gpu(), [image], [counts])
+
+
+def wavefronts_in_a_block():
+    A, a = ls.placeholder((9, 13), name="A"), signed(9, 13)
+
+    def paths(S, i, j):
+        return A[i, j] + ls.maximum(ls.where(i > 0, S[i - 1, j], 0), ls.where(j > 0, S[i, j - 1], 0))
+
+    best = np.zeros((10, 14), "float32")
+    for i, j in np.ndindex(9, 13):
+        best[i + 1, j + 1] = a[i, j] + max(best[i, j + 1], best[i + 1, j])
+    return Case(ls.Schedule(ls.scan((9, 13), paths, name="S")).map_to_gpu(), [a], [best[1:, 1:]])
+
+
+def a_launch_for_each_step():
+    a = signed(19, 19)
+    u = a.copy()
+    for _ in range(3):
+        u[1:-1, 1:-1] = (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]) / 4
+    return Case(ls.Schedule(stencils.jacobi(19, 3)).map_to_gpu(), [a], [u])
+
+
+def argmax_across_threads():
+    A, k, a = ls.placeholder((3, 150)), ls.reduce_axis(150), signed(3, 150)
+    s = ls.Schedule(ls.compute((3,), lambda i: ls.argmax(A[i, k], axis=k))).map_to_gpu()
+    assert any("threadIdx.x for thread" in line.text for line in s.lower().lines)
+    return Case(s, [a], [a.argmax(axis=1)])
+
+
 CASES = [
     neighbours, small_tiles, negative_row_maxima, row_sums_by_rfactor, chain, transpose, stencil, softmax,
     softmax_in_four_launches, register_tiles, strided_register_tiles, cpu_schedule_carried_over, empty, reserved_names,
+    histogram_by_atomics, wavefronts_in_a_block, a_launch_for_each_step, argmax_across_threads,
 ]  # fmt: skip
 
 
-def random_case(seed):
-    program = Program(seed)
+def recurrent_case(seed):
+    return random_case(seed, RecurrentProgram)
+
+
+def random_case(seed, kind=Program):
+    program = kind(seed)
     schedule = program.gpu_schedule()
     inputs, expected = ([each.array for each in group] for group in (program.inputs, program.outputs))
     return Case(schedule, inputs, expected, program.sizes_for(schedule))

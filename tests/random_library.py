@@ -58,7 +58,7 @@ class LibraryGraph:
     def other(self, shape, dtype, low=-1, high=1):
         if not all(isinstance(n, int) for n in shape) or (low < 0 and self.random.random() < 0.5):
             return ls.placeholder(shape, dtype)
-        scale = 1 if dtype.startswith("float") else 100
+        scale = 1 if dtype in dtypes.FLOATS else 100
         return ls.constant(
             (self.numbers.uniform(low, high, shape) * scale).astype("int64" if scale > 1 else dtype).astype(dtype)
         )

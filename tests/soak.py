@@ -2,7 +2,8 @@
 
 cpu                      random formulas and steps; every fifth also under AddressSanitizer
 recurrences              the same with scans, ragged axes, scatters and reducers; every 25th under AddressSanitizer
-opencl                   the same for a GPU; run it under `oclgrind --data-races` too
+opencl                   as cpu, for a GPU; run it under `oclgrind --data-races` too
+recurrences-opencl       as recurrences, for a GPU
 library                  random steps on graphs of every library operator
 rules-cpu, rules-opencl  larger graphs, by random implementations and knobs
 partitions               random graphs with random accelerators
@@ -38,9 +39,9 @@ def on_cpu(seed, folder, kind):
     return schedule
 
 
-def on_gpu(seed, target):
-    case = random_case(seed)
-    case.check(target)
+def on_gpu(seed, kind):
+    case = random_case(seed, kind)
+    case.check("opencl")
     assert case.schedule.lower().lines
     if seed % 5 == 0:
         case.check("cpu")
@@ -64,7 +65,7 @@ def try_seed(target, seed):
             elif target in ("cpu", "recurrences"):
                 schedule = on_cpu(seed, Path(folder), Program if target == "cpu" else RecurrentProgram)
             else:
-                schedule = on_gpu(seed, target)
+                schedule = on_gpu(seed, Program if target == "opencl" else RecurrentProgram)
         operators = {each.tag.operator for each in schedule._plan.definition.computed if each.tag}
         return set(map(kind_of, schedule.steps)), operators if told else None, None
     except Exception:

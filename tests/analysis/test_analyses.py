@@ -38,7 +38,8 @@ def test_the_traversal_is_the_kernels_own_order(seed, tmp_path, monkeypatch):
     sizes = schedule._plan.definition.bind_sizes(program.sizes_for(schedule), {})
     traversal = traverse(schedule._plan, sizes, 32, threads=1, most=10**6)
     real = iter(real_accesses(schedule, sizes, tmp_path, 32))
-    for event in traversal.events:
+    at_build = {each for root in schedule.program.roots if root.once for each in root.made}
+    for event in (each for each in traversal.events if each.store.buffer.name not in {b.name for b in at_build}):
         reads, writes = set(), []
         while len(writes) < len(event.write.offsets):
             kind, *element = next(real)

@@ -164,7 +164,7 @@ def test_sweeps(user):
     user.root.get_by_role("button", name="Start the sweep").click()
     user.sees_points(3)
     user.looks("curve")
-    user.root.get_by_label("Second factor").select_option(label="i in step 2, now 4")
+    user.root.get_by_label("Second factor").select_option(label="C: i in step 2, now 4")
     user.root.get_by_label("Values of i").fill("2 3")
     user.root.get_by_role("button", name="Start the sweep").click()
     expect(user.root.locator(".ls-progress")).to_have_text("6 of 6")

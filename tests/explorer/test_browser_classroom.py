@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from loopscope_explorer import command
 
 
-def test_a_hand_in_is_downloaded_reopened_and_graded(user, tmp_path, capsys):
+def test_a_hand_in_is_downloaded_reopened_and_graded(user, tmp_path):
     user.opens("explore(__import__('loopscope_explorer').course.exercise('along-rows'))")
     user.picks("S", "k")
     user.takes("move", "↑ above j")
@@ -28,6 +28,7 @@ def test_a_hand_in_is_downloaded_reopened_and_graded(user, tmp_path, capsys):
     with user.page.expect_download() as download:
         user.root.get_by_role("menuitem", name="Python").click()
     download.value.save_as(hand_in)
-    command.main(["grade", "along-rows", str(tmp_path)])
-    report = capsys.readouterr().out
+    (tmp_path / "results.json").unlink()
+    command.main(["grade", "along-rows", str(tmp_path), "--out", str(tmp_path / "grades.csv")])
+    report = (tmp_path / "grades.csv").read_text(encoding="utf-8")
     assert "Python" in report and "damaged" not in report

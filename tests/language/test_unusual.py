@@ -96,7 +96,7 @@ def test_a_baseline_that_hangs_times_out_and_blocks_nothing():
 @pytest.mark.parametrize(
     ("mistake", "advice"),
     [
-        (lambda: ls.compute((8,), lambda i: np.sin(V[i])), "np.sin cannot take"),
+        (lambda: ls.compute((8,), lambda i: np.arcsin(V[i])), "np.arcsin cannot take"),
         (lambda: V**2, "is a whole tensor"),
         (lambda: V > 0, "is a whole tensor"),
         (lambda: ls.compute((8,), lambda i: V[i] * 10**400), "fits no dtype"),

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import loopscope as ls
+from gpu_cases import a_launch_for_each_step, histogram_by_atomics, wavefronts_in_a_block
 from helpers import assert_equal, matmul, signed
 from loopscope import lower, ops
 from loopscope.lower.passes import CPU_PASSES, GPU_PASSES
@@ -91,6 +92,7 @@ def test_every_pass_for_a_gpu_shows_a_change_somewhere(target):
         long,
         edge_tiles()[0],
         bound_cube()[0],
+        *(case().schedule for case in (histogram_by_atomics, wavefronts_in_a_block, a_launch_for_each_step)),
     ]
     assert set().union(*(changing(s.map_to_gpu(), target) for s in schedules)) == {each.name for each in GPU_PASSES}
 

@@ -38,7 +38,8 @@ def passes(case):
         for data in case.data_sets:
             inputs, outputs = ([onnx.numpy_helper.to_array(v) if hasattr(v, "dims") else v for v in e] for e in data)
             for ours, theirs in zip(prepared.run(inputs), outputs, strict=True):
-                np.testing.assert_allclose(ours, theirs, case.rtol, case.atol, err_msg=case.name, strict=True)
+                rtol = max(case.rtol, 2**-6 * (ours.dtype.name == "bfloat16"))  # as in ONNX's own runner
+                np.testing.assert_allclose(ours, theirs, rtol, case.atol, err_msg=case.name, strict=True)
     except ls.LoopscopeError as error:
         assert any(words in str(error) for words in REFUSALS), f"{case.name}: {error}"
         return False
@@ -157,7 +158,7 @@ def test_all_unsupported_operators_are_listed_at_once():
         ('y = AveragePool <kernel_shape=[2], auto_pad="SOME"> (x)', "auto_pad must be"),
         ('y = MaxPool <kernel_shape=[3], strides=[2], auto_pad="VALID", ceil_mode=1> (x)', "in dispute"),
         ("y = MatMul(x, x)", r"MatMul node .*\(2, 3, 4\).*\(2, 3, 4\)"),
-        ("y = Cast <to=10> (x)", "float16"),
+        ("y = Cast <to=14> (x)", "complex64"),
         ("t = Cast <to=6> (x)  y = Add(x, t)", "one dtype"),
         ("y = Add(x, nothing)", "no node, input or dense weight"),
         ("t = Relu(y)  y = Relu(t)", "cycle"),

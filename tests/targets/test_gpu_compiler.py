@@ -185,7 +185,9 @@ def under_oclgrind(code, folder):
     return (folder / "log").read_text()
 
 
-@pytest.mark.parametrize("cases", ["(case() for case in CASES)", "map(random_case, range(100, 160))"])
+@pytest.mark.parametrize(
+    "cases", ["(case() for case in CASES)", "map(random_case, range(100, 160))", "map(recurrent_case, range(100, 130))"]
+)
 def test_no_race_and_no_stray_access(cases, tmp_path):
     assert under_oclgrind(f"for case in {cases}: case.check('opencl')", tmp_path) == ""
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import loopscope as ls
-from gpu_cases import CASES, chain, random_case
+from gpu_cases import CASES, chain, random_case, recurrent_case
 from helpers import assert_equal, matmul, require, signed
 from loopscope.codegen.gpu_kernel import GpuWriter
 from loopscope.ir import dtypes
@@ -36,6 +36,11 @@ def test_schedules_equal_numpy(case, target):
 @pytest.mark.parametrize("seed", range(16))
 def test_random_schedules_equal_numpy(seed, target):
     random_case(seed).check(target)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_recurrences_equal_plain_python(seed, target):
+    recurrent_case(seed).check(target)
 
 
 def elementwise(formulas, arrays, target):

@@ -2,13 +2,14 @@
 
 import inspect
 import math
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..ir import algebra
+from ..ir import algebra, dtypes
 from ..ir.index import Var, flatten
 from ..ir.nodes import Cast, Combiner, Const, Load, Node, Op, Reduce, Scatter, Select, walk
 from ..language.definition import Definition, Sizes, concrete
@@ -58,9 +59,19 @@ def numpy_baseline(
 
 
 def _into(out: np.ndarray, reference: partial[Any]) -> Callable[[], Any]:
+    if _in_float32(reference.args) is not reference.args:
+        return lambda: np.copyto(out, reference.func(*_in_float32(reference.args), **reference.keywords), "unsafe")
     if isinstance(reference.func, np.ufunc) or "out" in inspect.signature(reference.func).parameters:
         return partial(reference, out=out)
     return lambda: np.copyto(out, reference(), "unsafe")
+
+
+def _in_float32(value: Any) -> Any:
+    """Widens the floats of 16 bits in an argument. Operators compute them so, and much of NumPy lacks bfloat16."""
+    if isinstance(value, list | tuple):
+        wide = [_in_float32(each) for each in value]
+        return value if all(map(operator.is_, wide, value)) else wide
+    return value.astype("float32") if isinstance(value, np.ndarray) and value.dtype.name in dtypes.HALVES else value
 
 
 class _Formula:
@@ -71,7 +82,7 @@ class _Formula:
         self.body, self.sizes = tensor.body, sizes
         nodes = list(walk(tensor.body))
         reducers = [node for node in nodes if isinstance(node, Reduce)]
-        if tensor.recurrence or isinstance(self.body, Scatter):
+        if tensor.recurrence or isinstance(self.body, Scatter) or any(node.dtype == "bfloat16" for node in nodes):
             raise NoBaseline
         if any(node.conditions or isinstance(node.reducer, Combiner) for node in reducers):
             raise NoBaseline

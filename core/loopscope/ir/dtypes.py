@@ -3,14 +3,17 @@
 Elsewhere a dtype is passed around by its name, such as "float32". `dtypes.of(name)` gives its record.
 """
 
+import importlib.util
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import ml_dtypes  # importing it gives NumPy the dtype bfloat16
 import numpy as np
 
 from ..errors import DefinitionError
+
+# Importing ml_dtypes gives NumPy the dtype bfloat16. All else works without it, as in a checkout that is not installed.
+_WITH_BFLOAT16 = importlib.import_module("ml_dtypes") if importlib.util.find_spec("ml_dtypes") else None
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,7 @@ RECORDS: tuple[Float | Half | Integer | Bool, ...] = (
     Float("float32", in_c="float", suffix="f", x86="ps", arm="4s", series=Series(7, 6, 12, 9, 4, 4)),
     Float("float64", in_c="double", suffix="", x86="pd", arm="2d", series=Series(13, 12, 20, 21, 6, 7)),
     Half("float16"),
-    Half("bfloat16"),
+    *([Half("bfloat16")] if _WITH_BFLOAT16 else []),
     Integer("int8"),
     Integer("uint8"),
     Integer("int16"),
@@ -136,7 +139,7 @@ def of_float(name: str) -> Float:
 
 def float_limits(name: str) -> Any:
     """What `np.finfo` gives, which does not know bfloat16."""
-    return ml_dtypes.finfo(np.dtype(name))  # type: ignore[no-untyped-call]
+    return (_WITH_BFLOAT16 or np).finfo(np.dtype(name))
 
 
 def computed_in(dtype: str) -> str:

@@ -238,6 +238,11 @@ def _promoted(function: np.ufunc, a: Expr, b: Expr) -> str:
     return dtype if dtype != "float16" else halves.pop() if len(halves) == 1 else "float32"
 
 
+def promoted(first: str, second: str) -> str:
+    """The dtype of a sum of values of these two dtypes."""
+    return _promoted(np.add, Expr(const(0, first)), Expr(const(0, second)))
+
+
 def binary(name: str, left: Any, right: Any) -> Expr:
     a, b = as_expr(left), as_expr(right)
     weak = a.weak and b.weak

@@ -8,6 +8,7 @@ from ..errors import DefinitionError, brief
 from ..ir import dtypes
 from ..ir.index import ONE, Index
 from ..ir.printing import show_shape
+from ..language import reducers
 from ..language.expr import Expr, log, where
 from ..language.tensor import Tensor, define
 
@@ -112,6 +113,15 @@ def element_of(tensor: Tensor, key: str, value: Any) -> Any:
     if not low <= value <= high or value != int(value):
         raise DefinitionError(f"{key} is {value}, which the {tensor.dtype} of {tensor.label} cannot hold")
     return bool(value) if tensor.dtype == "bool" else int(value)
+
+
+def widened(x: Expr) -> Expr:
+    """A float of 16 bits as a float32, so that a formula of several operations is rounded once, and cannot overflow."""
+    return x.astype(dtypes.computed_in(x.dtype))
+
+
+def average(term: Expr, axes: Any, count: Expr) -> Expr:
+    return (reducers.sum(widened(term), axis=axes) / count).astype(term.dtype)
 
 
 def log1p(x: Expr) -> Expr:

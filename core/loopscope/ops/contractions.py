@@ -13,7 +13,7 @@ from ..errors import DefinitionError, brief
 from ..ir.index import ONE, Index
 from ..ir.printing import show
 from ..language import reducers
-from ..language.expr import Expr, index_expr
+from ..language.expr import Expr, index_expr, promoted
 from ..language.operators import operator
 from ..language.reduce_axes import reduce_axis
 from ..language.tensor import Tensor
@@ -37,7 +37,7 @@ def einsum(subscripts: str, operands: Sequence[Tensor]) -> Tensor:
     Three or more operands are multiplied a pair at a time, in an order that needs little arithmetic.
     """
     factors, kept = _parsed(subscripts, operands)
-    lengths, dtype = _lengths(factors), np.result_type(*(each.dtype for each in operands)).name
+    lengths, dtype = _lengths(factors), reduce(promoted, (each.dtype for each in operands))
     *early, _ = _order(factors, kept, lengths)
     for places in early:
         taken, factors = [factors[n] for n in places], [each for n, each in enumerate(factors) if n not in places]

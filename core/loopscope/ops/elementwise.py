@@ -16,7 +16,7 @@ from ..language import expr
 from ..language.expr import Expr
 from ..language.operators import operator
 from ..language.tensor import Tensor
-from .common import broadcast, check_floats, checked_axis, described, element_of, stage, stretched
+from .common import broadcast, check_floats, checked_axis, described, element_of, stage, stretched, widened
 
 
 def mapped(formula: Callable[..., Any], *tensors: Tensor) -> Tensor:
@@ -30,7 +30,7 @@ def mapped(formula: Callable[..., Any], *tensors: Tensor) -> Tensor:
 def on_floats(formula: Callable[[Expr], Any], x: Tensor) -> Tensor:
     """Applies a formula to each element of a tensor, which must hold floats."""
     check_floats(x)
-    return mapped(formula, x)
+    return mapped(lambda value: formula(widened(value)).astype(x.dtype), x)
 
 
 @operator(np.add)

@@ -1,5 +1,6 @@
 """Softmax, and batch and layer normalization."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,20 @@ from ..auto.rules.call import Call
 from ..errors import DefinitionError
 from ..ir.index import product
 from ..language import expr, reducers
-from ..language.expr import Expr, index_expr
+from ..language.expr import Expr, index_expr, promoted
 from ..language.operators import operator
 from ..language.tensor import Tensor
-from .common import check_floats, check_numbers, check_stretches, checked_axis, described, log1p, stage, stretched
+from .common import (
+    check_floats,
+    check_numbers,
+    check_stretches,
+    checked_axis,
+    described,
+    log1p,
+    stage,
+    stretched,
+    widened,
+)
 from .reductions import reduced, without
 
 
@@ -33,9 +44,9 @@ def softmax(x: Tensor, axis: int = -1) -> Tensor:
     check_floats(x)
     along = [checked_axis(axis, x)]
     top = reduced(x, along, lambda i, k: reducers.max(x[i], axis=k), role="max")
-    exps = stage(x.extents, lambda *i: expr.exp(x[i] - top[without(i, along)]), "exp")
+    exps = stage(x.extents, lambda *i: expr.exp(widened(x[i]) - top[without(i, along)]), "exp")
     total = reduced(x, along, lambda i, k: reducers.sum(exps[i], axis=k), role="sum")
-    return stage(x.extents, lambda *i: exps[i] * (1 / total[without(i, along)]))
+    return stage(x.extents, lambda *i: (exps[i] * (1 / total[without(i, along)])).astype(x.dtype))
 
 
 @operator(_numpy_log_softmax)
@@ -46,10 +57,12 @@ def log_softmax(x: Tensor, axis: int = -1) -> Tensor:
     top = reduced(x, along, lambda i, k: reducers.max(x[i], axis=k), role="max")
 
     def shifted(i: Any) -> Expr:
-        return x[i] - top[without(i, along)]
+        return widened(x[i]) - top[without(i, along)]
 
     # The largest element's 1 is kept out of the sum, where it would swallow the small terms.
-    ties = reduced(x, along, lambda i, k: reducers.sum(shifted(i) == 0, axis=k, dtype=x.dtype) - 1, role="ties")
+    ties = reduced(
+        x, along, lambda i, k: reducers.sum(shifted(i) == 0, axis=k, dtype=shifted(i).dtype) - 1, role="ties"
+    )
 
     def log_total(i: Any, k: Any) -> Expr:
         return log1p(
@@ -57,7 +70,7 @@ def log_softmax(x: Tensor, axis: int = -1) -> Tensor:
         )
 
     total = reduced(x, along, log_total, role="sum")
-    return stage(x.extents, lambda *i: shifted(i) - total[without(i, along)])
+    return stage(x.extents, lambda *i: (shifted(i) - total[without(i, along)]).astype(x.dtype))
 
 
 def _numpy_layer_norm(x: np.ndarray, scale: np.ndarray, bias: np.ndarray | None, axis: int, epsilon: float) -> Any:
@@ -78,10 +91,11 @@ def layer_norm(x: Tensor, scale: Tensor, bias: Tensor | None = None, axis: int =
     check_stretches("the scale", scale, x.extents)
     check_stretches("the bias", bias or scale, x.extents)
     count = index_expr(product(x.extents[along.start :]))
-    mean = reduced(x, along, lambda i, k: reducers.sum(x[i], axis=k) / count, role="mean")
+    dtype = reduce(promoted, (each.dtype for each in (x, scale, bias or scale)))
+    mean = reduced(x, along, lambda i, k: reducers.sum(widened(x[i]), axis=k) / count, role="mean")
 
     def centred(i: Any) -> Expr:
-        return x[i] - mean[without(i, along)]
+        return widened(x[i]) - mean[without(i, along)]
 
     def inverse_deviation(i: Any, k: Any) -> Expr:
         return 1 / expr.sqrt(reducers.sum(centred(i) * centred(i), axis=k) / count + epsilon)
@@ -90,7 +104,7 @@ def layer_norm(x: Tensor, scale: Tensor, bias: Tensor | None = None, axis: int =
 
     def element(*i: Expr) -> Expr:
         scaled = centred(i) * factor[without(i, along)] * stretched(scale, i)
-        return scaled if bias is None else scaled + stretched(bias, i)
+        return (scaled if bias is None else scaled + stretched(bias, i)).astype(dtype)
 
     return stage(x.extents, element)
 

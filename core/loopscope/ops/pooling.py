@@ -16,7 +16,7 @@ from ..language import reducers
 from ..language.expr import Expr, index_expr
 from ..language.operators import operator
 from ..language.tensor import Tensor
-from .common import check_flags, check_floats, described, stage
+from .common import average, check_flags, check_floats, described, stage
 from .reductions import reduced
 from .windows import Slide, Window, check_images, numpy_windows, slides
 
@@ -95,7 +95,7 @@ def _averages(
     def element(n: Expr, c: Expr, *place: Expr) -> Expr:
         counts = zip(window.slides, place, strict=True)
         count = product(_taps_counted(slide, to_index(at.node), count_include_pad) for slide, at in counts)
-        return reducers.sum(window.read(n, c, place), axis=window.taps) / index_expr(count)
+        return average(window.read(n, c, place), window.taps, index_expr(count))
 
     return stage([*x.extents[:2], *window.extents], element, loops=window.loops)
 
@@ -151,7 +151,7 @@ def global_avg_pool(x: Tensor) -> Tensor:
     check_images(x, None)
     check_floats(x)
     count = index_expr(product(x.extents[2:]))
-    return reduced(x, range(2, x.ndim), lambda i, k: reducers.sum(x[i], axis=k) / count, keepdims=True)
+    return reduced(x, range(2, x.ndim), lambda i, k: average(x[i], k, count), keepdims=True)
 
 
 @operator(lambda x: x.max(tuple(range(2, x.ndim)), keepdims=True))

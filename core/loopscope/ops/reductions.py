@@ -13,7 +13,7 @@ from ..language.expr import Expr, index_expr
 from ..language.operators import operator
 from ..language.reduce_axes import reduce_axis
 from ..language.tensor import Tensor
-from .common import check_flags, check_floats, checked_axes, checked_axis, described, loop_names, stage
+from .common import average, check_flags, check_floats, checked_axes, checked_axis, described, loop_names, stage
 
 Axes = int | Sequence[int] | None
 
@@ -58,7 +58,7 @@ def mean(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     check_floats(x)
     axes = _axes(x, axis, keepdims)
     count = index_expr(product(x.extents[each] for each in axes))
-    return reduced(x, axes, lambda i, k: reducers.sum(x[i], axis=k) / count, keepdims)
+    return reduced(x, axes, lambda i, k: average(x[i], k, count), keepdims)
 
 
 @operator(lambda x, axis, keepdims: x.max(axis, None, bool(keepdims), dtypes.reducer_identity("max", x.dtype.name)))

@@ -12,7 +12,7 @@ from ..language.expr import Expr
 from ..language.operators import operator
 from ..language.reduce_axes import reduce_axis
 from ..language.tensor import Tensor
-from .common import check_floats, check_numbers, described, is_whole, stage
+from .common import check_floats, check_numbers, described, is_whole, stage, widened
 from .selection import padded
 
 
@@ -42,9 +42,9 @@ def lrn(x: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: flo
     wide = padded(x, _channel_widths(x.ndim, size), 0, "pad", loops)
 
     def element(n: Expr, c: Expr, *place: Expr) -> Expr:
-        near = wide[(n, c + r, *place)]
+        near, own = widened(wide[(n, c + r, *place)]), x[(n, c, *place)]
         base = bias + alpha / size * reducers.sum(near * near, axis=r)
-        return x[(n, c, *place)] * base**-beta if beta % 1 else x[(n, c, *place)] / base**beta
+        return (own * base**-beta if beta % 1 else own / base**beta).astype(x.dtype)
 
     return stage(x.extents, element, loops=loops)
 

@@ -22,8 +22,8 @@ class Pack(CopyStep):
 
     ... B[k, jo * 16 + ji]   ->    ... B_pack[jo, k, ji]
 
-    With `by`, only the reads that this loop moves are packed. That suits `A[i, k] * A[j, k]`, which reads one tensor
-    in two orders.
+    With `by`, only the reads that this loop moves are packed. That suits `A[i, k] * A[j, k]`, which reads one
+    tensor in two orders.
     """
 
     kind = "pack"

@@ -1,5 +1,6 @@
 """Whether the verdict names the bottleneck that a schedule was built to have, and whether its advice helps."""
 
+import threading
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -8,9 +9,10 @@ import loopscope as ls
 from loopscope import Schedule
 from loopscope.inspection.analyses import diagnose
 from loopscope.inspection.devices import data_caches
-from loopscope.inspection.timing import DEFAULT_TIMEOUT, in_turns, measure, problem_of
+from loopscope.inspection.timing import DEFAULT_TIMEOUT, in_turns, problem_of
 
 from .. import workloads
+from ..state.measurements import Clock
 from .figures import Figure, WrongResult
 
 _LEAST_GAIN = 1.1
@@ -101,7 +103,9 @@ def _figure(case: Case) -> Figure:
     if not found.advice:
         return Figure(case.title, f"{found.bound}; no advice", goal, False)
     advised = schedule.replay(found.advice[0].steps)
-    after, before = (partial(measure, problem, s.plan, s.steps, target) for s in (advised, schedule))
+    after, before = (
+        partial(Clock(DEFAULT_TIMEOUT).time, problem, target, s, threading.Event()) for s in (advised, schedule)
+    )
     ratio, *timings = in_turns(after, before)
     if wrong := [each.message for each in timings if not each.correct]:
         raise WrongResult(wrong[0])

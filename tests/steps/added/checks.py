@@ -17,7 +17,9 @@ from loopscope.rewrites import Rewrite, with_replacement
 from loopscope_explorer.panels import steps as steps_panel
 from loopscope_explorer.panels import sweep as sweep_panel
 from loopscope_explorer.state.actions import stepping, sweeping
+from loopscope_explorer.state.measurements import Clock
 from loopscope_explorer.state.session import Session
+from loopscope_explorer.state.workbench import Workbench
 from random_programs import Program, random_step
 
 ARRAY = signed(6, 8)
@@ -36,6 +38,7 @@ class Page:
     def __init__(self, schedule, stage, loop=None):
         self.session = Session(schedule, ls.target("cpu", threads=1))
         self.session.select(stage, loop)
+        self.lookout = Workbench(self.session.target, Clock(1), False, None).lookout
 
     def entry(self, title, label):
         groups = {group["title"]: group for group in steps_panel.view(self)["groups"]}

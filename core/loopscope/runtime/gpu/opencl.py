@@ -36,9 +36,27 @@ def _handles() -> list[Any]:
                 found += [device for device in platform.get_devices() if device.available and device.compiler_available]
     if not found and lacks_linker:
         raise BuildError("PoCL, the OpenCL driver for CPUs, needs the linker `ld` on the PATH; install binutils")
+    if found and not (found := list(filter(_knows_its_processor, found))):
+        raise BuildError(
+            "PoCL, the OpenCL driver for CPUs, is too old to compile for this processor; "
+            "install your system's, as with `apt install pocl-opencl-icd`"
+        )
     if not found:
         raise BuildError(f"there is no OpenCL device; install your GPU's driver, or {_INSTALL}")
     return sorted(found, key=lambda device: _hardware(device) != "a GPU")
+
+
+def _knows_its_processor(device: Any) -> bool:
+    """The PoCL that pip installs offers a device even on a processor that is newer than its compiler."""
+    import pyopencl as cl
+
+    if "Portable Computing" not in device.platform.name:
+        return True
+    try:
+        cl.Program(cl.Context([device]), "kernel void nothing(void) {}").build(["-w"], cache_dir=False)
+    except cl.Error:
+        return False
+    return True
 
 
 def _hardware(device: Any) -> str:

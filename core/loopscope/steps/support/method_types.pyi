@@ -82,8 +82,8 @@ class StepMethods:
 
         ... B[k, jo * 16 + ji]   ->    ... B_pack[jo, k, ji]
 
-        With `by`, only the reads that this loop moves are packed. That suits `A[i, k] * A[j, k]`, which reads one tensor
-        in two orders.
+        With `by`, only the reads that this loop moves are packed. That suits `A[i, k] * A[j, k]`, which reads one
+        tensor in two orders.
         """
 
     def parallel(self, stage: str | Tensor, loop: str) -> Self:
