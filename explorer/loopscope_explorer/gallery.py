@@ -4,10 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from loopscope import Partition, Tensor, partition
+import numpy as np
+
+from loopscope import Partition, Tensor, partition, trace
 from loopscope.accelerators import dla
 
 from . import workloads
+from .programs import algebra, binning, stencils, tables
+from .programs.numpy_functions import layer_norm_gelu
 
 
 class Example(NamedTuple):
@@ -49,5 +53,61 @@ EXAMPLES = {
     "Accelerator": Example(
         "A quantized network, shared between the host and a simulated int8 chip. See why each operator went where.",
         lambda: partition(workloads.quantized_cnn(second="uint8"), dla.accelerator()),
+    ),
+    "NumPy function": Example(
+        "A layer norm with GELU, traced from plain NumPy. Each array that NumPy would make is a stage to inline.",
+        lambda: trace(layer_norm_gelu, *(np.empty(shape, "float32") for shape in [(1024, 1024), 1024, 1024])),
+    ),
+    "Jacobi": Example(
+        "A stencil over many steps of time. Skew it, and a band stays in the cache for many of them.",
+        partial(stencils.jacobi, 1024, 24),
+    ),
+    "Gauss-Seidel": Example(
+        "Every loop carries a dependence. Skewing finds the wavefronts, whose points do not wait for each other.",
+        partial(stencils.gauss_seidel, 256, 8),
+    ),
+    "Integral image": Example(
+        "Two running sums, one along the rows and one down the columns. Only one of them can use vectors.",
+        partial(stencils.integral_image, 1024, 1024),
+    ),
+    "Recursive blur": Example(
+        "Four sweeps, forward and backward along each axis. Each needs another order of its loops.",
+        partial(stencils.recursive_blur, 768, 768),
+    ),
+    "Triangular product": Example(
+        "Each row's sum has its own length. A triangle costs half of a square, and still fits register tiles.",
+        partial(algebra.triangular_product, 512, 512),
+    ),
+    "Cholesky": Example(
+        "A scan with a sum inside it. Each element needs two earlier rows, so the vectors go into the sum.",
+        partial(algebra.cholesky, 256),
+    ),
+    "Sparse product": Example(
+        "The bounds of the inner loop come from data. Rows are independent, so threads can share them.",
+        partial(algebra.csr_product, 50_000, 50_000, 1_000_000),
+    ),
+    "Floyd-Warshall": Example(
+        "The shortest paths between all pairs. Only the outer loop carries a dependence, so two planes are enough.",
+        partial(tables.floyd_warshall, 256),
+    ),
+    "Smith-Waterman": Example(
+        "A table for aligning two sequences. Look at its dependences, and skew it to free the diagonals.",
+        partial(tables.smith_waterman, 1000, 1000),
+    ),
+    "LSTM": Example(
+        "Two tensors that need each other, step after step. The work on the inputs can be done beforehand.",
+        partial(tables.lstm, 64, 128, 128),
+    ),
+    "Histogram equalisation": Example(
+        "A scatter, a running sum and a table. Threads can share the scatter once each has bins of its own.",
+        partial(binning.equalised, 2048, 2048),
+    ),
+    "Bilateral grid": Example(
+        "A blur that keeps edges: scatter the pixels into a coarse grid, blur that, and read it back.",
+        partial(binning.bilateral_grid, 512, 512),
+    ),
+    "K-means": Example(
+        "One step of clustering: distances, an argmin, and two scatters.",
+        partial(binning.k_means_step, 8192, 16, 32),
     ),
 }

@@ -11,7 +11,6 @@ from ..auto.automatic import Reason as Reason
 from ..auto.automatic import Recalled, from_records
 from ..auto.division import Division as Division
 from ..auto.division import Projector as Projector
-from ..auto.division import line_of as line_of
 from ..auto.fusion import Group as Group
 from ..auto.records import Records
 from ..formats.files import PathLike

@@ -3,8 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from ..analysis.hints import Hint as Hint
-from ..analysis.hints import find_hints
+from ..analysis.hints import Hint, find_hints
 from ..analysis.work import StageWork, stage_work
 from ..api import Schedule
 from ..ir.printing import show

@@ -14,6 +14,7 @@ from ..api import Schedule
 from ..language.definition import Sizes as Sizes
 from ..language.offloading import Region
 from ..measure import worker
+from ..measure.given import as_inputs
 from ..measure.measuring import Problem as Problem
 from ..measure.measuring import check_timeout as check_timeout
 from ..measure.measuring import measure as measure
@@ -24,7 +25,6 @@ from ..measure.turns import in_turns as in_turns
 from ..measure.worker import in_spare_time as in_spare_time
 from ..measure.worker import settle as settle
 from ..runtime.deadline import DEFAULT_TIMEOUT as DEFAULT_TIMEOUT
-from .given import as_inputs
 
 
 def problem_of(

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import ArgumentError
 from ..language.definition import concrete
+from ..measure.given import CHANNELS as CHANNELS
 from ..measure.measuring import Measurement, Problem, attempt
 from ..measure.worker import Worker
 from ..runtime.deadline import Deadline

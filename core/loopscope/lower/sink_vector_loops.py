@@ -12,7 +12,7 @@ The lanes do not depend on each other, so only the order among them changes.
 from dataclasses import replace
 
 from ..ir.index import Index
-from ..ir.nest import VECTORIZED, Block, For, If, Statement, map_loops
+from ..ir.nest import VECTORIZED, Block, For, If, Statement, map_inner, map_loops
 from .lowering_pass import nest_pass
 from .program import Root
 
@@ -24,8 +24,10 @@ def sink_vector_loops(root: Root, vector_bytes: int) -> Block:
         for statement in block:
             if isinstance(statement, If) and any(loop.var in each.loops for each in statement.conditions):
                 result += sink(loop, statement.body, conditions + statement.conditions)
+                for place, failed in enumerate(statement.conditions):
+                    result += sink(loop, statement.otherwise, (*conditions, *statement.conditions[:place], -failed - 1))
             elif isinstance(statement, For | If):
-                result.append(replace(statement, body=sink(loop, statement.body, conditions)))
+                result.append(map_inner(statement, lambda inner: sink(loop, inner, conditions)))
             else:
                 inside = If(conditions, (statement,), loop.stage) if conditions else statement
                 result.append(replace(loop, body=(inside,)))

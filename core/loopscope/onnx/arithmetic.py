@@ -46,6 +46,15 @@ def scaled(x: Tensor, factor: float) -> Tensor:
     return x if factor == 1 else ops.multiply(x, number(factor, x))
 
 
+def _widened(x: Tensor) -> Tensor:
+    """Floats of 16 bits would round, and may overflow, between the several operators that one node becomes."""
+    return ops.cast(x, "float32") if x.dtype in dtypes.HALVES else x
+
+
+def _like(given: Tensor, result: Tensor) -> Tensor:
+    return result if result.dtype == given.dtype else ops.cast(result, given.dtype)
+
+
 @converts(*_DIRECT)
 def _direct(node: Node) -> Tensor:
     return _DIRECT[node.operator](*node.alike())
@@ -53,9 +62,9 @@ def _direct(node: Node) -> Tensor:
 
 @converts("Celu")
 def _celu(node: Node) -> Tensor:
-    x, alpha = node[0], node.attribute("alpha")
+    x, alpha = _widened(node[0]), node.attribute("alpha")
     below = scaled(ops.subtract(ops.exp(ops.divide(x, number(alpha, x))), number(1, x)), alpha)
-    return ops.add(ops.relu(x), ops.clip(below, high=0))
+    return _like(node[0], ops.add(ops.relu(x), ops.clip(below, high=0)))
 
 
 @converts("ThresholdedRelu")
@@ -71,7 +80,7 @@ def _pow(node: Node) -> Tensor:
         # A whole power is a whole number, and must not be truncated to the one below for a last digit's error.
         result, exponent = ops.power(ops.cast(node[0], "float64"), node[1]), node[1]
         result = ops.where(ops.equal(ops.floor(ops.abs(exponent)), exponent), ops.round(result), result)
-    return result if result.dtype == node[0].dtype else ops.cast(result, node[0].dtype)
+    return _like(node[0], result)
 
 
 @converts("Clip")
@@ -116,8 +125,7 @@ def _reduce(node: Node) -> Tensor:
         raise DefinitionError(f"it is supported for floats, not {node[0].dtype}")
     none_means_none = node.attribute("noop_with_empty_axes", 0)
     axes = node.values(1, "axes") or (() if none_means_none else None)
-    result: Tensor = _REDUCTIONS[node.operator](node[0], axes, node.attribute("keepdims"))
-    return result
+    return _like(node[0], _REDUCTIONS[node.operator](_widened(node[0]), axes, node.attribute("keepdims")))
 
 
 @converts("ArgMax", "ArgMin")

@@ -9,8 +9,9 @@ from ..auto.rules import gpu, products
 from ..auto.rules.call import Call
 from ..auto.rules.register_tiles import register_tiles
 from ..errors import DefinitionError
+from ..ir import dtypes
 from ..language import reducers
-from ..language.expr import Expr
+from ..language.expr import Expr, promoted
 from ..language.operators import operator
 from ..language.reduce_axes import reduce_axis
 from ..language.tensor import Tensor
@@ -70,8 +71,11 @@ def layer_sums(x: Tensor, w: Tensor, bias: Tensor | None, rows: Tensor, weight: 
     k = reduce_axis(x.shape[-1], "k")
 
     def element(*i: Expr) -> Expr:
-        total = reducers.sum(rows[(*i[:-1], k)] * weight((i[-1], k)), axis=k)
-        return total if bias is None else total + bias[i[-1]]
+        term = rows[(*i[:-1], k)] * weight((i[-1], k))
+        if bias is None:
+            return reducers.sum(term, axis=k)
+        total = reducers.sum(term, axis=k, dtype=dtypes.computed_in(term.dtype)) + bias[i[-1]]
+        return total.astype(promoted(term.dtype, bias.dtype))
 
     return stage((*x.extents[:-1], w.extents[0]), element, loops=_loops(x.ndim - 2, min(x.ndim - 1, 1), 1))
 

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopscope.inspection.given import CHANNELS
-from loopscope.inspection.values import Known, elements, known_tensors
+from loopscope.inspection.values import CHANNELS, Known, elements, known_tensors
 
 from ..state.workbench import Pending, Workbench
 from .pictures import picture_of

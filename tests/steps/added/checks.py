@@ -32,13 +32,16 @@ def scaled_sums(names="ASY", axis="k"):
     return ls.Schedule(ls.compute((6,), lambda i: S[i] + 1, names[2]))
 
 
-class Page:
-    """As much of the explorer as its panels and actions need, with nothing timed."""
+class Page(Workbench):
+    """The explorer's state, with nothing timed."""
 
     def __init__(self, schedule, stage, loop=None):
-        self.session = Session(schedule, ls.target("cpu", threads=1))
+        super().__init__(ls.target("cpu", threads=1), Clock(1), False, None)
+        self.open(Session(schedule, self.target))
         self.session.select(stage, loop)
-        self.lookout = Workbench(self.session.target, Clock(1), False, None).lookout
+
+    def changed(self):
+        pass
 
     def entry(self, title, label):
         groups = {group["title"]: group for group in steps_panel.view(self)["groups"]}

@@ -19,6 +19,7 @@ from .mapping import mapping_hints
 from .operands import operand_hints
 from .placement import recomputation_hints, round_trip_hints
 from .prefetching import prefetch_hints
+from .recurrences import scan_hints
 from .strides import stride_hints
 from .survey import Survey
 from .threads import thread_hints
@@ -33,6 +34,7 @@ _FOR_EACH_STAGE = (
     stride_hints,
     chain_hints,
     vector_hints,
+    scan_hints,
     interleaving_hints,
     tile_hints,
     operand_hints,
@@ -63,7 +65,7 @@ def _candidates(survey: Survey) -> Iterator[Hint]:
     for whole_finder in _FOR_THE_WHOLE:
         yield from whole_finder(survey)
     for store in survey.busiest:
-        for finder in _FOR_EACH_STAGE:
+        for finder in (vector_hints,) if store.depends_on_data else _FOR_EACH_STAGE:
             yield from _named(survey, finder(store))
     # Threads come last, because they take the outermost loop, which the other steps may still change.
     for store in survey.busiest:

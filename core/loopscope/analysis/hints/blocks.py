@@ -18,6 +18,7 @@ from ...steps.store_at import StoreAt
 from ...units import format_bytes
 from .hint import Hint, loop_names, tried
 from .main_store import MainStore
+from .recurrences import ROWS_AT_ONCE
 from .survey import Survey
 
 _MOST_HOSTS, _MOST_PRODUCERS = 3, 8
@@ -137,7 +138,8 @@ def _ways_to_cut(survey: Survey, host: MainStore, producers: list[str]) -> Itera
     if not host.loops or list(survey.plan.attached_to(host.name)):
         return
     stores = [host, *(survey.stores[name] for name in producers)]
-    least = _ROWS_OF_A_PRODUCT if any(map(_is_product, stores)) else 1
+    has_scan = any(each.placed.stage.scan for each in stores)
+    least = _ROWS_OF_A_PRODUCT if any(map(_is_product, stores)) else ROWS_AT_ONCE if has_scan else 1
     scratch, ways = float(sum(_passed_on(survey, host.name, producers).values())), list[tuple[PlacedLoop, int]]()
     for loop in host.loops:
         if loop.reduces or loop.kind not in (SERIAL, PARALLEL):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ...ir.nest import SERIAL
+from ...ir.nodes import Bundle
 from ...language.definition import fresh_name
 from ...plan.placed import PlacedLoop
 from ...steps.compute_at import ComputeAt
@@ -24,7 +25,8 @@ def chain_hints(store: MainStore) -> Iterator[Hint]:
     if store.vector or not inner.reduces or store.strided(inner) or product_column(store):
         return
     run = continuing_loops(store)
-    if store.length(*run) >= 2 * store.lanes and inner.kind == SERIAL:
+    is_long_chain = isinstance(store.placed.value, Bundle)  # as in an argmax, so that even half a vector pays
+    if store.length(*run) >= (1 if is_long_chain else 2) * store.lanes and inner.kind == SERIAL:
         yield _partial_results(store, run)
     elif along := _neighbours_loop(store):
         yield Hint(
@@ -39,6 +41,7 @@ def _partial_results(store: MainStore, run: list[PlacedLoop]) -> Hint:
     inner, name = run[-1], store.name
     # Combining the partial results takes time too, so a short sum gets fewer of them.
     count = store.lanes * min(max(store.length(*run) // (4 * store.lanes), 1), _MOST_VECTORS)
+    count //= 2 if store.length(*run) < 2 * store.lanes else 1
     outer, lane, whole = loop_names(store.plan, inner, "o", "i", "_all")
     partial = fresh_name(f"{name}_rf", store.plan.names)
     steps: list[Step] = [Fuse(name, names_of(*run), into=whole)] if len(run) > 1 else []

@@ -13,6 +13,7 @@ from ...language.definition import Sizes, concrete
 from ...plan.placed import PlacedLoop
 from ...plan.plan import Plan
 from ...runtime.machine import data_caches
+from ...steps.pack import Pack
 from ...steps.reorder import Reorder
 from ...targets import Hardware, Target
 from ...units import format_bytes
@@ -61,6 +62,11 @@ class MainStore:
         sites = [stage.at.loop for stage in self.plan.attached_to(self.name) if stage.at]
         inside = self.placed.loops[max(map(self.placed.depth_inside, sites), default=0) :]
         return [loop for loop in self.loops if loop in inside]
+
+    @cached_property
+    def depends_on_data(self) -> bool:
+        """Whether data bounds its reduce loops, or chooses what it writes. Strides and lengths then say little."""
+        return self.placed.scattering is not None or any(each.data for each in self.placed.conditions)
 
     @cached_property
     def vector(self) -> PlacedLoop | None:
@@ -125,6 +131,11 @@ class MainStore:
     def jumps(self, loop: PlacedLoop, access: Load) -> str:
         verb, stride = "writes" if access is self.write else "reads", format_bytes(self.stride(access, loop))
         return f"`{loop.var.name}` {verb} {access.source.name} with a stride of {stride}"
+
+    def pack(self, source: str, along: PlacedLoop, at: str | None = None) -> Pack:
+        """Packs the reads of `source` that this loop moves. Any others need another order."""
+        has_others = any(read.source.name == source and not self.stride(read, along) for read in self.operands)
+        return Pack(self.name, source, at, by=along.var.name if has_others else None)
 
     def moved_inside(self, loop: PlacedLoop) -> Reorder:
         return Reorder(self.name, names_of(*self.loops[self.loops.index(loop) + 1 :], loop))

@@ -7,7 +7,6 @@ from ...ir import algebra
 from ...ir.nest import SERIAL
 from ...ir.nodes import Load
 from ...steps.compute_at import ComputeAt
-from ...steps.pack import Pack
 from ...steps.reorder import Reorder
 from ...steps.split import Split
 from ...steps.unroll import Unroll
@@ -73,7 +72,7 @@ def _pack_hints(store: MainStore, tile: TileLoops) -> Iterator[Hint]:
                 f"{store.jumps(along, read)} and takes {format_bytes(width)} each time. "
                 "The caches hold and fetch one piece of memory better than scattered ones."
             )
-            steps = (Pack(store.name, source, _panel_loop(store, tile, read)),)
+            steps = (store.pack(source, column, _panel_loop(store, tile, read)),)
             yield Hint(finding, f"pack {source} in the order it is read", steps, ("cache", "stride", "memory"))
 
 

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 
+from ...ir.nest import UNROLLED
 from ...ir.nodes import Load
 from ...plan.placed import PlacedLoop
-from ...steps.pack import Pack
 from ...steps.tile import Tile
 from .hint import Hint
 from .main_store import MainStore
@@ -19,6 +19,8 @@ def stride_hints(store: MainStore) -> Iterator[Hint]:
     if not store.free_loops or (store.vector and store.vector is not store.loops[-1]):
         return
     inner = store.loops[-1]
+    if store.placed.stage.scan and inner.kind == UNROLLED:  # its rows are interleaved on purpose
+        return
     if column := product_column(store):
         yield from _product_hints(store, column)
     elif jumping := store.strided(inner):
@@ -94,5 +96,5 @@ def _product_hints(store: MainStore, column: PlacedLoop) -> Iterator[Hint]:
     if gaps:
         finding += f" A packed copy of {sources[0]} has the neighbours along `{name}` side by side."
     moves = [store.moved_inside(column)] if column is not inner else []
-    steps = (*moves, *(Pack(store.name, each) for each in sources))
+    steps = (*moves, *(store.pack(each, column) for each in sources))
     yield Hint(finding, ", and ".join(actions), steps, ("stride", "cache", "chain"))

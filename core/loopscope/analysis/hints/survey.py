@@ -23,7 +23,7 @@ class Survey:
         constants = {each.name for each in program.constants} | {root.stage for root in program.roots if root.once}
         setting = Setting(plan, sizes, target, target.hardware, constants)
         found = (each for root in program.roots if not root.once for each in occurrences(root.body))
-        main = (each for each in found if each.store.role in ("value", "update"))
+        main = (each for each in found if each.store.role in ("value", "update", "scatter"))
         self.stores = {e.store.stage: MainStore(setting, e) for e in main if not plan.stages[e.store.stage].copy}
 
     @cached_property

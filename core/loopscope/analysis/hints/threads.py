@@ -10,6 +10,7 @@ from ...steps.fuse import Fuse
 from ...steps.parallel import Parallel
 from ...steps.reorder import Reorder
 from ...steps.rfactor import Rfactor
+from ...steps.scan_orders import sequential_loops
 from ...steps.split import Split
 from ...steps.step import Step
 from ...steps.vectorize import Vectorize
@@ -32,7 +33,16 @@ def thread_hints(store: MainStore) -> Iterator[Hint]:
         return
     loops = [loop for loop in chain if store.length(loop) > 1]
     finding = f"One thread does all {format_count(runs)} stores of {store.name}, and the target has {threads}."
-    if not loops[0].reduces:
+    sequential = sequential_loops(store.plan, loops[0].stage)
+    if sequential and loops[0].var.name in sequential:
+        free = [e for e in store.loops if not e.reduces and e.stage == loops[0].stage and e.var.name not in sequential]
+        if free and free[0] is store.loops[-1] and store.length(free[0]) >= threads * _WIDE:
+            action, steps = _pieces_of_rows(store, free[0])
+        elif free and store.length(*store.loops[store.loops.index(free[0]) :]) >= _WORTH_THREADS:
+            action, steps = _outer_loops(store, free[0])
+        else:
+            return
+    elif not loops[0].reduces:
         action, steps = _outer_loops(store, loops[0])
     elif wide := next((e for e in store.free_loops if not e.reduces and store.length(e) >= threads * _WIDE), None):
         action, steps = _pieces_of_rows(store, wide)
@@ -70,7 +80,7 @@ def _outer_loops(store: MainStore, outer: PlacedLoop) -> tuple[str, list[Step]]:
 
 
 def _pieces_of_rows(store: MainStore, wide: PlacedLoop) -> tuple[str, list[Step]]:
-    """A reduce loop is outermost, so each thread takes some of the columns, through all the terms."""
+    """The outermost loop must run in order, so each thread takes some of the columns through all of it."""
     pieces, rest = loop_names(store.plan, wide, "o", "i")
     size = -(-store.length(wide) // (store.target.threads * store.lanes)) * store.lanes
     order = (pieces, *names_of(*store.loops[: store.loops.index(wide)]))
@@ -87,7 +97,7 @@ def _pieces_of_the_sum(store: MainStore) -> tuple[str, list[Step]]:
         Split(store.name, along.var.name, parts=store.target.threads, into=(pieces, rest)),
         Rfactor(store.name, pieces, into=partial),
         Reorder(partial, (pieces, rest, *names_of(*inside))),
-        CacheWrite(partial, pieces),
+        *([] if store.placed.scattering else [CacheWrite(partial, pieces)]),
         *([Vectorize(partial, store.vector.var.name)] if store.vector else []),
         Parallel(partial, pieces),
     ]

@@ -1,24 +1,17 @@
 """The CPU's rules for a scan: tiles in time, threads and vectors on the free loops, and several rows at once.
 
-A loop is free if it carries no dependence. Where a rule needs a skew, it tries each factor until the steps are allowed,
-so it cannot disagree with them.
+A loop is free if it carries no dependence.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 
 from ...api import Schedule
 from ...errors import ScheduleError
 from ...ir import dtypes
-from ...plan.dependences import Order
+from ...steps.scan_orders import BAND, is_plain_scan, rows_together, sequential_loops, tile_sizes, tiles_in_time
 from .call import Call
 from .inner_loops import inner_loops
 from .stage_facts import StageFacts, ordered, parallelized, split
-
-_SKEW_FACTORS = range(5)  # 0 is no skew
-_BAND = 8  # rows of a tile in time
-_BANDS_OF_A_THREAD = 16
 
 
 def recurrence(s: Schedule, call: Call) -> Schedule:
@@ -37,23 +30,9 @@ def loops_of_scan(s: Schedule, name: str, call: Call) -> Schedule:
     return _inside(_rows_together(s, name, call), name, call)
 
 
-def _sequential(s: Schedule, name: str) -> set[str]:
-    """The stage's loops that carry a dependence."""
-    plan, scan = s.plan, s.plan.stages[name].scan
-    if scan is None:
-        return set()
-    order = Order(plan.placed, plan.graph, scan.members)
-    return {
-        carrier.loop.var.name
-        for reader, each in order.reads
-        for carrier in order.carriers(plan.placed[each.source], reader, each.distance, plan.placed[each.source])
-        if carrier.loop and carrier.loop.stage == name
-    }
-
-
 def _outer_loops(s: Schedule, name: str) -> list[str]:
     """Its loops down to the last that must stay as it is, for a dependence or for a stage that is computed there."""
-    fixed = _sequential(s, name) | {each.at.loop for each in s.plan.attached_to(name) if each.at}
+    fixed = sequential_loops(s.plan, name) | {each.at.loop for each in s.plan.attached_to(name) if each.at}
     loops = s.plan.stages[name].loops
     depth = max((n + 1 for n, loop in enumerate(loops) if loop.name in fixed or loop.kind != "serial"), default=0)
     return [loop.name for loop in loops[:depth]]
@@ -69,77 +48,40 @@ def _inside(s: Schedule, name: str, call: Call) -> Schedule:
     return s
 
 
-def _is_plain(s: Schedule, name: str) -> bool:
-    stage = s.plan.stages[name]
-    return stage.scan is not None and not stage.reducer and not any(s.plan.attached_to(name))
-
-
-def _first_allowed(s: Schedule, name: str, attempt: Callable[[int], Schedule]) -> Schedule:
-    """The attempt with the least skew that is allowed and keeps the storage folded, or else `s`."""
-    for factor in _SKEW_FACTORS:
-        with suppress(ScheduleError):
-            if (after := attempt(factor)).plan.placed[name].fold == s.plan.placed[name].fold:
-                return after
-    return s
-
-
 def _tiled_in_time(s: Schedule, name: str, call: Call) -> Schedule:
     """If one step's data does not fit the cache, a band of it goes through many steps before the next band starts."""
     facts, fold = StageFacts(s, name, call), s.plan.placed[name].fold
-    if not (fold and _is_plain(s, name) and len(facts.data_loops) > 1 and facts.data_loops[0] in _sequential(s, name)):
+    if not (
+        fold
+        and is_plain_scan(s.plan, name)
+        and len(facts.data_loops) > 1
+        and facts.data_loops[0] in sequential_loops(s.plan, name)
+    ):
         return s
     time, *space = facts.data_loops
     arrays = fold.length + len({each.source for each in facts.reads} - {name}) / 2  # some are read only at borders
     room = call.target.hardware.cache_bytes / (arrays * facts.store.bytes)
-    is_worthwhile = facts.length(*space) > room and space[-1] not in _sequential(s, name)
+    is_worthwhile = facts.length(*space) > room and space[-1] not in sequential_loops(s.plan, name)
     if not call.choose(name, "tiles in time", [is_worthwhile, not is_worthwhile]):
         return s
     steps = call.choose(name, "steps of a tile", [24, 8, 16, 48] if len(space) < 3 else [8, 4, 16])
-    if call.target.threads > 1:  # each thread works on other steps
-        steps = max(min(steps, facts.length(time) // (4 * call.target.threads)), 2)
-    sizes, band = {}, _BAND * call.choose(name, "rows of a tile", [1, 2, 4])
-    for place, loop in enumerate(space):
-        inner = facts.length(*space[place + 1 :])
-        sizes[loop] = band if loop != space[-1] else max(int(room) // (4 * facts.lanes), _BAND * 2) * facts.lanes
-        room /= band + steps
-        if inner <= room * 2:
-            break
-    return _first_allowed(s, name, partial(_skewed_tiles, s, name, call, {time: steps} | sizes))
-
-
-def _skewed_tiles(s: Schedule, name: str, call: Call, sizes: dict[str, int], factor: int) -> Schedule:
-    time, *space = sizes
-    rest, outer, inner = [loop for loop in s.loops(name) if loop not in sizes], [], []
-    for loop in space if factor else ():
-        s = s.skew(name, loop, by=time, factor=factor)
-    for loop, size in sizes.items():
-        s, tiles, within = split(s, name, loop, size)
-        outer.append(tiles)
-        inner.append(within)
-    s = ordered(s, name, [*outer, *inner, *rest])
-    if call.target.threads == 1:
-        return s
-    # The tiles on a diagonal do not depend on each other.
-    s, diagonal, outer[1] = split(s, name, outer[1], _BANDS_OF_A_THREAD if len(sizes) == 2 and rest else 1)
-    s = ordered(s.skew(name, diagonal, by=outer[0]), name, [diagonal, *outer, *inner, *rest])
-    return s.parallel(name, outer[0])
+    band, threads = BAND * call.choose(name, "rows of a tile", [1, 2, 4]), call.target.threads
+    sizes = tile_sizes({loop: facts.length(loop) for loop in (time, *space)}, steps, band, room, facts.lanes, threads)
+    return s.replay(tiles_in_time(s.plan, name, sizes, threads > 1))
 
 
 def _rows_together(s: Schedule, name: str, call: Call) -> Schedule:
-    """Along a row, each element waits for the one before. The processor can overlap the waits of several rows."""
     facts = StageFacts(s, name, call)
-    if not (_is_plain(s, name) and len(facts.data_loops) > 1 and facts.data_loops[-1] in _sequential(s, name)):
+    if not (
+        is_plain_scan(s.plan, name)
+        and len(facts.data_loops) > 1
+        and facts.data_loops[-1] in sequential_loops(s.plan, name)
+    ):
         return s
     row, along = facts.data_loops[-2:]
     is_slow = s.plan.stages[name].dtype in dtypes.FLOATS  # integers wait for one cycle only
     count = min(call.choose(name, "rows at once", [4, 1, 2, 8] if is_slow else [1, 2, 4]), facts.length(row))
-
-    def interleaved(factor: int) -> Schedule:
-        after, _, inner = split(s, name, row, count)
-        after = after.skew(name, along, by=inner, factor=factor) if factor else after
-        return ordered(after, name, [along, inner]).unroll(name, inner)
-
-    return _first_allowed(s, name, interleaved) if count > 1 else s
+    return s.replay(rows_together(s.plan, name, row, along, count)) if count > 1 else s
 
 
 def _with_producers(s: Schedule, name: str, call: Call) -> Schedule:
@@ -158,7 +100,7 @@ def _with_producers(s: Schedule, name: str, call: Call) -> Schedule:
 
 def _on_threads(s: Schedule, name: str, call: Call) -> Schedule:
     """Threads take the outermost free loop. If it is the last, they take wide strips of it through all the others."""
-    facts, sequential = StageFacts(s, name, call), _sequential(s, name)
+    facts, sequential = StageFacts(s, name, call), sequential_loops(s.plan, name)
     loops, work = facts.data_loops, facts.length(*facts.reduce_loops) * max(facts.operations // 8, 1)
     place = next((n for n, loop in enumerate(loops) if loop not in sequential), None)
     if place is None or call.target.threads == 1:
