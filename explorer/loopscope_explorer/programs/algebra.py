@@ -23,15 +23,18 @@ def triangular_product(n: int, columns: int) -> Tensor:
 
 
 def cholesky(n: int) -> Tensor:
+    return cholesky_of(ls.placeholder((n, n), name="A"))
+
+
+def cholesky_of(A: Tensor) -> Tensor:
     """The lower triangle `L` for which `L @ L.T` is `A`. `A` must be symmetric and positive definite."""
-    A = ls.placeholder((n, n), name="A")
 
     def element(L: Tensor, i: Expr, j: Expr) -> Expr:
         k = ls.reduce_axis((0, j), "k")
         rest = A[i, j] - ls.sum(L[i, k] * L[j, k], axis=k)
         return ls.where(j > i, 0, ls.where(j < i, rest / L[j, j], ls.sqrt(rest)))
 
-    return ls.scan((n, n), element, name="L")
+    return ls.scan(A.shape, element, A.dtype, "L")
 
 
 def csr_product(rows: int, columns: int, entries: int) -> Tensor:

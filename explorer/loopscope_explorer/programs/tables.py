@@ -6,13 +6,17 @@ from loopscope.inspection.computations import Expr
 
 
 def floyd_warshall(n: int) -> Tensor:
+    return shortest_paths(ls.placeholder((n, n), name="W"))
+
+
+def shortest_paths(W: Tensor) -> Tensor:
     """The shortest paths between all pairs of points. `D[k]` has those that pass only through the first `k` points."""
-    W = ls.placeholder((n, n), name="W")
+    n = W.shape[0]
 
     def length(D: Tensor, k: Expr, i: Expr, j: Expr) -> Expr:
         return ls.where(k > 0, ls.minimum(D[k - 1, i, j], D[k - 1, i, k - 1] + D[k - 1, k - 1, j]), W[i, j])
 
-    D = ls.scan((n + 1, n, n), length, name="D")
+    D = ls.scan((n + 1, n, n), length, W.dtype, "D")
     return ls.compute((n, n), lambda i, j: D[n, i, j], name="shortest")
 
 
