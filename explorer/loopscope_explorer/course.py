@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import loopscope as ls
 from loopscope import Schedule, ops
@@ -15,6 +15,7 @@ from loopscope.inspection.timing import Ratio, in_turns
 
 from . import goals, gpu_workloads, workloads
 from .exercises.exercise import Exercise
+from .programs import binning
 
 if TYPE_CHECKING:
     import pandas
@@ -203,6 +204,49 @@ def _host_part() -> Exercise:
     )
 
 
+def _wavefront() -> Exercise:
+    cost = ls.placeholder((512, 512), name="cost")
+
+    def cheapest(D: ls.Tensor, i: Any, j: Any) -> Any:
+        return cost[i, j] + ls.minimum(ls.where(i > 0, D[i - 1, j], 0), ls.where(j > 0, D[i, j - 1], 0))
+
+    def solution(s: Schedule) -> Schedule:
+        s = s.tile("D", i=64, j=64).skew("D", "j_outer", by="i_outer")
+        return s.reorder("D", "j_outer", "i_outer").parallel("D", "i_outer")
+
+    return Exercise(
+        "A wavefront of tiles",
+        ls.scan(cost.shape, cheapest, name="D"),
+        [goals.parallel(4), goals.in_memory_order()],
+        task="Each element needs the one above it and the one to its left. Share the work among threads, and still "
+        "let the innermost loop walk along a row.",
+        hints=[
+            "The points of a diagonal are independent, but lie far apart in memory. Whole tiles have diagonals too.",
+            "Tile `i` and `j` by 64 and 64. Then skew `j_outer` by `i_outer`.",
+            "Move `j_outer` to the outside. `i_outer` now carries nothing, so make it parallel.",
+        ],
+        solution=solution,
+    )
+
+
+def _private_bins() -> Exercise:
+    def solution(s: Schedule) -> Schedule:
+        return s.split("H", "y", 256).rfactor("H", "y_outer").parallel("H_rf", "y_outer")
+
+    return Exercise(
+        "Bins of their own",
+        binning.histogram(1024, 1024),
+        [goals.parallel(4), goals.scratch_at_most(16 << 10)],
+        task="Count the pixels in four or more parallel tasks, with only a few copies of the bins.",
+        hints=[
+            "`rfactor` of `y` would make a copy for each of the 1,024 rows.",
+            "Split `y` by 256, and rfactor `y_outer`.",
+            "In `H_rf`, `y_outer` is an ordinary loop. Make it parallel.",
+        ],
+        solution=solution,
+    )
+
+
 EXERCISES: dict[str, Callable[[], Exercise]] = {
     "along-rows": _along_rows,
     "shape-the-nest": _shape_the_nest,
@@ -215,6 +259,8 @@ EXERCISES: dict[str, Callable[[], Exercise]] = {
     "fused-layer": _fused_layer,
     "lrn": _response_norm,
     "host-part": _host_part,
+    "wavefront": _wavefront,
+    "private-bins": _private_bins,
 }
 
 

@@ -36,6 +36,8 @@ QUOTED = {
     "05": ["1.25×", "3×", "4 MB"],
     "08": ["8× the sectors"],
     "12": ["result: True", "dla_1", "NETWORK_WORKSPACE_BYTES"],
+    "13": ["at the distance (1, -1, 0)", "8 MB"],
+    "14": ["H[image[y, x]] += 1", "2 KB", "512 KB"],
 }
 
 

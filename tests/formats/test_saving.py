@@ -12,6 +12,7 @@ import pytest
 import loopscope as ls
 from helpers import assert_equal, matmul, run, signed
 from loopscope import ops
+from loopscope_explorer import Exercise, explore
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 
@@ -23,6 +24,19 @@ def test_the_version_1_sample_opens_whole():
     hidden = np.maximum(a @ (np.arange(40 * 30).reshape(40, 30) % 7 - 3) + np.arange(30), 0)
     padded = np.pad(hidden[rows.clip(0, 8)], ((0, 0), (1, 0)), constant_values=-1)
     assert_equal(run(s, a, rows), (padded.max(axis=1) // 2).astype("int16"))
+
+
+@pytest.mark.parametrize("kind", ["schedule", "history", "exercise"])
+def test_the_version_2_samples_open_whole(kind):
+    path = SAMPLES / f"{kind}-v2.json"
+    explorer = explore(path)
+    s = Exercise.load(path).solution if kind == "exercise" else explorer.schedule
+    explorer.close()
+    assert [step.kind for step in s.steps] == ["skew", "rfactor", "parallel"]
+    assert s.definition.computed[0].origin.endswith("return np.cumsum(image >> 6, axis=1, dtype=np.uint16)")
+    image = np.arange(0, 240, 10, "uint8").reshape(4, 6)
+    counts = np.bincount((image >> 6).cumsum(axis=1).ravel().astype(int), minlength=20)[:8]
+    assert_equal(run(s, image), np.array([np.argmax(counts[n:]) + n for n in range(8)], "float16"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -41,7 +55,7 @@ def test_a_file_as_editors_save_it(encoding, tmp_path):
         (lambda text: text[:200], "damaged or is not JSON"),
         (lambda text: "[1]", "not saved by Loopscope"),
         (lambda text: "[" * 100_000, "not JSON"),
-        (lambda text: text.replace('"version": 1', '"version": 99'), "version 99.*upgrade"),
+        (lambda text: text.replace('"version": 2', '"version": 99'), "version 99.*upgrade"),
         (lambda text: text.replace('"split"', '"shred"'), "no step 'shred'"),
         (lambda text: text.replace('"loop": "i"', '"loop": "z"'), "no loop `z`"),
         (lambda text: text.replace('"tensors"', '"things"'), "'tensors' is missing"),

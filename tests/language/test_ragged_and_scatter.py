@@ -13,6 +13,16 @@ from sanitizer import COMPILER, run_sanitized
 A, places = ls.placeholder((8,), name="A"), ls.placeholder((8,), "int32", name="I")
 
 
+def test_a_sum_that_shrinks():
+    X = ls.placeholder((4,), name="X")
+
+    def rest(i):
+        k = ls.reduce_axis(4 - i, "k")
+        return ls.sum(X[i + k], axis=k)
+
+    assert ls.Schedule(ls.compute((4,), rest)).build()(np.float32([1, 2, 3, 4])).tolist() == [10, 9, 7, 4]
+
+
 def test_bounds_from_indices_are_proved_like_any_read():
     def too_far(i):
         k = ls.reduce_axis((0, i + 2), "k")
