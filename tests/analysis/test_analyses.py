@@ -138,7 +138,7 @@ def test_hints_lead_from_a_naive_matmul_to_a_register_tile():
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_hints_for_the_gallery_end_in_a_correct_schedule(name):
     s, findings = follow_hints(as_schedule(EXAMPLES[name].define()))
-    assert findings or name == "Sparse product"  # which on one thread is best as it is written
+    assert findings
     assert s.measure(repeats=1).correct
 
 

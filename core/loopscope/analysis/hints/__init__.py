@@ -18,7 +18,7 @@ from .hint import tried
 from .mapping import mapping_hints
 from .operands import operand_hints
 from .placement import recomputation_hints, round_trip_hints
-from .prefetching import prefetch_hints
+from .prefetching import prefetch_hints, stream_hints
 from .recurrences import scan_hints
 from .strides import stride_hints
 from .survey import Survey
@@ -65,7 +65,7 @@ def _candidates(survey: Survey) -> Iterator[Hint]:
     for whole_finder in _FOR_THE_WHOLE:
         yield from whole_finder(survey)
     for store in survey.busiest:
-        for finder in (vector_hints,) if store.depends_on_data else _FOR_EACH_STAGE:
+        for finder in (vector_hints, stream_hints) if store.depends_on_data else _FOR_EACH_STAGE:
             yield from _named(survey, finder(store))
     # Threads come last, because they take the outermost loop, which the other steps may still change.
     for store in survey.busiest:

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Iterator
 
+from ...errors import listing
 from ...ir import dtypes
 from ...language.definition import concrete
 from ...steps.prefetch import Prefetch
+from ...units import format_bytes
 from .hint import Hint
 from .main_store import MainStore
 
@@ -28,3 +30,22 @@ def prefetch_hints(store: MainStore) -> Iterator[Hint]:
         (*inputs, Prefetch(store.name, result.name)),
         ("memory", "cache"),
     )
+
+
+def stream_hints(store: MainStore) -> Iterator[Hint]:
+    """Reads at indices from data disturb the processor's own prefetching of the arrays that are read in order."""
+    inner = store.loops[-1]
+    if not inner.reduces or store.placed.stage.prefetches or not any(read.children for read in store.operands):
+        return
+    streams = [e for e in store.operands if not e.children and store.stride(e, inner) and not store.has_gaps(e, inner)]
+    if (
+        size := sum(store.stride(read, inner) for read in streams) * store.length(inner)
+    ) > 2 * store.hardware.cache_bytes:
+        names = [read.source.name for read in streams]
+        yield Hint(
+            f"`{inner.var.name}` reads {format_bytes(size)} of {listing(names)} in order, but between reads that jump "
+            "about. Those keep the processor from fetching ahead by itself.",
+            f"prefetch {listing(names)}",
+            tuple(Prefetch(store.name, name, 256) for name in names),
+            ("memory", "cache"),
+        )

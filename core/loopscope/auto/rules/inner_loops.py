@@ -1,8 +1,10 @@
 """The CPU's rules for the loops of one stage: vectors, transposes, and partial sums."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from ...api import Schedule
+from ...errors import ScheduleError
 from ...ir.nodes import LONG_ROUTINES, Node, Op, walk
 from .call import Call
 from .stage_facts import StageFacts, fused, in_tile, ordered, parallelized, split
@@ -17,7 +19,7 @@ def inner_loops(s: Schedule, name: str, call: Call, outer: Sequence[str], by_row
     """Schedules what lies inside the `outer` loops."""
     facts = StageFacts(s, name, call)
     data = [loop for loop in facts.data_loops if loop not in outer]
-    if facts.has_bounds_from_data:
+    if facts.has_bounds_from_data and facts.reduce_loops:
         return _by_segments(s, facts, data, outer, call)
     if sums_along_rows(facts, data) if by_rows is None else by_rows:
         return _by_partial_sums(s, facts, data, outer, call)
@@ -54,8 +56,20 @@ def _by_segments(s: Schedule, facts: StageFacts, data: list[str], outer: Sequenc
         s, rest, along = _summed_in_tiles(s, facts, across[-1:], [*rows, *across[:-1]], across[-1], outer, call)
         s, rows = s.vectorize(name, along), rest
     elif not s.plan.stages[name].scan:
-        s = in_tile(s, name, [None, *outer, *rows][-1])
+        s = _with_streams_prefetched(in_tile(s, name, [None, *outer, *rows][-1]), facts, call)
     return s if outer else parallelized(s, name, rows, facts.length(*data) + facts.length(*facts.reduce_loops), call)
+
+
+def _with_streams_prefetched(s: Schedule, facts: StageFacts, call: Call) -> Schedule:
+    """Reads at indices from data disturb the processor's own prefetching of the arrays that are read in order."""
+    streams = [e for e in facts.reads if not e.offset.data and facts.stride(e, facts.reduce_loops[-1]) == 1]
+    size = sum(each.bytes for each in streams) * facts.length(*facts.reduce_loops)
+    pays = size > 2 * call.target.hardware.cache_bytes and any(each.offset.data for each in facts.reads)
+    if ahead := call.choose(facts.name, "prefetch", [256 * pays, 0, 64, 256, 1024]):
+        for each in streams:
+            with suppress(ScheduleError):
+                s = s.prefetch(facts.name, each.source, ahead)
+    return s
 
 
 def _turned_loop(facts: StageFacts, rest: list[str], last: str) -> str | None:
