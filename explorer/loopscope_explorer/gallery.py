@@ -83,8 +83,8 @@ EXAMPLES = {
         partial(algebra.cholesky, 256),
     ),
     "Sparse product": Example(
-        "The bounds of the inner loop come from data. Rows are independent, so threads can share them.",
-        partial(algebra.csr_product, 50_000, 50_000, 1_000_000),
+        "The bounds of the inner loop come from data. Two arrays are read in order, and one all over the place.",
+        partial(algebra.csr_product, 200_000, 200_000, 5_000_000),
     ),
     "Floyd-Warshall": Example(
         "The shortest paths between all pairs. Only the outer loop carries a dependence, so two planes are enough.",

@@ -29,6 +29,7 @@ class VectorStoreWriter(StoreWriter):
         assert loop.count is not None
         self.lane: Var = loop.var
         self.lanes = loop.count
+        self._addresses: dict[Node, str] = {}
         self.mask = CType(f"int{8 * widest_bytes(loop.body)}", self.lanes)
 
     def _type(self, dtype: str) -> CType:
@@ -93,6 +94,8 @@ class VectorStoreWriter(StoreWriter):
         match node:
             case Load() if not any(self.lane in each.variables for each in node.children):
                 return self._load(node)
+            case Load():
+                return self._gather(node)
             case IndexValue() if not node.index.data:
                 return self._indices(node.index, ctype)
             case Holds() if not node.index.data:
@@ -123,6 +126,22 @@ class VectorStoreWriter(StoreWriter):
             lanes = ", ".join(self._at_lane(load, lane) for lane in range(self.lanes))
             value = Text(f"({self._name(stored)}){{{lanes}}}", UNARY)
         return self._as_mask(operator("ne", [value, Text("0")]), stored) if load.dtype == "bool" else value
+
+    def _gather(self, load: Load) -> Text:
+        """A read at addresses from data. They are worked out by vectors, and only the loads go one by one."""
+        computed = [each for each in load.children if self.lane in each.variables and not isinstance(each, Load)]
+        names = {}
+        for node in (each for each in dict.fromkeys(computed) if each.dtype != "bool"):
+            value, names[node] = self.vector(node), self.temporary()
+            self.lines.append(f"const {self._name(self._type(node.dtype))} {names[node]} = {value.text};")
+        self._addresses = names
+        result = self._lane_by_lane(load, self._type(load.dtype))
+        self._addresses = {}
+        return result
+
+    def value(self, node: Node) -> Text:
+        known = self._addresses.get(node)
+        return Text(f"{known}[{self.names[self.lane]}]") if known else super().value(node)
 
     def _index_type(self, index: Index) -> CType:
         low, high = dtypes.RANGES["int32"]

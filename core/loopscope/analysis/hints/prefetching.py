@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ...errors import listing
 from ...ir import dtypes
 from ...language.definition import concrete
+from ...steps.cache_write import CacheWrite
 from ...steps.prefetch import Prefetch
 from ...units import format_bytes
 from .hint import Hint
@@ -40,12 +41,15 @@ def stream_hints(store: MainStore) -> Iterator[Hint]:
     streams = [e for e in store.operands if not e.children and store.stride(e, inner) and not store.has_gaps(e, inner)]
     if (
         size := sum(store.stride(read, inner) for read in streams) * store.length(inner)
-    ) > 2 * store.hardware.cache_bytes:
+    ) > 16 * store.hardware.cache_bytes:
+        tile = (
+            [] if store.placed.stage.write_cache else [CacheWrite(store.name, e.var.name) for e in store.loops[-2:-1]]
+        )
         names = [read.source.name for read in streams]
         yield Hint(
             f"`{inner.var.name}` reads {format_bytes(size)} of {listing(names)} in order, but between reads that jump "
             "about. Those keep the processor from fetching ahead by itself.",
             f"prefetch {listing(names)}",
-            tuple(Prefetch(store.name, name, 256) for name in names),
+            (*tile, *(Prefetch(store.name, name, 256) for name in names)),
             ("memory", "cache"),
         )

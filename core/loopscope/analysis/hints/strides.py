@@ -37,11 +37,11 @@ def stride_hints(store: MainStore) -> Iterator[Hint]:
 def _transposing_hints(store: MainStore, across: PlacedLoop, finding: str) -> Iterator[Hint]:
     inner = store.loops[-1]
     if min(store.length(across), store.length(inner)) > 4 * _TILE_COLUMNS and not (across.reduces or inner.reduces):
-        rows, columns = across.var.name, inner.var.name
+        rows, columns, width = across.var.name, inner.var.name, max(_TILE_COLUMNS, min(store.lanes, 16))
         yield Hint(
             f"{finding} No order suits every tensor, but a small tile uses up each line while it is cached.",
             f"tile `{rows}` and `{columns}`",
-            (Tile(store.name, ((rows, min(_TILE_ROWS, store.length(across))), (columns, _TILE_COLUMNS))),),
+            (Tile(store.name, ((rows, min(_TILE_ROWS, store.length(across))), (columns, width))),),
             ("stride", "cache"),
         )
 

@@ -38,7 +38,7 @@ def thread_hints(store: MainStore) -> Iterator[Hint]:
         free = [e for e in store.loops if not e.reduces and e.stage == loops[0].stage and e.var.name not in sequential]
         if free and free[0] is store.loops[-1] and store.length(free[0]) >= threads * _WIDE:
             action, steps = _pieces_of_rows(store, free[0])
-        elif free and store.length(*store.loops[store.loops.index(free[0]) :]) >= _WORTH_THREADS:
+        elif free and store.length(*store.loops[store.loops.index(free[0]) :]) >= _WORTH_THREADS * store.lanes:
             action, steps = _outer_loops(store, free[0])
         else:
             return

@@ -13,6 +13,7 @@ _CHUNK = 1 << 14  # elements of one long loop that a thread takes at a time
 _MOST_UNROLLED_TERMS = 32
 _MOST_REGISTERS = 8  # of one vectorized loop whose values stay in registers
 _TURNED_ROWS = 64
+_BEYOND_THE_CACHES = 16  # times the second-level cache
 
 
 def inner_loops(s: Schedule, name: str, call: Call, outer: Sequence[str], by_rows: bool | None = None) -> Schedule:
@@ -64,7 +65,9 @@ def _with_streams_prefetched(s: Schedule, facts: StageFacts, call: Call) -> Sche
     """Reads at indices from data disturb the processor's own prefetching of the arrays that are read in order."""
     streams = [e for e in facts.reads if not e.offset.data and facts.stride(e, facts.reduce_loops[-1]) == 1]
     size = sum(each.bytes for each in streams) * facts.length(*facts.reduce_loops)
-    pays = size > 2 * call.target.hardware.cache_bytes and any(each.offset.data for each in facts.reads)
+    pays = size > _BEYOND_THE_CACHES * call.target.hardware.cache_bytes and any(
+        each.offset.data for each in facts.reads
+    )
     if ahead := call.choose(facts.name, "prefetch", [256 * pays, 0, 64, 256, 1024]):
         for each in streams:
             with suppress(ScheduleError):

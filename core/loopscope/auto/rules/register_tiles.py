@@ -26,6 +26,7 @@ from .tile_costs import RegisterTile, possible_tiles
 _CLOSE_ENOUGH = 1.4  # a tile within this factor of the best estimate is offered to the tuner
 _CACHE_SHARES = (0.75, 0.2, 0.4, 1.5)  # of the second-level cache, that a block of rows may fill
 _WHOLE_WINDOW = 9  # the terms of a 3×3 window
+_FAR_APART, _ROWS_TURNED = 1024, 8  # bytes between rows that share few sets of the cache, and the lines of a set
 _SHORT_SUM = 7  # terms; a reduce loop this short is unrolled whole
 
 
@@ -75,7 +76,25 @@ def register_tiles(s: Schedule, call: Call, along: str | None = None) -> Schedul
     extents = [s.plan.placed[name].graph.loops[loop].extent for loop in shared]
     if math.prod(map(call.typical, extents)) < call.target.threads and strips and strips[0] not in shared:
         shared = strips  # too few panels to go round, so the threads share the strips of each
-    return parallelized(s, name, shared, facts.length(*facts.data_loops, *facts.reduce_loops) / facts.lanes, call)
+    s = parallelized(s, name, shared, facts.length(*facts.data_loops, *facts.reduce_loops) / facts.lanes, call)
+    return s if is_constant(columns, call) else _with_turning_packs(s, facts, columns, lane, call)
+
+
+def _with_turning_packs(s: Schedule, facts: StageFacts, columns: Side, lane: str, call: Call) -> Schedule:
+    """A pack that transposes reads a row of its source for each lane. Too many rows at once evict each other."""
+    turned = {e.source for e in columns.reads if facts.stride(e, columns.loops[-1]) * e.bytes >= _FAR_APART}
+    for source, pack in s.plan.stages[facts.name].redirects:
+        own = s.loops(pack)
+        sums = [loop.name for loop in s.plan.stages[facts.name].loops if loop.reduces and loop.name in own]
+        if (
+            source in turned
+            and sums
+            and own[-1] == lane
+            and call.typical(s.plan.placed[pack].graph.loops[lane].extent) > _ROWS_TURNED
+        ):
+            s, rows, row = split(s, pack, lane, _ROWS_TURNED)
+            s = ordered(s, pack, [rows, *sums, row])
+    return s
 
 
 def _chosen_tile(facts: StageFacts, call: Call, along: str | None) -> RegisterTile:

@@ -115,5 +115,6 @@ def _on_threads(s: Schedule, name: str, call: Call) -> Schedule:
             return after if is_worthwhile and StageFacts(after, name, call).length(strips) > 1 else s
     with suppress(ScheduleError):
         if place < len(loops) - 1:
-            return parallelized(s, name, loops[place : place + 1], facts.length(*loops[place:]) * work, call)
+            again = facts.lanes if place else 1  # the threads are woken anew for each step, so each must be worth more
+            return parallelized(s, name, loops[place : place + 1], facts.length(*loops[place:]) * work / again, call)
     return s
