@@ -76,9 +76,9 @@ function nestLine(line, selection, interaction) {
     h(
       "span",
       { class: "ls-text" },
+      origin && h("span", { class: "ls-origin" }, `# ${origin}`),
       coloured(text),
       carries && carriedReads(carries),
-      origin && h("span", { class: "ls-origin", title: origin }, `# ${origin}`),
       order && h("span", { class: "ls-order" }, order),
       folded && h("span", { class: "ls-gist", title: folded.last }, h("i", null, counted(folded.count)), folded.last),
     ),

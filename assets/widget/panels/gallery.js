@@ -21,6 +21,6 @@ export function Gallery({ data, ui }) {
     noticeOf(data.notice),
     h("div", { class: "ls-cards" }, cards),
     open.length > 0 && h("div", { class: "ls-row" }, "Go back to", open),
-    about("For your own, define it with `ls.compute` and pass it to `explore`."),
+    about("For your own, pass `explore` a tensor from `ls.compute`, or a NumPy function with its `data=`."),
   );
 }

@@ -16,7 +16,7 @@ from ..ir import reads
 from ..ir.distances import NONE, Distance, common, distances, show_distance
 from ..ir.index import Atom, Index
 from ..ir.interning import forget
-from ..ir.nodes import Load, Node, const, loads, walk
+from ..ir.nodes import Load, Node, Select, const, loads, walk
 from ..ir.printing import show
 from ..ir.rewrite import Rewriter
 from .tensor import Tensor
@@ -82,6 +82,10 @@ class _Dropping(Rewriter):
 
     def load(self, load: Load, indices: tuple[Index, ...]) -> Node:
         return const(0, load.dtype) if load in self.dropped else super().load(load, indices)
+
+    def visit(self, node: Node) -> Node:
+        new = super().visit(node)
+        return reads.select(*new.operands) if isinstance(new, Select) else new  # it may have no read left to guard
 
 
 def _drop_unreached_reads(tensors: Sequence[Tensor], found: Sequence[Dependence]) -> bool:

@@ -15,6 +15,7 @@ from ..errors import DefinitionError
 from ..ir import algebra, dtypes, ranges, reads
 from ..ir.index import Index, Var, as_index
 from ..ir.nodes import (
+    FALSE,
     TRUE,
     Bundle,
     Holds,
@@ -130,6 +131,8 @@ def _all_of(test: Node) -> list[Node]:
 
 def _as_bound(test: Node, axes: set[Var]) -> Index | None:
     """An index that is >= 0 just where the test holds, unless the test has to look at each term's own data."""
+    if test is FALSE:
+        return as_index(-1)
     compares = isinstance(test, Op) and test.name in ("lt", "le") and dtypes.fits_in(test.operands[0].dtype, "int64")
     if not (compares or isinstance(test, Holds)) or len(facts := reads.facts_of(test, True)) != 1:
         return None

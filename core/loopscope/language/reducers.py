@@ -111,7 +111,8 @@ def _position(extreme: str, term: Any, axis: Axes | None) -> Expr:
     total = reduction(combiner, Bundle(node, cast(index_value(place), dtype)), axes)
     found = Expr(Part(total, 1, dtype), False, value)
     if any(each.conditions or each.from_data or each.var.extent.range[0] < 1 for each in axes):
-        found = expr.where(found == Expr(combiner.identity[1]), -1, found)
+        # All bits set are -1. A `where` would guard the reads of its sides, and so make a second reduction.
+        found |= -(found == Expr(combiner.identity[1])).astype(dtype)
     return found.astype("int64")
 
 

@@ -23,7 +23,7 @@ from ..ir.nest import (
     If,
     Store,
     guarded,
-    map_loops,
+    map_inner,
     rewrite,
     statements,
     stores,
@@ -49,7 +49,15 @@ def peel_borders(root: Root, vector_bytes: int) -> Block:
             return (loop,)
         return _pieces(trim(loop), (), lanes_of(loop, vector_bytes), _MOST_CUTS) if _next_cut(loop, ()) else (loop,)
 
-    return map_loops(root.body, peel)
+    def visit(block: Block) -> Block:
+        """What lies inside a vectorized loop is left alone, since its lanes might need different cuts."""
+        result: Block = ()
+        for statement in block:
+            statement = statement if getattr(statement, "kind", None) == VECTORIZED else map_inner(statement, visit)
+            result += peel(statement) if isinstance(statement, For) else (statement,)
+        return result
+
+    return visit(root.body)
 
 
 def _reads_itself(store: Store) -> bool:

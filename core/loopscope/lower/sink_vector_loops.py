@@ -23,9 +23,8 @@ def sink_vector_loops(root: Root, vector_bytes: int) -> Block:
         result: list[Statement] = []
         for statement in block:
             if isinstance(statement, If) and any(loop.var in each.loops for each in statement.conditions):
+                assert not statement.otherwise, "the lanes of a vector cannot go different ways"
                 result += sink(loop, statement.body, conditions + statement.conditions)
-                for place, failed in enumerate(statement.conditions):
-                    result += sink(loop, statement.otherwise, (*conditions, *statement.conditions[:place], -failed - 1))
             elif isinstance(statement, For | If):
                 result.append(map_inner(statement, lambda inner: sink(loop, inner, conditions)))
             else:
