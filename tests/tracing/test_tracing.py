@@ -68,7 +68,8 @@ FAMILIES = {
     "shapes": (lambda c: [
         c.reshape(6, -1), c.T, c.transpose(1, 0, 2).reshape(-1), c.swapaxes(0, 2), np.moveaxis(c, 0, -1), c.mT,
         c[:1].squeeze(), np.expand_dims(c, (0, 2)), np.broadcast_to(c[0, :, :1], (2, 4, 3)), np.flip(c, 1), c.flatten(),
-        np.roll(c, 2, 1), np.roll(c, -7), np.tile(c[0], (2, 1, 2)), c.repeat(2, 1), *np.split(c, 2, 1), np.diff(c, 2),
+        np.roll(c, 2, 1), np.roll(c, (1, -7), (0, 2)), np.roll(c, -7),
+        np.tile(c[0], (2, 1, 2)), c.repeat(2, 1), *np.split(c, 2, 1), np.diff(c, 2),
         np.tril(c, 1), np.triu(c[0]), c.diagonal(1, 1, 2), np.lib.stride_tricks.sliding_window_view(c, (2, 3), (1, 2)),
     ], CUBE),
     "joining": (lambda x, u: [

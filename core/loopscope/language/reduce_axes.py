@@ -119,6 +119,7 @@ def reduction(reducer: Reducer, term: Node, axes: Sequence[ReduceAxis], where: A
                 variables[place], value = narrower
                 substitution = Substitution({var: value})
                 term, conditions = substitution.node(term), list(substitution.indices(tuple(conditions)))
+    conditions = [as_index(-1) if each.range[1] < 0 else each for each in conditions]  # one way to say "never"
     kept = tuple(dict.fromkeys(each for each in conditions if not ranges.proves(each)))
     return Reduce(reducer, term, tuple(variables), kept)
 

@@ -16,6 +16,8 @@ from .placed import Placed
 from .relations import Reversal
 from .stages import Fold, InScan, Site, Stage
 
+_LONGEST_SYMBOLIC_FOLD = 64  # a longer one may well be larger than the axis that it is meant to shorten
+
 
 def as_member(stage: Stage, tensor: Tensor, definition: Definition) -> Stage:
     """The stage with the order, the directions and the place that its recurrence needs."""
@@ -65,7 +67,8 @@ def _fold(tensor: Tensor, recurrence: Recurrence, axes: list[int], definition: D
         ages = [end * direction for e in recurrence.dependences if e.read.source is tensor for end in e.distance[axis]]
         from_end = (each[axis] if direction < 0 else extent - 1 - each[axis] for each in final)
         ages += [ranges.largest(age).range[1] for age in from_end]
-        if min(ages, default=0) >= 0 and (length := max(ages, default=0) + 1) < extent.range[1]:
+        unfolded = min(extent.range[1], _LONGEST_SYMBOLIC_FOLD) if extent.constant is None else extent.constant
+        if min(ages, default=0) >= 0 and (length := max(ages, default=0) + 1) < unfolded:
             return Fold(axis, int(length), direction)
     return None
 

@@ -134,10 +134,16 @@ def _roll(a: Traced, shift: Any, axis: Any = None) -> Traced:
     for amount, along in np.broadcast(shift, axis):
         shifts[along] += int(amount)
 
-    def place(i: Sequence[Any]) -> list[Any]:
-        return [(k - by) % n if n and by % n else k for k, by, n in zip(i, shifts, a.shape, strict=True)]
+    shifts = [by % n if n else 0 for by, n in zip(shifts, a.shape, strict=True)]
 
-    return made("roll", a.shape, lambda i: a.read(place(i)))
+    def element(i: Sequence[Any]) -> Any:
+        *rows, last = ((k - by) % n if by else k for k, by, n in zip(i, shifts, a.shape, strict=True))
+        if not (by := shifts[-1]):
+            return a.read([*rows, last])
+        # Along the last axis, a `where` lets a pass cut the loop into two plain runs. A remainder would not.
+        return expr.where(i[-1] >= by, a.read([*rows, i[-1] - by]), a.read([*rows, i[-1] - by + a.shape[-1]]))
+
+    return made("roll", a.shape, element)
 
 
 @follows("np.tile")
