@@ -186,7 +186,12 @@ def under_oclgrind(code, folder):
 
 
 @pytest.mark.parametrize(
-    "cases", ["(case() for case in CASES)", "map(random_case, range(100, 160))", "map(recurrent_case, range(100, 130))"]
+    "cases",
+    [
+        "(case() for case in CASES)",
+        "map(random_case, range(100, 160))",
+        "map(recurrent_case, [*range(100, 130), 1343])",
+    ],
 )
 def test_no_race_and_no_stray_access(cases, tmp_path):
     assert under_oclgrind(f"for case in {cases}: case.check('opencl')", tmp_path) == ""

@@ -170,6 +170,8 @@ class _StageNest:
                 in_tile = target.depth is not None and depth > target.depth
                 paddable = kind in ("box", "unused") or (kind == "tail" and in_tile)
                 paddable &= not (self.stage.scattering or (self.stage.follows_host and kind == "box"))
+                # Idle iterations must not read elements of a scan that another thread may be writing.
+                paddable &= not (kind == "unused" and self.stage.dependences)
                 needed.append((condition, paddable))
                 # Padding may yet drop a guard of an unrolled or vectorized loop, so nothing may lean on it.
                 if not (paddable and 0 < depth <= len(self.loops) and self.loops[depth - 1].kind in WIDENED):
