@@ -58,7 +58,7 @@ def test_values_equal_numpy(seed, tmp_path):
     check_kept(*check_values(seed), tmp_path)
 
 
-@pytest.mark.parametrize("seed", [*range(60), 456, 879, 2036, 2146, 3031, 3085, 4130, 4381])
+@pytest.mark.parametrize("seed", [*range(60), 456, 879, 2036, 2146, 3031, 3085, 4130, 4381, 18569])
 def test_recurrences_equal_plain_python(seed, tmp_path):
     check_kept(*check_values(seed, RecurrentProgram), tmp_path)
 

@@ -150,6 +150,11 @@ class Plan:
         for load in loads(placed.value):
             if load.source == source and not load.children:
                 return load.indices
+        if stage.looped_axes != stage.axes:
+            raise ScheduleError(
+                f"{stage.name} would prefetch {source} where it writes, but data chooses that place; "
+                "prefetch a tensor that it reads"
+            )
         if self.shape_and_dtype(source)[0] != stage.shape:
             raise ScheduleError(
                 f"{stage.name} would prefetch {source}, which has another shape, and which it does not read at a known "
