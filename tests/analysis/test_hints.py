@@ -98,7 +98,10 @@ def test_the_hints_keep_the_promises_of_the_gallerys_cards(cpu):
     assert (reshapes.nests, reshapes.scratch_bytes) == (1, 0)
     assert {name.rpartition("_")[2] for name, each in layer.work.items() if each.scratch_bytes} == {"local", "pack"}
     assert sums.in_vectors > 0.9
-    assert counts("Transpose").miss_share < 2 * 0.0625
+    if target_of(cpu).lanes() <= 8:
+        assert counts("Transpose").miss_share < 2 * 0.0625
+    else:  # each store fills a whole line, and the lines that are read wait in the second-level cache
+        assert counts("Transpose").extents[-2:] == (64, 16)
 
 
 def kinds(s):

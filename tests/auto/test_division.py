@@ -8,7 +8,8 @@ import pytest
 import loopscope as ls
 from helpers import signed
 from loopscope import ops
-from loopscope.inspection.groups import Division, Graph, Projector, line_of
+from loopscope.auto.division import line_of
+from loopscope.inspection.groups import Division, Graph, Projector
 
 ONE = ls.target(threads=1)
 

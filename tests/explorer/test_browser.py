@@ -167,7 +167,7 @@ def test_sweeps(user):
     user.root.get_by_label("Second factor").select_option(label="C: i in step 2, now 4")
     user.root.get_by_label("Values of i").fill("2 3")
     user.root.get_by_role("button", name="Start the sweep").click()
-    expect(user.root.locator(".ls-progress")).to_have_text("6 of 6")
+    expect(user.root.locator(".ls-tab .ls-progress")).to_have_text("6 of 6")
     expect(user.root.locator(".heatmap-label")).to_have_count(6)
     user.changes_state(lambda: user.root.locator(".heatmap-label").first.click(force=True))
     assert user.notebook.evaluate("[step.factor for step in ex.schedule.steps]") == [4, 2]

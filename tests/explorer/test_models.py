@@ -12,7 +12,8 @@ import pytest
 import loopscope as ls
 from explorer.test_explorer import TABS, drive  # noqa: F401  (a fixture)
 from helpers import matmul, signed
-from loopscope.inspection.groups import Division, Graph, Projector, line_of
+from loopscope.auto.division import line_of
+from loopscope.inspection.groups import Division, Graph, Projector
 from loopscope.tuning import stations
 from loopscope_explorer.exports import exported
 from loopscope_explorer.state import measurements

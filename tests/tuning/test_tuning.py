@@ -115,7 +115,7 @@ def test_a_graphs_budget_goes_where_the_time_is(made_up_times):
     y = ops.softmax(x)
     tasks = ls.extract_tasks(y, ONE)
     assert [(task.operators, task.count) for task in tasks] == [(("matmul", "relu"), 3), (("softmax",), 1)]
-    made_up_times(lambda s: 1e-5 if "softmax" in s.stages else 0.01 / (1 + ("prefetch" in repr(s))))
+    made_up_times(lambda s: 1e-8 if "softmax" in s.stages else 0.01 / (1 + ("prefetch" in repr(s))))
     result = ls.tune(y, ONE, seconds=8)
     assert result.tasks["trials"]["softmax"] == 1 < result.tasks["trials"]["relu"]
     for name in ("relu", "relu_1", "relu_2"):

@@ -10,7 +10,8 @@ from ...steps.tile import Tile
 from .hint import Hint
 from .main_store import MainStore
 
-# Rows whose length is a power of two all fall into one set of the cache, which has room for about 8 lines.
+# Rows whose length is a power of two all fall into one set of the cache, which has room for about 8 lines. Even so,
+# 16 columns are faster where one vector holds them, since each store then fills a whole line.
 _TILE_ROWS, _TILE_COLUMNS = 64, 8
 _WORTH_PACKING = 8  # uses of each value that is copied
 
