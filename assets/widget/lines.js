@@ -77,7 +77,7 @@ function nestLine(line, selection, interaction) {
       "span",
       { class: "ls-text" },
       origin && h("span", { class: "ls-origin" }, `# ${origin}`),
-      coloured(text),
+      origin ? h("div", null, coloured(text)) : coloured(text), // a block of its own starts at the line's indent
       carries && carriedReads(carries),
       order && h("span", { class: "ls-order" }, order),
       folded && h("span", { class: "ls-gist", title: folded.last }, h("i", null, counted(folded.count)), folded.last),
