@@ -12,6 +12,14 @@ class LoopscopeError(Exception):
 class DefinitionError(LoopscopeError):
     """A computation is not well formed."""
 
+    def within(self, place: str) -> "DefinitionError":
+        """The same error, whose message now starts by saying where it arose.
+
+        :meta private:
+        """
+        self.args = (f"{place}: {self}",)
+        return self
+
 
 class ScheduleError(LoopscopeError):
     """A step was refused. The schedule it was tried on is unchanged."""

@@ -64,7 +64,7 @@ def test_bounds_from_data_never_lead_outside_a_buffer(tmp_path):
 
 @pytest.mark.parametrize(
     ("rule", "expected"),
-    [("sum", [8, 2, 10]), ("max", [4, 2, 5]), ("min", [2, 2, 0]), ("last", [4, 2, 3])],
+    [("sum", [8, 2, 10]), ("max", [4, 2, 5]), ("min", [2, 2, 0]), ("last", [4, 2, 3]), ("prod", [16, 2, 0])],
 )
 def test_a_scatter_leaves_out_what_falls_outside(rule, expected):
     H = ls.scatter((3,), (8,), lambda i: (places[i], A[i]), rule, initial=2)

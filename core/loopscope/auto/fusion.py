@@ -83,7 +83,8 @@ def typical_sizes(definition: Definition, sizes: Mapping[str, Any] | None) -> Si
 
 def with_batch_of_one(model: Schedule, sizes: Any) -> Any:
     """`sizes`, with 1 for each other size on an input's first axis. A typical size would make a huge batch."""
-    ones = {var.name: 1 for tensor in model.inputs if tensor.ndim for var in tensor.extents[0].variables}
+    batched = [tensor for tensor in model.inputs if tensor.ndim > 1] or model.inputs
+    ones = {var.name: 1 for tensor in batched if tensor.ndim for var in tensor.extents[0].variables}
     return ones | dict(sizes or {}) if isinstance(sizes, Mapping | None) else sizes
 
 

@@ -58,6 +58,15 @@ def numpy_baseline(
     return run
 
 
+def by_reference(call: Tensor, arrays: Sequence[np.ndarray], sizes: Sizes) -> np.ndarray:
+    """The result of an operator's call, by its NumPy reference."""
+    known = operator_of(call)
+    assert call.tag and known
+    with np.errstate(all="ignore"):
+        reference = known.in_numpy(call.tag, _in_float32(list(arrays)), sizes)
+        return np.asarray(reference()).astype(call.dtype, copy=False)
+
+
 def _into(out: np.ndarray, reference: partial[Any]) -> Callable[[], Any]:
     if _in_float32(reference.args) is not reference.args:
         return lambda: np.copyto(out, reference.func(*_in_float32(reference.args), **reference.keywords), "unsafe")

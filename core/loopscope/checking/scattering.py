@@ -45,6 +45,9 @@ class Bins:
             )
             return
         values = np.ascontiguousarray(values, self.totals.dtype)
+        if self.rule == "prod":
+            self._multiply(offsets, values, slack)
+            return
         UFUNCS[self.rule].at(self.totals, offsets, values)
         if slack is not None:
             UFUNCS["sum" if self.rule == "sum" else "max"].at(self.slack, offsets, slack)
@@ -52,6 +55,23 @@ class Bins:
             np.add.at(self.magnitude, offsets, np.abs(values))
             np.add.at(self.counts, offsets, 1)
             self.are_whole = self.are_whole and bool(np.all(values == np.rint(values)))
+
+    def _multiply(self, offsets: Any, values: Any, slack: Any) -> None:
+        """The slack is how much larger the product would be, were every factor as large as its own slack allows."""
+        if self.dtype not in dtypes.FLOATS:
+            np.multiply.at(self.totals, offsets, values)
+            np.add.at(self.slack, offsets, 0 if slack is None else np.where(slack > 0, np.inf, 0))
+            return
+        exact = np.abs(wide(self.totals))
+        largest, sizes = exact + self.slack, np.abs(wide(values))
+        np.multiply.at(exact, offsets, sizes)
+        np.multiply.at(
+            largest, offsets, sizes + (0 if slack is None else slack) + arithmetic.rounding(sizes, self.dtype, 2)
+        )
+        np.multiply.at(self.totals, offsets, values)
+        limits, is_changed = dtypes.float_limits(self.dtype), np.bincount(offsets, minlength=exact.size) > 0
+        spread = np.where(largest < float(limits.max), largest - exact + float(limits.smallest_normal), np.inf)
+        self.slack = np.where(is_changed, spread, self.slack)
 
     def _spread_doubt(self, box: tuple[int, ...], target: Sequence[tuple[Any, Any]], term: Value) -> None:
         """A point whose index may round either way may be in any of the elements within its reach."""

@@ -55,6 +55,8 @@ class Atomics:
 
     def _native(self, rule: str, dtype: str, space: str) -> list[str] | None:
         """No instruction takes the maximum of floats as NumPy does, keeping a NaN."""
+        if rule == "prod":
+            return None
         word, is_integer = "add" if rule == "sum" else rule, dtype in dtypes.INTEGERS
         if not self._is_cuda:
             if is_integer and (dtypes.BYTES[dtype] == 4 or (dtypes.BYTES[dtype] == 8 and rule == "sum")):

@@ -27,6 +27,9 @@ _TENSOR = {
     "dtype": str,
     "shape": list,
     "data": Omissible(_ARRAY),
+    "default_of": Omissible(str),
+    "not_negative": Omissible(ListOf(object, limits.STAGES)),
+    "equal": Omissible(ListOf((object, object), limits.RANK)),
     "tag": Omissible(OrNull(_TAG)),
 }
 _FORMULA = {"axes": ListOf(str), "reduce_axes": ListOf((str, object)), "values": ListOf(object, limits.FORMULA_SIZE)}
@@ -38,6 +41,7 @@ _DEFINITION = {
     "tensors": ListOf(_TENSOR, 4 * limits.STAGES),
     "regions": Omissible(REGIONS),
     "reasons": Omissible(DictOf(str)),
+    "left_out": Omissible(ListOf((str, str, str))),
     "origins": Omissible(DictOf(str)),
 }
 

@@ -39,7 +39,7 @@ OPERATIONS: dict[str, tuple[int, tuple[str, ...]]] = {
 LONG_ROUTINES = ("exp", "log", "tanh", "erf", "sin", "cos", "power", "inverse_three_quarters")
 # The operation by which each reducer takes in one more term, on numbers and on bools.
 REDUCERS = {"sum": ("add", "or"), "prod": ("mul", "and"), "max": ("maximum", "or"), "min": ("minimum", "and")}
-SCATTER_RULES = ("sum", "max", "min", "last")
+SCATTER_RULES = ("sum", "prod", "max", "min", "last")
 
 
 class Node(metaclass=Interned):

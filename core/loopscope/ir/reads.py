@@ -24,13 +24,25 @@ class Requirement:
     any_of: tuple[Index, ...]
     when: tuple[Index, ...]
     reason: str
+    is_half: bool = False  # of an equality, which the reason then states in full
 
     def met(self, sizes: Mapping[Var, int]) -> bool:
         applies = all(algebra.evaluate(index, sizes) >= 0 for index in self.when)
         return not applies or any(algebra.evaluate(index, sizes) >= 0 for index in self.any_of)
 
+    @property
+    def sizes(self) -> frozenset[Var]:
+        return frozenset().union(*(index.variables for index in (*self.any_of, *self.when)))
+
     def __str__(self) -> str:
+        if self.is_half:
+            return self.reason
         return f"{self.reason} needs {' or '.join(ValuePrinter().condition(index).text for index in self.any_of)}"
+
+
+def equality(first: Index, second: Index) -> list[Requirement]:
+    reason = f"the lengths {show(first)} and {show(second)} must be equal"
+    return [Requirement((gap,), (), reason, is_half=True) for gap in (first - second, second - first)]
 
 
 def to_index(node: Node, exact: bool = False) -> Index:

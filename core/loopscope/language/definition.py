@@ -13,12 +13,14 @@ from ..ir import algebra
 from ..ir.index import Index, Var
 from ..ir.nodes import bound_axes, walk
 from .input_order import default_order
+from .notes import LeftOut
 from .tensor import Tensor
 
 if TYPE_CHECKING:
     from .offloading import Region
 
 Sizes = dict[Var, int]
+Shapes = Mapping[Tensor, tuple[int, ...]]
 
 
 def fresh_name(wanted: str, taken: Container[str]) -> str:
@@ -71,7 +73,8 @@ class Definition:
         self.on_host = self.computed
         self.regions: tuple[Region, ...] = ()
         self.reasons: dict[str, str] = {}
-        self.requirements = tuple(dict.fromkeys(each for tensor in self.tensors for each in tensor.requirements))
+        asked = (t.requirements if t in computed else t.shape_requirements for t in self.tensors)
+        self.requirements = tuple(dict.fromkeys(each for requirements in asked for each in requirements))
 
     def _name_tensors(self, chosen: Mapping[Tensor, str] | None) -> dict[Tensor, str]:
         asked = {t: t.name if chosen is None else chosen.get(t) for t in (*self.inputs, *self.outputs, *self.tensors)}
@@ -102,6 +105,11 @@ class Definition:
             claim(tensor)
         return names
 
+    @property
+    def left_out(self) -> tuple[LeftOut, ...]:
+        """The nodes that are missing from a model which was loaded in part."""
+        return next((each.notes.left_out for each in self.outputs if each.notes), ())
+
     @cached_property
     def readers(self) -> dict[Tensor, list[Tensor]]:
         """For each tensor that is read, the computed tensors that read it."""
@@ -128,8 +136,8 @@ class Definition:
         found = (var for index in indices for var in sorted(index.variables, key=lambda v: v.name) if var.is_size)
         return tuple(dict.fromkeys(found))
 
-    def bind_sizes(self, given: Mapping[str, Any] | None, shapes: Mapping[Tensor, tuple[int, ...]]) -> Sizes:
-        """Works out each symbolic size from `given` and from the arrays' shapes, and checks that they agree."""
+    def solved_sizes(self, given: Mapping[str, Any] | None, shapes: Shapes) -> tuple[Sizes, dict[Var, str]]:
+        """Works out each symbolic size from `given` and from the arrays' shapes. Also says which array gave each."""
         sizes, origins = self._given_sizes(given), {}
         for tensor, shape in shapes.items():
             if len(shape) != tensor.ndim:
@@ -144,15 +152,23 @@ class Definition:
         if unknown := [var.name for var in self.sizes if var not in sizes]:
             example = ", ".join(f'"{name}": 100' for name in unknown)
             raise ArgumentError(f"no value is known for the size {listing(unknown)}; pass sizes={{{example}}}")
+        return sizes, origins
+
+    def bind_sizes(self, given: Mapping[str, Any] | None, shapes: Shapes) -> Sizes:
+        """The symbolic sizes, once they are checked against every shape and every requirement."""
+        sizes, origins = self.solved_sizes(given, shapes)
+
+        def values_of(used: Container[Var]) -> str:
+            return listing(f"{v.name} is {sizes[v]} (from {origins.get(v, 'sizes=')})" for v in self.sizes if v in used)
+
         for tensor, shape in shapes.items():
             if concrete(tensor.extents, sizes) != shape:
-                used = [var for var in self.sizes if any(var in extent.variables for extent in tensor.extents)]
-                since = listing(f"{var.name} is {sizes[var]} (from {origins.get(var, 'sizes=')})" for var in used)
+                used = {var for extent in tensor.extents for var in extent.variables}
                 fault = f"{self.names[tensor]} must have shape {tensor.shape}, but has {shape}"
-                raise ArgumentError(f"{fault}; {since}" if used else fault)
-        for requirement in self.requirements:
-            if not requirement.met(sizes):
-                raise ArgumentError(f"{requirement}, but {listing(f'{v.name} is {sizes[v]}' for v in self.sizes)}")
+                raise ArgumentError(f"{fault}; {values_of(used)}" if used else fault)
+        if unmet := [each for each in self.requirements if not each.met(sizes)]:
+            plainest = max(unmet, key=lambda each: each.is_half)
+            raise ArgumentError(f"{plainest}, but {values_of(plainest.sizes)}")
         return sizes
 
     def _given_sizes(self, given: Mapping[str, Any] | None) -> Sizes:

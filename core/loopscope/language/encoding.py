@@ -46,6 +46,7 @@ from ..ir.nodes import (
 )
 from .definition import Definition
 from .expr import Expr, checked_size, index_expr
+from .notes import LeftOut, ModelNotes
 from .offloading import decode_regions, encode_regions
 from .recurrences import tie
 from .reducers import checked_combiner
@@ -62,18 +63,23 @@ def encode_definition(definition: Definition, arrays: Arrays) -> dict[str, Any]:
         if tensor in computed:
             entry |= encoder.formula(tensor)
             entry |= {"scan": len(tensor.recurrence.members)} if tensor.recurrence else {}
+            if tensor.equal_extents:
+                entry["equal"] = [[encoder.index(extent) for extent in pair] for pair in tensor.equal_extents]
+            entry |= {"not_negative": list(map(encoder.index, tensor.not_negative))} if tensor.not_negative else {}
             if (tag := tensor.tag) and written.issuperset(tag.inputs):
                 inputs = [names[each] for each in tag.inputs]
                 entry["tag"] = {"operator": tag.operator, "inputs": inputs, "attributes": encoder.attributes(tag)}
                 entry["tag"] |= {"lists": dict(tag.lists)} if tag.lists else {}
         elif tensor.data is not None and tensor in definition.constants:
             entry["data"] = arrays.encode(tensor.data)
+            entry |= {"default_of": tensor.default_of} if tensor.default_of else {}
         tensors.append(entry)
         written.add(tensor)
     inputs, outputs = ([names[tensor] for tensor in group] for group in (definition.inputs, definition.outputs))
     optional = {
         "regions": encode_regions(definition, definition.regions),
         "reasons": definition.reasons,
+        "left_out": [list(each) for each in definition.left_out],
         "origins": {names[tensor]: tensor.origin for tensor in definition.computed if tensor.origin},
     }
     return {"inputs": inputs, "outputs": outputs, "tensors": tensors} | {k: v for k, v in optional.items() if v}
@@ -98,6 +104,10 @@ def structure_of(definition: Definition, with_data: bool = False) -> str:
     anonymous = Definition(definition.outputs, definition.inputs, numbered)
     anonymous.regions = definition.regions
     content = without_origins(encode_definition(anonymous, arrays))
+    content.pop("left_out", None)
+    for entry in content["tensors"]:
+        for key in ("default_of", "not_negative"):
+            entry.pop(key, None)
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode() + arrays.binary).hexdigest()[:32]
 
 
@@ -192,6 +202,8 @@ def decode_definition(content: Mapping[str, Any], arrays: Arrays) -> Definition:
     for name, origin in content.get("origins", {}).items():
         tensors[name].origin = checked_name(origin)
     outputs, inputs = ([tensors[name] for name in content[group]] for group in ("outputs", "inputs"))
+    if outputs and (left_out := content.get("left_out")):
+        outputs[0].notes = ModelNotes(tuple(LeftOut(*each) for each in left_out))
     definition, regions, reasons = Definition(outputs, inputs), content.get("regions", ()), content.get("reasons", {})
     return decode_regions(definition, regions, reasons) if regions or reasons else definition
 
@@ -259,11 +271,16 @@ class _Decoder:
             _expect(len(shape) == len(extents) and min(shape, default=0) >= 0, "a constant has the shape", shape)
             data = arrays.decode(entry["data"], shape, dtype)
             data.flags.writeable = False
-            return Tensor(extents, dtype, name, data=data)
+            given = Tensor(extents, dtype, name, data=data)
+            given.default_of = checked_name(entry["default_of"]) if "default_of" in entry else ""
+            return given
         if "values" not in entry:
             return plain
         axes, body = self.formula(entry, plain)
-        return Tensor(extents, dtype, name, axes=axes, body=body, tag=self.tag(entry.get("tag")))
+        computed = Tensor(extents, dtype, name, axes=axes, body=body, tag=self.tag(entry.get("tag")))
+        equal = [(self._extent(a), self._extent(b)) for a, b in entry.get("equal", ())]
+        computed.assume(equal, [self._extent(each) for each in entry.get("not_negative", ())])
+        return computed
 
     def formula(self, entry: Mapping[str, Any], tensor: Tensor) -> tuple[tuple[Var, ...], Node]:
         name, extents = tensor.name, tensor.extents

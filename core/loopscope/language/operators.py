@@ -25,7 +25,18 @@ from .tensor import Tag, Tensor, as_extent, checked_name, define, next_serial
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 TARGETS = ("cpu", "gpu", "cuda", "opencl")  # what an implementation can be for: the `families` of every target
-_OPERATORS: dict[str, Operator] = {}
+_LIBRARY: dict[str, Operator] = {}
+_USERS: dict[str, Operator] = {}
+# A user's operator cannot take one of these names. It may take any other name of the library, since programs chose
+# such names for their own operators before the library had them. So this list never grows.
+_RESERVED = """
+    abs add argmax argmin avg_pool avg_pool2d batch_norm bias_add broadcast_to cast ceil clip concat conv conv2d
+    dense dequantize divide elu equal erf exp flatten floor gather gelu global_avg_pool global_max_pool
+    hard_sigmoid identity layer_norm leaky_relu less less_equal log log_softmax logical_and logical_not logical_or
+    lrn matmul max max_pool max_pool2d maximum mean min minimum multiply negative pad power prelu quantize
+    quantized_conv quantized_conv2d quantized_dense quantized_matmul quotient relu requantize reshape round sigmoid
+    sign silu slice softmax softplus sqrt squeeze subtract sum tanh tile transpose unsqueeze where
+"""
 
 
 _changes: list[str] = []
@@ -110,7 +121,7 @@ class Operator:
             result = self._definition(**self.arguments_with(tag, tag.inputs, tag.attributes))
             return _adopted(result, tag, None if name is None else checked_name(name), first)
         except DefinitionError as error:
-            raise DefinitionError(f"{label}: {error}") from None
+            raise error.within(label) from None
 
     def _gathered(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         """If the last parameter takes only a list of tensors, they may also be given one after another."""
@@ -233,11 +244,11 @@ def operator(reference: Callable[..., Any]) -> Callable[[Callable[..., Tensor]],
         if not callable(definition) or isinstance(definition, Tensor):
             raise DefinitionError("write @ls.operator(reference=...), with a function that gives the result in NumPy")
         made = Operator(definition, reference)
-        if not made.is_built_in and (known := registered(made.name)) and known.is_built_in:
+        if not made.is_built_in and made.name in _RESERVED.split():
             raise DefinitionError(
                 f"ops.{made.name} exists; choose another name, or add a schedule with @ops.{made.name}.implementation"
             )
-        _OPERATORS[made.name] = made
+        (_LIBRARY if made.is_built_in else _USERS)[made.name] = made
         return made
 
     return register
@@ -254,7 +265,7 @@ def operator_names() -> list[str]:
 def _all_operators() -> dict[str, Operator]:
     for load in bundled.OPERATOR_LIBRARIES:
         load()
-    return _OPERATORS
+    return _LIBRARY | _USERS
 
 
 def plain_attribute(key: str, value: Any) -> Any:
@@ -326,11 +337,17 @@ def operator_of(tensor: Tensor) -> Operator | None:
 
 
 def called_again(tensor: Tensor, name: str | None) -> Tensor | None:
+    tag = tensor.tag
+    if tag is None or "name" in tag.attributes:
+        return None
+    candidates = [tag.made_by] if tag.made_by else [registered(tag.operator), _LIBRARY.get(tag.operator)]
+    calls = (_call_that_gives(tensor, tag, known, name) for known in dict.fromkeys(candidates) if known)
+    return next(filter(None, calls), None)
+
+
+def _call_that_gives(tensor: Tensor, tag: Tag, known: Operator, name: str | None) -> Tensor | None:
     from .encoding import structure_of  # on first use, to keep `import loopscope` quick
 
-    tag = tensor.tag
-    if tag is None or not (known := tag.made_by or registered(tag.operator)) or "name" in tag.attributes:
-        return None
     try:
         again: Tensor = known(**known.arguments_with(tag, tag.inputs, tag.attributes), name=name)
         inputs = list(dict.fromkeys(tag.inputs))

@@ -30,9 +30,9 @@ def scatter(
     `formula` takes one index for each axis of the shape `over`. It returns an index for each axis of the result, and
     then the value. A point whose index lies outside the result is left out.
 
-    `combine` says what happens to the values that reach one element: "sum", "max", "min", or "last", which keeps the
-    last in row-major order. Each element starts from `initial`, which is a number or a tensor of the result's shape.
-    That is 0 by default, or for "max" and "min" the lowest or the highest value.
+    `combine` says what happens to the values that reach one element: "sum", "prod", "max", "min", or "last", which
+    keeps the last in row-major order. Each element starts from `initial`, which is a number or a tensor of the result's
+    shape. That is 0 by default, 1 for "prod", and for "max" and "min" the lowest or the highest value.
 
     The result has the dtype of an `initial` tensor, and else that of the values, unless `dtype` is given.
     """

@@ -1,13 +1,11 @@
 """The warning that two arrays may have been given to a kernel in each other's places."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from ..errors import ArgumentError, listing, warn
-from .definition import Definition
+from .definition import Definition, Shapes
 from .tensor import Tensor
-
-Shapes = Mapping[Tensor, tuple[int, ...]]
 
 
 class InputOrderWarning(UserWarning):

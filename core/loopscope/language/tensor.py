@@ -18,6 +18,7 @@ from ..ir.index import Index, Var, product, size_var
 from ..ir.nodes import Load, Node, bound_axes, loads, walk
 from ..ir.printing import show, show_shape
 from .expr import Expr, as_expr, converted, index_expr
+from .notes import ModelNotes
 from .wrapping import WrapWarning, wrap_risks
 
 if TYPE_CHECKING:
@@ -63,12 +64,17 @@ class Tensor:
         self.owner: Tensor | None = None  # an operator's inner stage is named after its result, and its own `role`
         self.model_inputs: tuple[Tensor, ...] = ()  # for an output of a model or a traced function: its inputs in order
         self.origin = ""  # for a stage that was traced, the line of source that made it
+        self.notes: ModelNotes | None = None  # for an output of a model
+        self.equal_extents: tuple[tuple[Index, Index], ...] = ()
+        self.not_negative: tuple[Index, ...] = ()
+        self.default_of = ""  # for a constant that a call may replace, the name of the argument that does so
         self.recurrence: Recurrence | None = None  # set if it reads its own elements, directly or through others
         if len(extents) > limits.RANK:
             raise DefinitionError(f"{self.label} has {len(extents)} axes; the limit is {limits.RANK}")
         if product(e for e in extents if e.constant).range[0] > limits.ELEMENTS:
             raise DefinitionError(f"{self.label} of shape {show_shape(extents)} has more than 2**56 elements")
-        self.requirements = extent_requirements(extents, f"the shape {show_shape(extents)} of {self.label}")
+        self.shape_requirements = extent_requirements(extents, f"the shape {show_shape(extents)} of {self.label}")
+        self.requirements = list(self.shape_requirements)
         if body is not None:
             self.take_formula(axes, body)
 
@@ -79,6 +85,15 @@ class Tensor:
         """
         self.axes, self.body = axes, body
         self.requirements += _check_body(self.label, body, axes)
+
+    def assume(self, equal: Sequence[tuple[Index, Index]] = (), not_negative: Sequence[Index] = ()) -> None:
+        """Makes each kernel that computes this tensor refuse the sizes at which one of these facts is false.
+
+        :meta private:
+        """
+        self.equal_extents, self.not_negative = (*self.equal_extents, *equal), (*self.not_negative, *not_negative)
+        self.requirements += [each for pair in equal for each in reads.equality(*pair)]
+        self.requirements += [reads.Requirement((each,), (), "the model") for each in not_negative]
 
     @property
     def label(self) -> str:
@@ -216,9 +231,14 @@ def constant(array: Any, name: str | None = None) -> Tensor:
     dtype = dtypes.dtype_name(given.dtype)
     if not limits.fits_memory(given.nbytes):
         raise DefinitionError(f"a constant of {given.nbytes / 2**30:,.1f} GiB does not fit this machine's memory")
-    data = np.array(given, dtype=dtype, order="C")
+    return constant_of(np.array(given, dtype=dtype, order="C"), name)
+
+
+def constant_of(array: np.ndarray, name: str | None = None) -> Tensor:
+    """Like `constant`, with no copy, for an array that nothing else will change."""
+    data = np.require(array, requirements=["C", "A"])
     data.flags.writeable = False
-    return Tensor(as_extents(data.shape), dtype, name, data=data)
+    return Tensor(as_extents(data.shape), dtypes.dtype_name(data.dtype), name, data=data)
 
 
 def compute(

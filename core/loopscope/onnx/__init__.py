@@ -14,6 +14,6 @@ if find_spec("onnx") is None:
     raise _NotInstalled(f"reading ONNX needs the onnx package; {how_to_install('onnx')}")
 
 from . import backend  # noqa: E402
-from .importing import load, supported_operators  # noqa: E402
+from .importing import PartialModelWarning, load, supported_operators  # noqa: E402
 
-__all__ = ["backend", "load", "supported_operators"]
+__all__ = ["PartialModelWarning", "backend", "load", "supported_operators"]

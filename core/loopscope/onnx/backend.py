@@ -18,8 +18,10 @@ from ..auto.fusion import with_batch_of_one
 from ..errors import ArgumentError, LoopscopeError, listing
 from ..runtime.kernel import Kernel
 from ..targets import Target
-from .importing import NEWEST_OPSET, Model, imported, tensor_name
+from .importing import Model, imported
 from .model_file import Source, read
+from .opsets import NEWEST_OPSET
+from .scopes import tensor_name
 from .values import NeedsValues
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
@@ -33,6 +35,7 @@ class Prepared(base.BackendRep):
         self._source, self._target, self._sizes = source, target, sizes
         weights = {each.name for each in source.model.graph.initializer}
         self._names = [each.name for each in source.model.graph.input if each.name not in weights]
+        self._defaults = [each.name for each in source.model.graph.input if each.name in weights]
         self._outputs = base.namedtupledict("Outputs", [each.name for each in source.model.graph.output])
         self._fixed: list[str] = []
         self._kernels: dict[Any, tuple[Model, Kernel]] = {}
@@ -61,14 +64,15 @@ class Prepared(base.BackendRep):
             raise ArgumentError(f"run takes no options, and was given {listing(options)}")
         if not isinstance(inputs, Mapping):
             arrays = inputs if isinstance(inputs, list | tuple) else [inputs]
-            if len(arrays) != len(self._names):
+            if not 0 <= len(arrays) - len(self._names) <= len(self._defaults):
                 raise ArgumentError(f"the model's inputs are {listing(self._names)}, but {len(arrays)} were given")
-            inputs = dict(zip(self._names, arrays, strict=True))
-        if set(inputs) != set(self._names):
+            inputs = dict(zip(self._names + self._defaults, arrays, strict=False))
+        if set(inputs) - set(self._defaults) != set(self._names):
             raise ArgumentError(f"the model's inputs are {listing(self._names)}, not {listing(inputs)}")
         while True:
             with suppress(NeedsValues):  # which has added to the inputs that are fixed
-                model, kernel = self._built({name: np.asarray(inputs[name]) for name in self._fixed})
+                fixed = [*self._fixed, *(name for name in self._defaults if name in inputs)]
+                model, kernel = self._built({name: np.asarray(inputs[name]) for name in fixed})
                 results = kernel(*(inputs[name] for name in model.inputs))
                 return self._outputs(*(results if isinstance(results, tuple) else [results]))
 

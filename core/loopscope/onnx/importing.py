@@ -1,25 +1,31 @@
 """A model's graph as calls of the operator library."""
 
-from collections.abc import Iterator, Mapping
-from graphlib import CycleError, TopologicalSorter
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
-import onnx.inliner
 
-from .. import limits, ops
-from ..errors import ArgumentError, DefinitionError, FileError, brief, listing
+from .. import ops
+from ..errors import ArgumentError, DefinitionError, brief, listing, warn
 from ..formats.files import PathLike
-from ..language.tensor import Tensor, constant, next_serial, placeholder, var
+from ..language.definition import producers_first
+from ..language.notes import ModelNotes
+from ..language.tensor import Tensor, constant, placeholder, var
 from ..runtime.arguments import checked_input
-from . import arithmetic, layers, quantized, shapes  # noqa: F401  (they register the converters)
+from . import converters  # noqa: F401  (importing them registers them)
+from .cutting import Cuts, summary
 from .model_file import Source, dtype_of, read
-from .nodes import CONVERTERS, Node
-from .values import NeedsValues, folded
+from .nodes import CONVERTERS
+from .opsets import NEWEST_OPSET, modernized, opset_of
+from .scopes import Scope, has_function, needed_nodes, tensor_name
+from .values import NeedsValues
 
-OLDEST_OPSET, NEWEST_OPSET = 9, 29
-_STANDARD = ("", "ai.onnx")
+_FIRST_IR_WITH_DEFAULTS = 4  # before it, a model had to list all its weights among its inputs
+
+
+class PartialModelWarning(UserWarning):
+    """Some nodes of a model were left out. The message lists them."""
 
 
 class Model(NamedTuple):
@@ -30,8 +36,14 @@ class Model(NamedTuple):
 
 
 def supported_operators() -> list[str]:
-    """The names of the ONNX operators that `load` converts."""
-    return sorted(CONVERTERS)
+    """The names of the ONNX operators that `load` converts. One outside the standard has its domain in front."""
+    schemas = (each for each in onnx.defs.get_all_schemas() if not each.domain and each.since_version <= NEWEST_OPSET)
+    spelled_out = {each.name for each in schemas if has_function(each)} - _SPELLED_OUT_IN_VAIN
+    return sorted({*CONVERTERS, "If", *spelled_out})
+
+
+# The standard spells these out with loops or random numbers.
+_SPELLED_OUT_IN_VAIN = {"Bernoulli", "LinearAttention", "LogCumSumExp", "SequenceMap"}
 
 
 def load(
@@ -39,6 +51,7 @@ def load(
     *,
     sizes: Mapping[str, int] | None = None,
     values: Mapping[str, Any] | None = None,
+    partial: bool = False,
 ) -> list[Tensor]:
     """Reads an ONNX model, and returns its outputs as tensors that can be scheduled like any others.
 
@@ -47,165 +60,137 @@ def load(
 
     A dimension that has a name in place of a number becomes an `ls.var`, unless `sizes` gives it a value, as in
     `sizes={"batch": 1}`. `values` maps the names of inputs to arrays, and turns those inputs into constants.
+
+    With `partial=True`, a node that cannot be converted is left out, and a warning lists all such nodes. What they read
+    becomes further outputs, and what they give becomes further inputs, after the model's own.
     """
-    return imported(read(path_or_model), sizes, values).outputs
+    source = read(path_or_model)
+    outputs = imported(source, sizes, values, partial).outputs
+    if (notes := outputs[0].notes) and notes.left_out:
+        lines = "\n".join(f"  {line}" for line in summary(list(notes.left_out)))
+        warn(f"these nodes of {source.label} are left out:\n{lines}", PartialModelWarning)
+    return outputs
 
 
-def imported(source: Source, sizes: Mapping[str, int] | None = None, values: Mapping[str, Any] | None = None) -> Model:
+def imported(
+    source: Source,
+    sizes: Mapping[str, int] | None = None,
+    values: Mapping[str, Any] | None = None,
+    partial: bool = False,
+) -> Model:
     if not isinstance(sizes, Mapping | None) or not isinstance(values, Mapping | None):
         raise ArgumentError('sizes= and values= take dicts by name, such as {"batch": 1}')
-    if source.model.functions:
-        try:
-            source = source._replace(model=onnx.inliner.inline_local_functions(source.model))
-        except Exception as error:  # it raises whatever its C++ does
-            raise FileError(f"the functions of {source.label} cannot be inlined: {brief(error, 200)}") from None
-    return _Importer(source, dict(sizes or {}), dict(values or {})).run()
-
-
-def tensor_name(text: Any) -> str:
-    return "".join(c if c.isprintable() else "?" for c in str(text))[-(limits.NAME_LENGTH - 30) :] or "unnamed"
-
-
-def _label(node: onnx.NodeProto) -> str:
-    return brief(node.name or f"the one that gives {listing(node.output, 2)}")
+    readable, fixed = modernized(source), set[str]()
+    while True:
+        importer = _Importer(readable, dict(sizes or {}), dict(values or {}), fixed, partial)
+        importer.convert()
+        if not (needed := importer.defaults_needed()):
+            return importer.model(source)
+        fixed |= needed
 
 
 class _Importer:
-    """Converts one model, node by node. `tensors` holds what has been made so far, by its name in the model."""
+    """Converts one model. An input with a weight of the same name has that weight as its default.
 
-    def __init__(self, source: Source, sizes: dict[str, int], values: dict[str, Any]) -> None:
+    Such an input is a placeholder while the nodes are converted, so that its values are folded into nothing else. It
+    then becomes a constant that a call may replace. Those in `fixed` decide a shape, and are constants from the start.
+    """
+
+    def __init__(
+        self, source: Source, sizes: dict[str, int], values: dict[str, Any], fixed: set[str], partial: bool
+    ) -> None:
         self.source, self.graph, self.sizes, self.values = source, source.model.graph, sizes, values
-        self.weights = {each.name: each for each in self.graph.initializer}
-        self.tensors: dict[str, Tensor] = {}
-        self.opset = max((each.version for each in source.model.opset_import if each.domain in _STANDARD), default=0)
-        self.dimensions: set[str] = set()
+        self.scope = Scope(source, opset_of(source.model), self.graph.initializer)
+        self.cuts, self._fixed, self._partial = Cuts(self.scope, self.graph, sizes), fixed, partial
+        self.inputs: dict[str, Tensor] = {}
+        self._defaults: dict[Tensor, str] = {}
+        self._dimensions: set[str] = set()
 
-    def run(self) -> Model:
-        self._check_operators()
-        inputs = {each.name: self._input(each) for each in self.graph.input if each.name not in self.weights}
-        for role, given, known in (("sizes", self.sizes, self.dimensions), ("values", self.values, inputs)):
-            if unknown := [name for name in given if name not in known]:
-                raise ArgumentError(
-                    f"{role}= names {brief(unknown[0])}, but {self.source.label} has {listing(sorted(known))}"
-                )
-        self.tensors |= inputs
-        for proto in self._needed_nodes():
-            self._convert(proto)
-        outputs: list[Tensor] = []
-        for declared in self.graph.output:
-            tensor, name = self._tensor(declared.name), tensor_name(declared.name)
-            outputs.append(
-                tensor if tensor.body and tensor.name == name and tensor not in outputs else ops.identity(tensor, name)
-            )
-        model = Model({name: tensor for name, tensor in inputs.items() if tensor.data is None}, outputs)
-        for output in outputs:
-            output.model_inputs = tuple(model.inputs.values())
-        return model
+    def convert(self) -> None:
+        for declared in self.graph.input:
+            try:
+                self._declare(declared)
+            except DefinitionError:
+                if not self._partial and declared.name not in self.scope.weights:
+                    raise
+                self.cuts.unknown |= {} if declared.name in self.scope.weights else {declared.name: declared.type}
+        self._check_names("values", self.values, {each.name for each in self.graph.input})
+        if not self._partial:
+            self._check_names("sizes", self.sizes, self._dimensions)
+        for node in needed_nodes(self.graph.node, (each.name for each in self.graph.output), self.source.label):
+            self.cuts.convert(node)
+        self._check_names("sizes", self.sizes, self._dimensions | self.cuts.new_sizes)
 
-    def _schema(self, node: onnx.NodeProto) -> Any:
-        if (
-            node.domain not in _STANDARD
-            or node.op_type not in CONVERTERS
-            or not onnx.defs.has(node.op_type, self.opset)
-        ):
-            return None
-        schema = onnx.defs.get_schema(node.op_type, self.opset)
-        return schema if schema.since_version <= NEWEST_OPSET else None
-
-    def _is_readable(self, newest: int) -> bool:
-        """An older opset will do if none of its operators has changed since."""
-        known = [(node.op_type, schema) for node in self.graph.node if (schema := self._schema(node))]
-        as_at_oldest = (s.since_version == onnx.defs.get_schema(name, OLDEST_OPSET).since_version for name, s in known)
-        return 0 < self.opset <= newest and (self.opset >= OLDEST_OPSET or all(as_at_oldest))
-
-    def _check_operators(self) -> None:
-        newest, label = onnx.defs.onnx_opset_version(), self.source.label
-        if any(node.domain in _STANDARD for node in self.graph.node) and not self._is_readable(newest):
-            advice = "upgrade the onnx package" if self.opset > newest else "convert it with onnx.version_converter"
-            raise DefinitionError(
-                f"{label} has opset {self.opset}, and opsets {OLDEST_OPSET} to {newest} are read; {advice}"
-            )
-        missing: dict[str, list[str]] = {}
-        for node in self.graph.node:
-            if self._schema(node) is None:
-                missing.setdefault(brief(f"{node.domain}.{node.op_type}".lstrip(".")), []).append(_label(node))
-        if missing:
-            lines = [
-                f"  {name}: {'nodes' if len(nodes) > 1 else 'node'} {listing(nodes, 8)}"
-                for name, nodes in missing.items()
-            ]
-            raise DefinitionError(
-                "\n".join([f"{label} has operators that are not supported at its opset, {self.opset}:", *lines])
-                + "\nloopscope.onnx.supported_operators() lists those that are. "
-                "onnx.utils.extract_model cuts out the part that can be loaded."
+    def _check_names(self, role: str, given: Mapping[str, Any], known: set[str]) -> None:
+        if unknown := [name for name in given if name not in known]:
+            raise ArgumentError(
+                f"{role}= names {brief(unknown[0])}, but {self.source.label} has {listing(sorted(known))}"
             )
 
-    def _input(self, declared: onnx.ValueInfoProto) -> Tensor:
+    def defaults_needed(self) -> set[str]:
+        needs = (each for _, error in self.cuts.causes if isinstance(error, NeedsValues) for each in error.inputs)
+        return {self._defaults[each] for each in needs if each in self._defaults}
+
+    def _declare(self, declared: onnx.ValueInfoProto) -> None:
+        name, weight = declared.name, self.scope.weights.get(declared.name)
+        if name in self.values:
+            self.scope.values[name] = self._given(declared)
+        elif weight is None:
+            self.scope.values[name] = self.inputs[name] = self._placeholder(declared)
+        elif self.source.model.ir_version >= _FIRST_IR_WITH_DEFAULTS and name not in self._fixed:
+            stand_in = placeholder(tuple(weight.dims), dtype_of(weight.data_type, name), tensor_name(name))
+            self.scope.values[name], self._defaults[stand_in] = stand_in, name
+
+    def _placeholder(self, declared: onnx.ValueInfoProto) -> Tensor:
         name, kind = tensor_name(declared.name), declared.type.tensor_type
         if not declared.type.HasField("tensor_type") or not kind.HasField("shape"):
             raise DefinitionError(f"the input {name} is not a tensor of a known number of axes; declare its shape")
         shape = []
         for axis, dimension in enumerate(kind.shape.dim):
             fixed = dimension.HasField("dim_value") and dimension.dim_value >= 0
-            size = tensor_name(dimension.dim_param or f"{name}_{axis}")
-            self.dimensions |= set() if fixed else {size}
+            size = tensor_name(dimension.dim_param if dimension.dim_param.strip("?") else f"{name}_{axis}")
+            self._dimensions |= set() if fixed else {size}
             shape.append(dimension.dim_value if fixed else self.sizes[size] if size in self.sizes else var(size))
-        tensor = placeholder(shape, dtype_of(kind.elem_type, f"the input {name}"), name)
-        if declared.name not in self.values:
-            return tensor
-        value = self.values[declared.name]
+        return placeholder(shape, dtype_of(kind.elem_type, f"the input {name}"), name)
+
+    def _given(self, declared: onnx.ValueInfoProto) -> Tensor:
+        tensor, value = self._placeholder(declared), self.values[declared.name]
+        name = tensor_name(declared.name)
         array = checked_input(name, tensor, np.array(value, tensor.dtype) if isinstance(value, list | tuple) else value)
         if array.ndim != tensor.ndim or any(
-            n != m for n, m in zip(shape, array.shape, strict=True) if isinstance(n, int)
+            n != m for n, m in zip(tensor.shape, array.shape, strict=True) if isinstance(n, int)
         ):
             raise ArgumentError(f"{name} must have shape {tensor.shape}, but has {array.shape}")
         return constant(array, name)
 
-    def _needed_nodes(self) -> Iterator[onnx.NodeProto]:
-        """Those that an output depends on, in the file's order where it is valid."""
-        nodes = list(self.graph.node)
-        makers = {name: place for place, node in enumerate(nodes) for name in node.output if name}
-        needs: dict[int, list[int]] = {}
-        waiting = [makers[each.name] for each in self.graph.output if each.name in makers]
-        while waiting:
-            if (place := waiting.pop()) not in needs:
-                needs[place] = [makers[name] for name in nodes[place].input if name in makers]
-                waiting += needs[place]
-        in_order = all(other < place for place, others in needs.items() for other in others)
-        try:
-            return (nodes[n] for n in (sorted(needs) if in_order else list(TopologicalSorter(needs).static_order())))
-        except CycleError:
-            raise FileError(f"{self.source.label} is damaged: its nodes form a cycle; export it again") from None
+    def model(self, origin: Source) -> Model:
+        cuts = self.cuts
+        own = [each.name for each in self.graph.output if each.name not in cuts.given and each.name not in cuts.unknown]
+        if cuts.left_out and not (self._partial and (own or cuts.read)):
+            raise cuts.refusal() if not self._partial else self._nothing_left()
+        outputs: list[Tensor] = []
+        for name in own:
+            outputs.append(self._output(name, outputs))
+        for name, tensor in cuts.read.items():
+            outputs += [] if tensor in outputs else [self._output(name, outputs)]
+        outputs[0].assume(not_negative=list(dict.fromkeys(self.scope.assumed)))
+        for stand_in, name in self._defaults.items():
+            stand_in.data = self.source.constant(self.scope.weights[name], name=None).data
+            stand_in.default_of = tensor_name(name)
+        used = {source for tensor in producers_first(tuple(outputs), set()) for source in tensor.sources}
+        inputs = self.inputs | {name: tensor for name, tensor in cuts.given.items() if tensor in used}
+        shapes = {name: each.extents for name, each in self.scope.values.items() if isinstance(each, Tensor)}
+        notes = ModelNotes(tuple(cuts.left_out), origin.path or origin.model, shapes)
+        for output in outputs:
+            output.model_inputs, output.notes = tuple(inputs.values()), notes
+        return Model(inputs, outputs)
 
-    def _tensor(self, name: str) -> Tensor:
-        if name not in self.tensors:
-            if name not in self.weights:
-                raise FileError(f"{self.source.label} uses {brief(name)}, which no node, input or dense weight gives")
-            self.tensors[name] = constant(self.source.array(self.weights[name]), tensor_name(name))
-        return self.tensors[name]
+    def _nothing_left(self) -> DefinitionError:
+        lines = "\n".join(f"  {line}" for line in summary(self.cuts.left_out))
+        return DefinitionError(f"nothing of {self.source.label} is left once these nodes are left out:\n{lines}")
 
-    def _convert(self, proto: onnx.NodeProto) -> None:
-        try:
-            inputs = [self._tensor(name) if name else None for name in proto.input]
-            node, first = Node(proto, self._schema(proto), inputs, self.source), next_serial()
-            made = CONVERTERS[proto.op_type](node)
-            if node.unread:
-                raise DefinitionError(f"its attribute {listing(node.unread)} is not supported")
-        except DefinitionError as error:
-            message = f"{self.source.label}, {proto.op_type} node {_label(proto)}: {error}"
-            raise (
-                NeedsValues(message, error.inputs) if isinstance(error, NeedsValues) else DefinitionError(message)
-            ) from None
-        for name, tensor in zip(proto.output, [made] if isinstance(made, Tensor) else made, strict=False):
-            self.tensors[name] = tensor = folded(tensor) if tensor.serial > first else tensor
-            _name_after(tensor, tensor_name(name), first)
-
-
-def _name_after(tensor: Tensor, name: str, first_serial: int) -> None:
-    """What a node makes on the way to its result takes the result's name, and then its own operator's."""
-    waiting = [tensor]
-    while waiting:
-        each = waiting.pop()
-        if each.serial > first_serial and each.name is None:
-            each.name = name if each is tensor else None if each.owner else f"{name}_{each.label}"
-            waiting += each.sources
+    def _output(self, name: str, earlier: list[Tensor]) -> Tensor:
+        tensor, label = self.scope[name], tensor_name(name)
+        if not isinstance(tensor, Tensor):
+            raise DefinitionError(f"the output {label} of {self.source.label} is not a tensor; join its parts into one")
+        return tensor if tensor.body and tensor.name == label and tensor not in earlier else ops.identity(tensor, label)

@@ -11,9 +11,25 @@ from google.protobuf.message import DecodeError
 from ..errors import DefinitionError, FileError, brief, listing
 from ..formats.files import PathLike, as_path, read_bytes
 from ..ir import dtypes
+from ..language.tensor import Tensor, constant_of
 
 _LARGEST_FILE = 2**31  # protobuf's own limit; larger models keep their weights in other files
 _DTYPES: dict[int, str] = {onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name)): name for name in dtypes.ALL}
+# Weights of fewer than 8 bits are widened when they are read. Each has its wider dtype, and its own number of bits.
+_SMALL_INTEGERS = {
+    code: ("uint8" if name[0] == "U" else "int8", int(name[-1]))
+    for name, code in onnx.TensorProto.DataType.items()
+    if name in ("INT4", "UINT4", "INT2", "UINT2")
+}
+
+
+def small_integers(graph: onnx.GraphProto) -> set[str]:
+    """The names of the weights that are widened."""
+    given = {
+        name: a.t for node in graph.node if node.op_type == "Constant" for name in node.output for a in node.attribute
+    }
+    given |= {each.name: each for each in graph.initializer}
+    return {name for name, each in given.items() if each.data_type in _SMALL_INTEGERS}
 
 
 def dtype_of(code: int, what: str) -> str:
@@ -33,15 +49,25 @@ class Source(NamedTuple):
     def label(self) -> str:
         return str(self.path or "the model")
 
+    def constant(self, tensor: onnx.TensorProto, name: str | None) -> Tensor:
+        return constant_of(self.array(tensor), name)
+
     def array(self, tensor: onnx.TensorProto) -> np.ndarray:
-        name = brief(tensor.name or "a constant")
-        dtype, shape = dtype_of(tensor.data_type, name), tuple(tensor.dims)
+        name, shape, small = (
+            brief(tensor.name or "a constant"),
+            tuple(tensor.dims),
+            _SMALL_INTEGERS.get(tensor.data_type),
+        )
+        dtype = small[0] if small else dtype_of(tensor.data_type, name)
         try:
             if min(shape, default=0) < 0:
                 raise ValueError(f"its shape is {shape}")
             if tensor.data_location == onnx.TensorProto.EXTERNAL:
-                return self._external(tensor, np.dtype(dtype), shape)
-            return np.asarray(onnx.numpy_helper.to_array(tensor))
+                if not small:
+                    return self._external(tensor, np.dtype(dtype), shape)
+                packed = self._external(tensor, np.dtype("uint8"), (-(-math.prod(shape) * small[1] // 8),))
+                tensor = onnx.TensorProto(dims=shape, data_type=tensor.data_type, raw_data=packed.tobytes())
+            return np.asarray(onnx.numpy_helper.to_array(tensor)).astype(dtype, copy=False)
         except ValueError as error:
             raise FileError(f"{self.label} is damaged: {name} cannot be read ({error}); export it again") from None
 

@@ -11,17 +11,25 @@ from ..language.operators import Operator
 
 if TYPE_CHECKING:  # editors and type checkers do not run the search below, so they are given the files
     from .activations import *  # noqa: F403
+    from .bits import *  # noqa: F403
     from .contractions import *  # noqa: F403
     from .convolution import *  # noqa: F403
     from .elementwise import *  # noqa: F403
+    from .indexing import *  # noqa: F403
     from .layout import *  # noqa: F403
     from .normalization import *  # noqa: F403
     from .pooling import *  # noqa: F403
     from .products import *  # noqa: F403
     from .quantized import *  # noqa: F403
+    from .recurrent import *  # noqa: F403
     from .reductions import *  # noqa: F403
+    from .resampling import *  # noqa: F403
     from .response_norm import *  # noqa: F403
+    from .running import *  # noqa: F403
     from .selection import *  # noqa: F403
+    from .transcendental import *  # noqa: F403
+    from .transformer import *  # noqa: F403
+    from .transposed_convolution import *  # noqa: F403
 
 
 def _find_operators() -> dict[str, Operator]:

@@ -9,7 +9,7 @@ from ..ir import dtypes
 from ..ir.index import ONE, Index
 from ..ir.printing import show_shape
 from ..language import reducers
-from ..language.expr import Expr, log, where
+from ..language.expr import Expr, log, maximum, minimum, where
 from ..language.tensor import Tensor, define
 
 Reader = Callable[[Sequence[Any]], Expr]  # an element, by its indices
@@ -34,14 +34,30 @@ def described(tensor: Tensor) -> str:
     return f"{tensor.label} of shape {show_shape(tensor.extents)}"
 
 
+class UnequalExtents(DefinitionError):
+    """Two extents differ as they are written. If one has a symbolic size, they may still turn out to be equal."""
+
+    def __init__(self, message: str, extents: tuple[Index, ...] = ()) -> None:
+        super().__init__(message)
+        self.extents = extents
+
+
+def check_equal(first: Sequence[Index], second: Sequence[Index], fault: str) -> None:
+    if len(first) != len(second):
+        raise DefinitionError(fault)
+    if pair := next(((a, b) for a, b in zip(first, second, strict=True) if a != b), None):
+        raise UnequalExtents(fault, pair)
+
+
 def broadcast(first: Sequence[Index], second: Sequence[Index]) -> tuple[Index, ...]:
     """NumPy's rule. A symbolic extent matches only itself or 1."""
     rank = max(len(first), len(second))
     pairs = list(zip(*([ONE] * (rank - len(shape)) + list(shape) for shape in (first, second)), strict=True))
-    if any(a != b and ONE not in (a, b) for a, b in pairs):
-        raise DefinitionError(
+    if unequal := [(a, b) for a, b in pairs if a != b and ONE not in (a, b)]:
+        raise UnequalExtents(
             f"cannot broadcast {show_shape(first)} with {show_shape(second)}; "
-            "counted from the last axis, extents must be equal or 1"
+            "counted from the last axis, extents must be equal or 1",
+            unequal[0],
         )
     return tuple(b if a == ONE else a for a, b in pairs)
 
@@ -57,15 +73,44 @@ def stretched(tensor: Tensor, indices: Sequence[Expr]) -> Expr:
 
 
 def check_stretches(role: str, tensor: Tensor, extents: Sequence[Index]) -> None:
-    fits = all(a in (b, ONE) for a, b in zip(tensor.extents[::-1], extents[::-1], strict=False))
-    if not fits or tensor.ndim > len(extents):
-        raise DefinitionError(f"{role} {described(tensor)} does not broadcast to {show_shape(extents)}")
+    wanted = [a if a == ONE else b for a, b in zip(tensor.extents[::-1], extents[::-1], strict=False)][::-1]
+    check_equal(tensor.extents, wanted, f"{role} {described(tensor)} does not broadcast to {show_shape(extents)}")
 
 
 def check_floats(*tensors: Tensor | None) -> None:
     for tensor in tensors:
         if tensor is not None and tensor.dtype not in dtypes.FLOATS:
             raise DefinitionError(f'{tensor.label} is {tensor.dtype}, not a float; use ops.cast(x, "float32")')
+
+
+def check_indices(indices: Tensor) -> None:
+    if indices.dtype not in dtypes.INTEGERS:
+        raise DefinitionError(f'the indices {indices.label} are {indices.dtype}; use ops.cast(indices, "int32")')
+
+
+def check_one_dtype(first: Tensor, *others: Tensor | None) -> None:
+    for other in others:
+        if other is not None and other.dtype != first.dtype:
+            raise DefinitionError(f"{first.label} is {first.dtype} and {other.label} is {other.dtype}; use ops.cast")
+
+
+def check_shape(role: str, tensor: Tensor | None, extents: Sequence[Index]) -> None:
+    if tensor is not None:
+        check_equal(tensor.extents, extents, f"{role} {described(tensor)} must have shape {show_shape(extents)}")
+
+
+def from_the_start(place: Expr, length: Any) -> Expr:
+    """An index from data, in which a negative number counts from the end, as the distance from the start."""
+    place = place.astype("int64")
+    return where(place < 0, place + length, place)
+
+
+def clamped(place: Any, length: Any) -> Expr:
+    return minimum(maximum(place, 0), length - 1)
+
+
+def replaced(items: Sequence[Any], axis: int, item: Any) -> tuple[Any, ...]:
+    return (*items[:axis], item, *items[axis + 1 :])
 
 
 def is_whole(value: Any) -> bool:

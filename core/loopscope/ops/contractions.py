@@ -17,7 +17,7 @@ from ..language.expr import Expr, index_expr, promoted
 from ..language.operators import operator
 from ..language.reduce_axes import reduce_axis
 from ..language.tensor import Tensor
-from .common import described, stage
+from .common import UnequalExtents, described, stage
 
 _TYPICAL_LENGTH = 128  # of a symbolic size, when the order of the products is chosen
 
@@ -85,8 +85,10 @@ def _lengths(factors: Sequence[_Factor]) -> dict[str, Index]:
             if lengths.get(label, ONE) == ONE:
                 lengths[label] = extent
             elif extent not in (ONE, lengths[label]):
-                raise DefinitionError(
-                    f"the axis {label} has the length {show(lengths[label])}, but {show(extent)} in {described(tensor)}"
+                raise UnequalExtents(
+                    f"the axis {label} has the length {show(lengths[label])}, "
+                    f"but {show(extent)} in {described(tensor)}",
+                    (lengths[label], extent),
                 )
     return lengths
 

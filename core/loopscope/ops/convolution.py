@@ -19,7 +19,7 @@ from ..language.expr import Expr, index_expr
 from ..language.operators import operator
 from ..language.reduce_axes import reduce_axis
 from ..language.tensor import Tensor
-from .common import Reader, described, is_whole, stage
+from .common import Reader, check_equal, described, is_whole, stage
 from .windows import Window, check_images, numpy_windows, slides
 
 
@@ -37,11 +37,13 @@ def convolved(x: Tensor, w: Tensor, geometry: Sequence[Any], image: Tensor, weig
     stride, padding, dilation, groups = geometry
     if not is_whole(groups) or groups < 1:
         raise DefinitionError(f"groups must be a whole number from 1 up, not {groups!r}")
-    if w.ndim != x.ndim or w.extents[1] * groups != x.extents[1]:
-        raise DefinitionError(
-            f"the weights {described(w)} do not fit {described(x)}: they need as many axes, and their second "
-            f"extent times groups ({groups}) must be the input's channels"
-        )
+    fault = (
+        f"the weights {described(w)} do not fit {described(x)}: they need as many axes, and their second "
+        f"extent times groups ({groups}) must be the input's channels"
+    )
+    if w.ndim != x.ndim:
+        raise DefinitionError(fault)
+    check_equal([w.extents[1] * groups], x.extents[1:2], fault)
     in_group = algebra.exact_div(w.extents[0], as_index(groups))
     if in_group is None:
         raise DefinitionError(

@@ -16,7 +16,7 @@ from ..language import expr
 from ..language.expr import Expr
 from ..language.operators import operator
 from ..language.tensor import Tensor
-from .common import broadcast, check_floats, checked_axis, described, element_of, stage, stretched, widened
+from .common import broadcast, check_equal, check_floats, checked_axis, described, element_of, stage, stretched, widened
 
 
 def mapped(formula: Callable[..., Any], *tensors: Tensor) -> Tensor:
@@ -65,6 +65,26 @@ def quotient(a: Tensor, b: Tensor) -> Tensor:
     return mapped(lambda a, b: expr.where(((a < 0) ^ (b < 0)) & (a % b != 0), a // b + 1, a // b), a, b)
 
 
+@operator(np.remainder)
+def remainder(a: Tensor, b: Tensor) -> Tensor:
+    """`a % b`, which has the sign of `b`."""
+    return mapped(lambda a, b: a % b, a, b)
+
+
+@operator(np.fmod)
+def fmod(a: Tensor, b: Tensor) -> Tensor:
+    """The remainder that has the sign of `a`, like `np.fmod` and C's `%`."""
+
+    def element(a: Expr, b: Expr) -> Expr:
+        if (a + b).dtype not in dtypes.FLOATS:
+            return expr.where(((a < 0) ^ (b < 0)) & (a % b != 0), a % b - b, a % b)
+        a, b = a.astype((a + b).dtype), b.astype((a + b).dtype)
+        size = expr.abs(a) % expr.abs(b)
+        return expr.where(a < 0, -size, size)
+
+    return mapped(element, a, b)
+
+
 @operator(lambda a, b: FUNCTIONS["power"](*(each.astype(np.result_type(a, b)) for each in (a, b))))
 def power(a: Tensor, b: Tensor) -> Tensor:
     """`a ** b`."""
@@ -102,6 +122,19 @@ def less(a: Tensor, b: Tensor) -> Tensor:
 def less_equal(a: Tensor, b: Tensor) -> Tensor:
     """`a <= b`."""
     return mapped(lambda a, b: a <= b, a, b)
+
+
+@operator(np.isnan)
+def isnan(x: Tensor) -> Tensor:
+    """True where `x` is NaN."""
+    return mapped(lambda x: x != x, x)
+
+
+@operator(np.isinf)
+def isinf(x: Tensor) -> Tensor:
+    """True where `x` is infinite, with either sign."""
+    check_floats(x)
+    return mapped(lambda x: expr.abs(x) == np.inf, x)
 
 
 @operator(np.logical_and)
@@ -233,9 +266,9 @@ def bias_add(x: Tensor, bias: Tensor, *, axis: int | None = None) -> Tensor:
     The channels lie along axis 1, unless `axis` says otherwise. For a matrix those are its columns.
     """
     along = checked_axis(min(1, x.ndim - 1) if axis is None else axis, x)
-    if bias.extents != (x.extents[along],):
-        raise DefinitionError(
-            f"axis {along} of {described(x)} needs a bias of shape {x.shape[along : along + 1]}, "
-            f"not {described(bias)}; choose another axis with axis="
-        )
+    fault = (
+        f"axis {along} of {described(x)} needs a bias of shape {x.shape[along : along + 1]}, "
+        f"not {described(bias)}; choose another axis with axis="
+    )
+    check_equal(bias.extents, [x.extents[along]], fault)
     return stage(x.extents, lambda *i: x[i] + bias[i[along]])

@@ -14,7 +14,17 @@ from ..ir.reads import to_index
 from ..language.expr import Expr, index_expr
 from ..language.operators import operator
 from ..language.tensor import Tensor, as_extent, as_extents
-from .common import check_stretches, checked_axes, checked_axis, described, is_whole, stage, stretched
+from .common import (
+    check_choice,
+    check_equal,
+    check_stretches,
+    checked_axes,
+    checked_axis,
+    described,
+    is_whole,
+    stage,
+    stretched,
+)
 
 
 def _reshaped(x: Tensor, extents: Sequence[Index]) -> Tensor:
@@ -29,6 +39,27 @@ def _reshaped(x: Tensor, extents: Sequence[Index]) -> Tensor:
 def identity(x: Tensor) -> Tensor:
     """A copy of `x`."""
     return stage(x.extents, lambda *i: x[i])
+
+
+@operator(lambda x, shape: x.reshape(shape))
+def ensure_shape(x: Tensor, shape: Any) -> Tensor:
+    """`x`, with its shape written in another way, such as `(m, 3)` in place of `(n, 3)`.
+
+    Operators combine only lengths that are written alike. Use this where you know that two are equal. The kernel
+    refuses to run at sizes for which they are not.
+    """
+    extents = as_extents(shape)
+    pairs = [(a, b) for a, b in zip(x.extents, extents, strict=False) if a != b]
+    if len(extents) != x.ndim or not all(may_be_equal(a, b) for a, b in pairs):
+        raise DefinitionError(f"{described(x)} can never have the shape {show_shape(extents)}; use ops.reshape")
+    result = stage(extents, lambda *i: x[i])
+    result.assume(equal=pairs)
+    return result
+
+
+def may_be_equal(first: Index, second: Index) -> bool:
+    low, high = (first - second).range
+    return low <= 0 <= high
 
 
 @operator(lambda x, shape: x.reshape(shape))
@@ -65,8 +96,8 @@ def squeeze(x: Tensor, axes: int | Sequence[int] | None = None) -> Tensor:
         raise DefinitionError(f"which axes of {described(x)} are 1 depends on the sizes; name them with axes=")
     units = [axis for axis, extent in enumerate(x.extents) if extent == ONE]
     dropped = units if axes is None else checked_axes(axes, x)
-    if wrong := [axis for axis in dropped if axis not in units]:
-        raise DefinitionError(f"axis {wrong[0]} of {described(x)} is not 1, so it cannot be dropped")
+    for axis in dropped:
+        check_equal([x.extents[axis]], [ONE], f"axis {axis} of {described(x)} is not 1, so it cannot be dropped")
     kept = [axis for axis in range(x.ndim) if axis not in dropped]
     extents = [x.extents[axis] for axis in kept]
     return stage(extents, lambda *i: x[[i[kept.index(axis)] if axis in kept else 0 for axis in range(x.ndim)]])
@@ -113,3 +144,62 @@ def tile(x: Tensor, repeats: Sequence[int]) -> Tensor:
         return x[[index_expr(algebra.mod(to_index(i.node), extent)) for i, extent in places]]
 
     return stage(extents, element)
+
+
+def _check_blocks(x: Tensor, block: int, mode: str) -> None:
+    check_choice("mode", mode, "DCR", "CRD")
+    if x.ndim != 4 or not is_whole(block) or block < 1:
+        raise DefinitionError(f"it needs 4 axes and a block of 1 or more, not {described(x)} and {block!r}")
+
+
+def _numpy_depth_to_space(x: np.ndarray, block: int, mode: str) -> Any:
+    n, c, h, w = x.shape
+    c //= block * block
+    if mode == "DCR":
+        return x.reshape(n, block, block, c, h, w).transpose(0, 3, 4, 1, 5, 2).reshape(n, c, h * block, w * block)
+    return x.reshape(n, c, block, block, h, w).transpose(0, 1, 4, 2, 5, 3).reshape(n, c, h * block, w * block)
+
+
+@operator(_numpy_depth_to_space)
+def depth_to_space(x: Tensor, block: int, mode: str = "DCR") -> Tensor:
+    """Spreads every `block * block` channels over a square of pixels, which makes the images larger.
+
+    With the `mode` "CRD", the channels of one square are neighbours, as in PyTorch's `pixel_shuffle`. With "DCR", all
+    the channels for one pixel of the square are neighbours.
+    """
+    _check_blocks(x, block, mode)
+    images, channels, rows, columns = x.extents
+    if (depth := algebra.exact_div(channels, index.as_index(block * block))) is None:
+        raise DefinitionError(f"the channels of {described(x)} do not divide into squares of {block} by {block}")
+
+    def element(n: Expr, c: Expr, y: Expr, z: Expr) -> Expr:
+        pixel = y % block * block + z % block
+        channel = pixel * index_expr(depth) + c if mode == "DCR" else c * (block * block) + pixel
+        return x[n, channel, y // block, z // block]
+
+    return stage((images, depth, rows * block, columns * block), element, loops=["n", "c", "y", "x"])
+
+
+def _numpy_space_to_depth(x: np.ndarray, block: int, mode: str) -> Any:
+    n, c, h, w = x.shape
+    h, w = h // block, w // block
+    order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
+    return x.reshape(n, c, h, block, w, block).transpose(order).reshape(n, c * block * block, h, w)
+
+
+@operator(_numpy_space_to_depth)
+def space_to_depth(x: Tensor, block: int, mode: str = "DCR") -> Tensor:
+    """Turns each square of `block` by `block` pixels into channels. It undoes `depth_to_space`."""
+    _check_blocks(x, block, mode)
+    images, depth, *sides = x.extents
+    squares = [algebra.floor_div(each, block) for each in sides]
+    fault = f"the images {described(x)} do not divide into squares of {block} by {block}"
+    check_equal(sides, [each * block for each in squares], fault)
+
+    def element(n: Expr, c: Expr, y: Expr, z: Expr) -> Expr:
+        parts = [index.as_index(block * block), depth]
+        places = algebra.unflatten(to_index(c.node), parts if mode == "DCR" else parts[::-1])
+        pixel, channel = map(index_expr, places if mode == "DCR" else places[::-1])
+        return x[n, channel, y * block + pixel // block, z * block + pixel % block]
+
+    return stage((images, depth * (block * block), *squares), element, loops=["n", "c", "y", "x"])

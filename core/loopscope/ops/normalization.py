@@ -1,5 +1,7 @@
-"""Softmax, and batch and layer normalization."""
+"""Softmax, and the layers that normalize their input."""
 
+import math
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -9,17 +11,22 @@ from ..api import Schedule
 from ..auto.rules import cpu, gpu
 from ..auto.rules.call import Call
 from ..errors import DefinitionError
-from ..ir.index import product
+from ..ir.index import as_index, product
 from ..language import expr, reducers
 from ..language.expr import Expr, index_expr, promoted
 from ..language.operators import operator
+from ..language.reduce_axes import reduce_axis
 from ..language.tensor import Tensor
 from .common import (
+    check_equal,
     check_floats,
     check_numbers,
+    check_one_dtype,
+    check_shape,
     check_stretches,
     checked_axis,
     described,
+    is_whole,
     log1p,
     stage,
     stretched,
@@ -109,6 +116,70 @@ def layer_norm(x: Tensor, scale: Tensor, bias: Tensor | None = None, axis: int =
     return stage(x.extents, element)
 
 
+def _numpy_rms_norm(x: np.ndarray, scale: np.ndarray, axis: int, epsilon: float) -> Any:
+    return x / np.sqrt((x * x).mean(tuple(range(axis % x.ndim, x.ndim)), keepdims=True) + epsilon) * scale
+
+
+@operator(_numpy_rms_norm)
+def rms_norm(x: Tensor, scale: Tensor, axis: int = -1, epsilon: float = 1e-5) -> Tensor:
+    """Divides `x` by the root of its mean square, and multiplies by `scale`.
+
+    The mean is taken over `axis` and all later axes, and `epsilon` is added to it.
+    """
+    check_floats(x, scale)
+    check_numbers(epsilon=epsilon)
+    along = range(checked_axis(axis, x), x.ndim)
+    check_stretches("the scale", scale, x.extents)
+    count, dtype = index_expr(product(x.extents[along.start :])), promoted(x.dtype, scale.dtype)
+
+    def inverse_root(i: Any, k: Any) -> Expr:
+        return 1 / expr.sqrt(reducers.sum(widened(x[i]) * widened(x[i]), axis=k) / count + epsilon)
+
+    factor = reduced(x, along, inverse_root, role="factor")
+    return stage(x.extents, lambda *i: (x[i] * factor[without(i, along)] * stretched(scale, i)).astype(dtype))
+
+
+def _numpy_group_norm(x: np.ndarray, groups: int, scale: np.ndarray, bias: np.ndarray, epsilon: float) -> Any:
+    rows = x.reshape(len(x), groups, math.prod(x.shape[1:]) // groups)
+    normal = (rows - rows.mean(2, keepdims=True)) / np.sqrt(rows.var(2, keepdims=True) + epsilon)
+    along = (slice(None), *[None] * (x.ndim - 2))
+    return normal.reshape(x.shape) * scale[along] + bias[along]
+
+
+@operator(_numpy_group_norm)
+def group_norm(x: Tensor, groups: int, scale: Tensor, bias: Tensor, epsilon: float = 1e-5) -> Tensor:
+    """Divides the channels of each image into `groups`, and normalizes each group to a mean of 0 and a variance of 1.
+
+    It then multiplies by `scale` and adds `bias`, which have one element for each channel. The channels are axis 1.
+    """
+    check_floats(x, scale, bias)
+    check_one_dtype(x, scale, bias)
+    check_numbers(epsilon=epsilon)
+    channels = x.extents[1].constant if x.ndim > 1 else None
+    if not is_whole(groups) or groups < 1 or not channels or channels % groups:
+        raise DefinitionError(f"axis 1 of {described(x)} must have a fixed length that divides into {groups!r} groups")
+    check_shape("the scale", scale, x.extents[1:2])
+    check_shape("the bias", bias, x.extents[1:2])
+    size, extents = channels // groups, (x.extents[0], as_index(groups))
+
+    def group_mean(term: Callable[[Expr], Expr], n: Expr, g: Expr) -> Expr:
+        axes = [reduce_axis(length, f"k{place}") for place, length in enumerate((size, *x.shape[2:]))]
+        value = widened(x[(n, g * size + axes[0], *axes[1:])])
+        return reducers.sum(term(value), axis=axes) / index_expr(product(x.extents[2:]) * size)
+
+    def inverse_deviation(n: Expr, g: Expr) -> Expr:
+        return 1 / expr.sqrt(group_mean(lambda value: (value - mean[n, g]) * (value - mean[n, g]), n, g) + epsilon)
+
+    def element(n: Expr, c: Expr, *place: Expr) -> Expr:
+        normal = (x[(n, c, *place)] - mean[n, c // size]) * factor[n, c // size]
+        return (normal * scale[c] + bias[c]).astype(x.dtype)
+
+    mean = stage(extents, lambda n, g: group_mean(lambda value: value, n, g), "mean", ["n", "g"])
+    factor = stage(extents, inverse_deviation, "factor", ["n", "g"])
+    return stage(x.extents, element)
+
+
+@rms_norm.implementation("cpu", priority=10)
 @layer_norm.implementation("cpu", priority=10)
 @log_softmax.implementation("cpu", priority=10)
 @softmax.implementation("cpu", priority=10)
@@ -117,6 +188,7 @@ def row_by_row(s: Schedule, call: Call) -> Schedule:
     return cpu.blocks(s, call)
 
 
+@rms_norm.implementation("gpu", priority=10, when=gpu.has_long_rows)
 @layer_norm.implementation("gpu", priority=10, when=gpu.has_long_rows)
 @log_softmax.implementation("gpu", priority=10, when=gpu.has_long_rows)
 @softmax.implementation("gpu", priority=10, when=gpu.has_long_rows)
@@ -139,7 +211,9 @@ def batch_norm(x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, variance: T
     check_floats(x, scale, bias, mean, variance)
     check_numbers(epsilon=epsilon)
     for role, each in (("scale", scale), ("bias", bias), ("mean", mean), ("variance", variance)):
-        if x.ndim < 2 or each.extents != x.extents[1:2]:
-            raise DefinitionError(f"the {role} {described(each)} needs one element for each channel of {described(x)}")
+        fault = f"the {role} {described(each)} needs one element for each channel of {described(x)}"
+        if x.ndim < 2:
+            raise DefinitionError(fault)
+        check_equal(each.extents, x.extents[1:2], fault)
     factor = stage(scale.extents, lambda c: scale[c] / expr.sqrt(variance[c] + epsilon), "factor", ["c"])
     return stage(x.extents, lambda *i: (x[i] - mean[i[1]]) * factor[i[1]] + bias[i[1]])

@@ -15,7 +15,7 @@ from ..language.expr import Expr, promoted
 from ..language.operators import operator
 from ..language.reduce_axes import reduce_axis
 from ..language.tensor import Tensor
-from .common import Reader, broadcast, broadcast_indices, described, stage
+from .common import Reader, broadcast, broadcast_indices, check_equal, described, stage
 
 
 def _loops(batch: int, rows: int, columns: int) -> list[str]:
@@ -34,11 +34,12 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
 
 def matrix_product(a: Tensor, b: Tensor, first: Tensor, second: Reader) -> Tensor:
     """The product of `a` and `b`. It reads their elements from `first` and `second`, which may have changed them."""
-    if not a.ndim or not b.ndim or a.extents[-1] != b.extents[-min(b.ndim, 2)]:
-        raise DefinitionError(
-            f"cannot multiply {described(a)} by {described(b)}; "
-            "the first must have as many columns as the second has rows"
-        )
+    fault = (
+        f"cannot multiply {described(a)} by {described(b)}; the first must have as many columns as the second has rows"
+    )
+    if not a.ndim or not b.ndim:
+        raise DefinitionError(fault)
+    check_equal(a.extents[-1:], b.extents[-2:][:1], fault)
     batch = broadcast(a.extents[:-2], b.extents[:-2])
     rows, columns = a.extents[-2:-1], b.extents[-1:] if b.ndim > 1 else ()
     k = reduce_axis(a.shape[-1], "k")
@@ -64,8 +65,10 @@ def dense(x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
 
 def layer_sums(x: Tensor, w: Tensor, bias: Tensor | None, rows: Tensor, weight: Reader) -> Tensor:
     """The sum reads `rows` in place of `x`, and `weight` in place of `w`."""
-    if not x.ndim or w.ndim != 2 or x.extents[-1] != w.extents[1]:
-        raise DefinitionError(f"the weights {described(w)} must be a matrix with as many columns as {described(x)}")
+    fault = f"the weights {described(w)} must be a matrix with as many columns as {described(x)}"
+    if not x.ndim:
+        raise DefinitionError(fault)
+    check_equal(x.extents[-1:], w.extents[1:], fault)
     if bias is not None and bias.extents != w.extents[:1]:
         raise DefinitionError(f"the bias {described(bias)} needs one element for each row of {described(w)}")
     k = reduce_axis(x.shape[-1], "k")

@@ -14,8 +14,8 @@ import numpy as np
 from ..auto.rules import gpu, products
 from ..errors import DefinitionError, listing
 from ..ir import dtypes
-from ..ir.index import ONE
-from ..language import expr
+from ..ir.index import ONE, as_index
+from ..language import expr, reducers
 from ..language.expr import Expr
 from ..language.operators import operator
 from ..language.tensor import Tensor
@@ -31,6 +31,7 @@ from .convolution import (
     shared_patches,
 )
 from .products import layer_sums, matrix_product, packed_panels, shared_panels
+from .reductions import reduced
 from .windows import check_images
 
 # Zero points are subtracted in int32, so it must hold every quantized dtype.
@@ -126,6 +127,27 @@ def quantize(
         return _saturated(steps, _zero_point("zero_point", zero_point, name, x, axis, i), name)
 
     return stage(x.extents, element)
+
+
+def _numpy_quantization_parameters(x: np.ndarray) -> Any:
+    high, low = (np.float32(each) for each in (x.max(initial=0), x.min(initial=0)))
+    scale = (high - low) / np.float32(255) or np.float32(1)
+    return np.array([scale, np.rint(-low / scale)], "float32")
+
+
+@operator(_numpy_quantization_parameters)
+def quantization_parameters(x: Tensor) -> Tensor:
+    """The scale and the zero point at which a uint8 reaches from the least element of `x` to the largest, and holds 0.
+
+    They come as two floats. A model that is quantized *dynamically* works them out anew at every run.
+    """
+    check_floats(x)
+    high = reduced(x, range(x.ndim), lambda i, k: reducers.max(x[i].astype("float32"), axis=k), role="max")
+    low = reduced(x, range(x.ndim), lambda i, k: reducers.min(x[i].astype("float32"), axis=k), role="min")
+    below = -expr.minimum(low[()], 0)
+    width = expr.maximum(high[()], 0) + below
+    scale = expr.where(width == 0, 1, width / 255)
+    return stage([as_index(2)], lambda i: expr.where(i < 1, scale, expr.round(below / scale)))
 
 
 def _numpy_dequantize(x: np.ndarray, scale: Any, zero_point: Any, axis: int) -> Any:

@@ -52,6 +52,12 @@ def sum(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     return reduced(x, _axes(x, axis, keepdims), lambda i, k: reducers.sum(x[i], axis=k), keepdims)
 
 
+@operator(lambda x, axis, keepdims: np.prod(x, axis, x.dtype, keepdims=bool(keepdims)))
+def prod(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """Multiplies the elements along `axis`. Unlike `np.prod`, it always keeps the dtype of `x`."""
+    return reduced(x, _axes(x, axis, keepdims), lambda i, k: reducers.prod(x[i], axis=k), keepdims)
+
+
 @operator(lambda x, axis, keepdims: np.mean(x, axis, keepdims=bool(keepdims)))
 def mean(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The mean over `axis`, which is one axis, several, or None for all, like `np.mean`."""

@@ -7,14 +7,24 @@ from typing import Any
 import numpy as np
 
 from ..errors import DefinitionError, brief
-from ..ir import algebra, dtypes
+from ..ir import algebra
 from ..ir.index import ZERO, Index, as_index, total
 from ..ir.reads import to_index
 from ..language import expr
 from ..language.expr import Expr, index_expr
 from ..language.operators import operator
-from ..language.tensor import Tensor
-from .common import check_choice, checked_axes, checked_axis, described, element_of, is_whole, stage
+from ..language.tensor import Tensor, as_extent, as_extents
+from .common import (
+    check_choice,
+    check_equal,
+    check_one_dtype,
+    checked_axes,
+    checked_axis,
+    described,
+    element_of,
+    is_whole,
+    stage,
+)
 
 _ENDLESS = 2**31 - 1  # ONNX's way to say "to the end" is a bound of at least this size
 
@@ -41,12 +51,16 @@ def padded(
     )
 
 
+def _is_width(value: Any) -> bool:
+    return (is_whole(value) and value >= 0) or (isinstance(value, Expr) and as_extent(value).range[0] >= 0)
+
+
 def _numpy_pad(x: np.ndarray, widths: Any, value: float, mode: Any) -> Any:
     return np.pad(x, widths, mode, **({"constant_values": value} if mode == "constant" else {})) if x.ndim else x
 
 
 @operator(_numpy_pad)
-def pad(x: Tensor, widths: Sequence[tuple[int, int]], value: float = 0, mode: str = "constant") -> Tensor:
+def pad(x: Tensor, widths: Sequence[tuple[Any, Any]], value: float = 0, mode: str = "constant") -> Tensor:
     """Adds a border around `x`, like `np.pad`. `widths` has a pair (before, after) for each axis.
 
     The border is filled with `value`. With the `mode` "edge", "reflect" or "wrap", it is filled from `x` as NumPy does
@@ -54,14 +68,16 @@ def pad(x: Tensor, widths: Sequence[tuple[int, int]], value: float = 0, mode: st
     """
     check_choice("mode", mode, "constant", "edge", "reflect", "wrap")
     pairs = isinstance(widths, tuple) and all(isinstance(each, tuple) and len(each) == 2 for each in widths)
-    if not pairs or len(widths) != x.ndim or not all(is_whole(n) and n >= 0 for each in widths for n in each):
+    if not pairs or len(widths) != x.ndim or not all(_is_width(n) for each in widths for n in each):
         raise DefinitionError(
             f"{described(x)} needs a pair (before, after) of 0 or more for each axis, not {brief(widths)}"
         )
     fill = element_of(x, "value", value)
+    borders = [as_extents(pair) for pair in widths]
     if mode == "constant":
-        return padded(x, widths, fill)
-    if fill or any(n == ZERO and any(pair) for n, pair in zip(x.extents, widths, strict=True)):
+        return padded(x, [(before, after) for before, after in borders], fill)
+    is_padded = [pair != (ZERO, ZERO) for pair in borders]
+    if fill or any(n == ZERO and grows for n, grows in zip(x.extents, is_padded, strict=True)):
         raise DefinitionError(f'mode "{mode}" takes its border from {described(x)}, so it needs elements and no value')
 
     def inside(i: Expr, n: Any) -> Expr:
@@ -72,10 +88,10 @@ def pad(x: Tensor, widths: Sequence[tuple[int, int]], value: float = 0, mode: st
         return expr.minimum(expr.maximum(i, 0), n - 1)
 
     def element(*indices: Expr) -> Expr:
-        places = zip(indices, x.shape, widths, strict=True)
-        return x[[inside(i - pair[0], n) if any(pair) else i for i, n, pair in places]]
+        places = zip(indices, x.shape, widths, is_padded, strict=True)
+        return x[[inside(i - pair[0], n) if grows else i for i, n, pair, grows in places]]
 
-    return stage([n + sum(pair) for n, pair in zip(x.extents, widths, strict=True)], element)
+    return stage([n + total(pair) for n, pair in zip(x.extents, borders, strict=True)], element)
 
 
 def _numpy_slice(x: np.ndarray, starts: Any, stops: Any, axes: Any, steps: Any) -> Any:
@@ -131,10 +147,11 @@ def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     along = checked_axis(axis, first)
     for other in tensors:
         rest = [each.extents[:along] + each.extents[along + 1 :] for each in (first, other)]
-        if other.ndim != first.ndim or rest[0] != rest[1]:
-            raise DefinitionError(f"{described(first)} and {described(other)} may differ only along axis {along}")
-        if other.dtype != first.dtype:
-            raise DefinitionError(f"{first.label} is {first.dtype} and {other.label} is {other.dtype}; use ops.cast")
+        fault = f"{described(first)} and {described(other)} may differ only along axis {along}"
+        if other.ndim != first.ndim:
+            raise DefinitionError(fault)
+        check_equal(rest[0], rest[1], fault)
+    check_one_dtype(*tensors)
 
     def element(*i: Expr) -> Expr:
         def among(parts: Sequence[Tensor], place: Expr) -> Expr:
@@ -148,26 +165,3 @@ def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
 
     length = total(each.extents[along] for each in tensors)
     return stage((*first.extents[:along], length, *first.extents[along + 1 :]), element)
-
-
-def _numpy_gather(x: np.ndarray, indices: np.ndarray, axis: int) -> Any:
-    return np.take(x, np.where(indices < 0, indices.astype("int64") + x.shape[axis], indices), axis, mode="clip")
-
-
-@operator(_numpy_gather)
-def gather(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
-    """Picks the slices of `x` at these indices along an axis, like `np.take`.
-
-    A negative index counts from the end. An index that is out of range gives the nearest slice that exists.
-    """
-    along = checked_axis(axis, x)
-    if indices.dtype not in dtypes.INTEGERS:
-        raise DefinitionError(f'the indices {indices.label} are {indices.dtype}; use ops.cast(indices, "int32")')
-    length, end = x.shape[along], along + indices.ndim
-
-    def element(*i: Expr) -> Expr:
-        place = indices[i[along:end]].astype("int64")
-        place = expr.minimum(expr.maximum(expr.where(place < 0, place + length, place), 0), length - 1)
-        return x[(*i[:along], place, *i[end:])]
-
-    return stage((*x.extents[:along], *indices.extents, *x.extents[along + 1 :]), element)

@@ -9,11 +9,13 @@ import numpy as np
 
 from .. import limits
 from ..errors import ArgumentError
-from ..ir import dtypes
+from ..ir import algebra, dtypes
+from ..ir.index import Index, Var
 from ..language.definition import Definition, Sizes, concrete
 from ..language.tensor import Tensor
 
 TYPICAL_SIZE = 256
+_SEARCHED = 128  # values on either side of a guess
 
 
 def checked_input(name: str, tensor: Tensor, value: Any) -> np.ndarray:
@@ -116,7 +118,43 @@ def example_sizes(definition: Definition, sizes: Any, data: Any, typical: int) -
     for base, step in ((typical, 3), (typical, -3), (typical, 0), (16, 0), (4, 0), (1, 0)):
         guess = given | {name: max(base + step * place, 1) for place, name in enumerate(unknown)}
         with suppress(ArgumentError):
+            guess = guess if step else _with_equal_lengths(definition, guess, unknown, shapes)
             bound = definition.bind_sizes(guess, shapes)
-            if base == 1 or all(math.prod(concrete(t.extents, bound)) <= 2**24 for t in definition.tensors):
+            varying = (t for t in definition.tensors if any(extent.variables for extent in t.extents))
+            if base == 1 or all(math.prod(concrete(t.extents, bound)) <= 2**24 for t in varying):
                 return guess
     return given
+
+
+def _with_equal_lengths(definition: Definition, guess: dict[str, Any], free: list[str], shapes: Any) -> dict[str, Any]:
+    """The guess, with some `free` sizes changed so that the lengths which must be equal are."""
+    gaps = [each.any_of[0] for each in definition.requirements if each.is_half]
+    if not gaps:
+        return guess
+    sizes, left = definition.solved_sizes(guess, shapes)[0], {var for var in definition.sizes if var.name in free}
+    for _ in free:
+        gap = next((each for each in gaps if algebra.evaluate(each, sizes)), None)
+        ways = [
+            (value, place, var)
+            for place, var in enumerate(definition.sizes)
+            if gap is not None and var in left & gap.variables and (value := _root(gap, var, sizes))
+        ]
+        if not ways:
+            break
+        # Changing a size that few other lengths depend on undoes the least.
+        value, _, var = min(ways, key=lambda way: (sum(way[2] in each.variables for each in gaps), -way[1]))
+        sizes[var], left = value, left - {var}
+    return guess | {var.name: sizes[var] for var in definition.sizes if var.name in free}
+
+
+def _root(gap: Index, var: Var, sizes: Sizes) -> int | None:
+    """A positive value of `var` at which `gap` is 0, near its present value or where the gap's trend leads."""
+
+    def at(value: int) -> int:
+        return int(algebra.evaluate(gap, sizes | {var: value}))
+
+    now = sizes[var]
+    rise = at(2 * now + _SEARCHED) - at(now)
+    centres = (now - at(now) * (now + _SEARCHED) // rise if rise else 1, now)
+    nearby = (centre + sign * step for centre in centres for step in range(_SEARCHED) for sign in (1, -1))
+    return next((value for value in nearby if value > 0 and not at(value)), None)

@@ -54,8 +54,9 @@ class Constants(NamedTuple):
     made: tuple[tuple[tuple[int, ...], str], ...] = ()  # shapes and dtypes
     setup: KernelFiles | None = None
 
-    def arrays(self, definition: Definition) -> list[np.ndarray]:
-        data = {definition.names[tensor]: tensor.data for tensor in definition.constants if tensor.data is not None}
+    def arrays(self, definition: Definition, replaced: Mapping[Tensor, np.ndarray] | None = None) -> list[np.ndarray]:
+        own = {tensor: tensor.data for tensor in definition.constants if tensor.data is not None}
+        data = {definition.names[tensor]: array for tensor, array in (own | dict(replaced or {})).items()}
         made = [aligned_empty(shape, dtype) for shape, dtype in self.made]
         if self.setup:
             for array in made:
@@ -75,6 +76,7 @@ class Kernel:
     """Call it with an array for each input, by position or by name. It returns the output, or a tuple of them.
 
     The order of the inputs is that of the schedule's `inputs`. One that no formula reads may be left out.
+    So may an input of a model that has a default. Those come after the others.
     `out=` gives arrays to write into. `sizes=` gives the sizes that no array's shape determines.
     """
 
@@ -82,7 +84,9 @@ class Kernel:
         self._definition = definition
         self.target: Any = target
         self._inputs = {definition.names[tensor]: tensor for tensor in definition.inputs}
-        self._constants = constants.arrays(definition)
+        self._constants, self._making = constants.arrays(definition), constants
+        in_order = sorted(definition.constants, key=lambda tensor: tensor.serial)
+        self._defaults = {tensor.default_of: tensor for tensor in in_order if tensor.default_of}
         self._last_call: tuple[Any, Sizes, int] | None = None
         self._unused = [definition.names[tensor] for tensor in definition.unused_inputs]
         self._order_check = OrderCheck(definition)
@@ -93,6 +97,7 @@ class Kernel:
 
     def __call__(self, /, *arrays: Any, **named: Any) -> Any:
         definition, names = self._definition, self._definition.names
+        arrays, constants = self._with_defaults_replaced(arrays, named) if self._defaults else (arrays, self._constants)
         given, out, sizes = self._sort_arguments(arrays, named)
         inputs = {t: arguments.checked_input(name, t, given[name]) for name, t in self._inputs.items() if name in given}
         shapes = {tensor: array.shape for tensor, array in inputs.items()}
@@ -115,12 +120,25 @@ class Kernel:
             else aligned_empty(concrete(t.extents, bound), t.dtype)
             for place, t in enumerate(definition.outputs)
         ]
-        self._run([*inputs.values(), *self._constants, *outputs], bound, workspace_bytes)
+        self._run([*inputs.values(), *constants, *outputs], bound, workspace_bytes)
         for array, result in zip(out or (), outputs, strict=False):
             if array is not result:
                 array[...] = result
         results = out or outputs
         return results[0] if len(results) == 1 else tuple(results)
+
+    def _with_defaults_replaced(self, arrays: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, list[np.ndarray]]:
+        """The other arrays, and the constants for this call. Whatever is made of a replaced one is made again."""
+        count, replaced = len(self._inputs), {}
+        given = dict(zip(self._defaults, arrays[count:], strict=False))
+        others = (*arrays[:count], *arrays[count + len(given) :])
+        given |= {name: named.pop(name) for name in self._defaults if name in named and name not in given}
+        for name, value in given.items():
+            tensor = self._defaults[name]
+            replaced[tensor] = arguments.checked_input(name, tensor, value)
+            if replaced[tensor].shape != tensor.shape:
+                raise ArgumentError(f"{name} must have its default's shape, {tensor.shape}, but has {np.shape(value)}")
+        return others, self._making.arrays(self._definition, replaced) if replaced else self._constants
 
     def _sort_arguments(self, arrays: tuple[Any, ...], named: dict[str, Any]) -> tuple[dict[str, Any], Any, Any]:
         if len(arrays) > len(self._inputs):

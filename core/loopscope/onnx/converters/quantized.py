@@ -4,17 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from .. import ops
-from ..errors import DefinitionError
-from ..language.tensor import Tensor, constant
-from ..ops.common import checked_axis, described
-from .layers import conv_options
-from .model_file import dtype_of
-from .nodes import Node, converts
-from .values import folded
+from ... import ops
+from ...errors import DefinitionError
+from ...language.tensor import Tensor, constant
+from ...ops.common import checked_axis, described
+from ..model_file import dtype_of
+from ..nodes import Node, as_dtype, converts, part
+from ..qdq import multiplied, quantized
+from ..values import folded
+from .layers import convolution_of
 
 
-def _plain(tensor: Tensor | None) -> Any:
+def plain(tensor: Tensor | None) -> Any:
     """A zero point that is the same everywhere becomes a number, which costs a kernel nothing."""
     if tensor is None:
         return 0
@@ -36,7 +37,7 @@ def _scale_and_zero_point(node: Node) -> tuple[Any, Any, int]:
             )
         return ops.gather(each, constant(np.arange(length) // block), axis)
 
-    return expanded(node[1]), expanded(_plain(node.optional(2))), axis
+    return expanded(node[1]), expanded(plain(node.optional(2))), axis
 
 
 @converts("QuantizeLinear")
@@ -53,32 +54,33 @@ def _quantize(node: Node) -> Tensor:
     if given and given.dtype != dtype:
         raise DefinitionError(f"its output_dtype is {dtype}, but its zero point is {given.dtype}")
     x, scale = (ops.cast(each, "float32") if each.dtype == "int32" else each for each in (node[0], scale))
-    return ops.quantize(x, scale, zero_point, dtype, axis)
+    return quantized(x, scale, zero_point, dtype, axis)
+
+
+@converts("DynamicQuantizeLinear")
+def _quantize_dynamically(node: Node) -> list[Tensor]:
+    both = ops.quantization_parameters(node[0])
+    scale, zero_point = part(both, 0, 0), ops.cast(part(both, 0, 1), "uint8")
+    return [ops.quantize(node[0], scale, zero_point, "uint8"), scale, zero_point]
 
 
 @converts("DequantizeLinear")
 def _dequantize(node: Node) -> Tensor:
-    if (code := node.attribute("output_dtype", 0)) and dtype_of(code, "its output") != "float32":
-        raise DefinitionError("its output_dtype must be float32")
-    return ops.dequantize(node[0], *_scale_and_zero_point(node))
+    code = node.attribute("output_dtype", 0)
+    dtype = dtype_of(code, "its output") if code else node[1].dtype
+    return as_dtype(ops.dequantize(node[0], *_scale_and_zero_point(node)), dtype)
 
 
 def _convolved(node: Node, x: Tensor, w: Tensor, x_zero: Tensor | None, w_zero: Tensor | None) -> Tensor:
     convolve = ops.quantized_conv2d if x.ndim == 4 else ops.quantized_conv
-    return convolve(x, w, _plain(x_zero), _plain(w_zero), **conv_options(node, w))
-
-
-def _multiplied(a: Tensor, b: Tensor, a_zero: Tensor | None, b_zero: Tensor | None) -> Tensor:
-    """With constant weights it is a dense layer, which is what accelerators look for."""
-    zeros = _plain(a_zero), _plain(b_zero)
-    if b.data is None or b.ndim != 2 or (isinstance(zeros[1], Tensor) and zeros[1].ndim != 1):
-        return ops.quantized_matmul(a, b, *zeros)
-    return ops.quantized_dense(a, constant(b.data.T, b.name), *zeros)
+    zero = plain(x_zero)
+    x, options = convolution_of(node, x, w, None if isinstance(zero, Tensor) else zero)
+    return convolve(x, w, zero, plain(w_zero), **options)
 
 
 def _requantized(node: Node, sums: Tensor, x_scale: Tensor, axis: int) -> Tensor:
     scale = folded(ops.divide(ops.multiply(x_scale, node[4]), node[6]))
-    return ops.requantize(sums, scale, _plain(node[7]), node[7].dtype, axis)
+    return ops.requantize(sums, scale, plain(node[7]), node[7].dtype, axis)
 
 
 @converts("ConvInteger")
@@ -88,7 +90,7 @@ def _conv_integer(node: Node) -> Tensor:
 
 @converts("MatMulInteger")
 def _matmul_integer(node: Node) -> Tensor:
-    return _multiplied(node[0], node[1], node.optional(2), node.optional(3))
+    return multiplied(node[0], node[1], plain(node.optional(2)), plain(node.optional(3)))
 
 
 @converts("QLinearConv")
@@ -103,4 +105,4 @@ def _linear_matmul(node: Node) -> Tensor:
     if any(each.ndim == 1 and each.extents[0].constant != 1 for each in (node[6], node[7])):
         raise DefinitionError("its output has a vector of scales, which the standard ties to no axis; give it one")
     scale = ops.unsqueeze(node[1], 1) if by_row else node[1]
-    return _requantized(node, _multiplied(node[0], node[3], node[2], node[5]), scale, -1)
+    return _requantized(node, multiplied(node[0], node[3], plain(node[2]), plain(node[5])), scale, -1)

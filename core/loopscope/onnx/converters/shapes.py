@@ -2,27 +2,30 @@
 
 import itertools
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .. import ops
-from ..errors import DefinitionError
-from ..ir import algebra
-from ..ir.index import Index, product
-from ..language import expr
-from ..language.expr import Expr, index_expr
-from ..language.tensor import Tensor, as_extent, as_extents, compute, constant
-from ..ops.common import broadcast, checked_axes, checked_axis, described
-from .nodes import CONVERTERS, Converter, Node, converts
+from ... import ops
+from ...errors import DefinitionError
+from ...ir import algebra
+from ...ir.index import ZERO, product
+from ...ir.reads import to_index
+from ...language import expr
+from ...language.expr import Expr, index_expr
+from ...language.tensor import Tensor, as_extent, as_extents, compute, constant
+from ...ops.common import broadcast, checked_axes, checked_axis, described, element_of, replaced
+from ...ops.layout import may_be_equal
+from ...ops.selection import padded
+from ..nodes import CONVERTERS, Converter, Node, converts
+from ..sizes import reshaped, with_extents
+from ..values import of_sizes
 
 _SIMPLE: dict[str, Converter] = {
     "Concat": lambda node: ops.concat(node.alike(), node.attribute("axis")),
     "Flatten": lambda node: ops.flatten(node[0], node.attribute("axis")),
-    "Identity": lambda node: node[0],
-    "Size": lambda node: ops.reshape(_of_sizes([product(node[0].extents)]), ()),
-    "Squeeze": lambda node: ops.squeeze(node[0], node.values(1, "axes")),
+    "Identity": lambda node: node.inputs[0] or node[0],
+    "Size": lambda node: of_sizes([product(node[0].extents)], ()),
     "Tile": lambda node: ops.tile(node[0], node.required(1, "repeats")),
     "Transpose": lambda node: ops.transpose(node[0], node.attribute("perm")),
     "Unsqueeze": lambda node: ops.unsqueeze(node[0], node.required(1, "axes")),
@@ -53,22 +56,10 @@ def _constant_of_shape(node: Node) -> Tensor:
     return ops.broadcast_to(constant(value.reshape(())), node.required(0, "shape"))
 
 
-def _of_sizes(extents: Sequence[Index]) -> Tensor:
-    if all(each.constant is not None for each in extents):
-        return constant(np.array([each.constant for each in extents], "int64"))
-
-    def element(i: Expr) -> Expr:
-        value = index_expr(extents[-1], weak=False)
-        for place, extent in enumerate(extents[:-1]):
-            value = expr.where(i == place, index_expr(extent, weak=False), value)
-        return value
-
-    return compute((len(extents),), element)
-
-
 @converts("Shape")
 def _shape(node: Node) -> Tensor:
-    return _of_sizes(node[0].extents[node.attribute("start", 0) : node.attribute("end")])
+    extents = node[0].extents[node.attribute("start", 0) : node.attribute("end")]
+    return of_sizes(extents, [len(extents)])
 
 
 @converts("Range")
@@ -98,22 +89,21 @@ def _reshape(node: Node) -> Tensor:
     copied = [axis for axis, each in enumerate(shape) if not keeps_zero and isinstance(each, int) and each == 0]
     if copied and copied[-1] >= x.ndim:
         raise DefinitionError(f"the shape {tuple(shape)} copies an axis that {described(x)} lacks")
-    return ops.reshape(x, [x.shape[axis] if axis in copied else each for axis, each in enumerate(shape)])
+    shape = [x.shape[axis] if axis in copied else each for axis, each in enumerate(shape)]
+    return reshaped(x, [None if isinstance(each, int) and each == -1 else as_extent(each) for each in shape])
+
+
+@converts("Squeeze")
+def _squeeze(node: Node) -> Tensor:
+    """With no axes named, a named size is taken not to be 1, as the model's own shapes then have it."""
+    x, axes = node[0], node.values(1, "axes")
+    return ops.squeeze(x, [axis for axis, n in enumerate(x.extents) if n.range[1] == 1] if axes is None else axes)
 
 
 @converts("Expand")
 def _expand(node: Node) -> Tensor:
     extents = broadcast(node[0].extents, as_extents(node.required(1, "shape")))
-    return ops.broadcast_to(node[0], [index_expr(each) for each in extents])
-
-
-@converts("Gather")
-def _gather(node: Node) -> Tensor:
-    x, indices = node[0], node[1]
-    length = x.extents[checked_axis(node.attribute("axis"), x)].constant
-    if indices.data is not None and length is not None and ((indices.data < -length) | (indices.data >= length)).any():
-        raise DefinitionError(f"an index lies outside {described(x)}")
-    return ops.gather(x, indices, node.attribute("axis"))
+    return node[0] if extents == node[0].extents else ops.broadcast_to(node[0], [index_expr(each) for each in extents])
 
 
 @converts("Slice")
@@ -133,9 +123,13 @@ def _split(node: Node) -> list[Tensor]:
         each = algebra.ceil_div(length, max(count, 1))
         parts = [each] * (count - 1) + [as_extent(index_expr(length - each * (count - 1))) if uneven else each]
     ends = list(itertools.accumulate(parts))
-    if len(parts) != count or uneven not in (None, count) or ends[-1] != length:
+    if len(parts) != count or uneven not in (None, count) or not may_be_equal(ends[-1], length):
         raise DefinitionError(f"axis {axis} of {described(x)} does not split into its {count} outputs")
-    return [ops.slice(x, [index_expr(end - n)], [index_expr(end)], [axis]) for n, end in zip(parts, ends, strict=True)]
+    x = with_extents(x, replaced(x.extents, axis, ends[-1]))
+    slices = (
+        ops.slice(x, [index_expr(end - n)], [index_expr(end)], [axis]) for n, end in zip(parts, ends, strict=True)
+    )
+    return [with_extents(each, replaced(x.extents, axis, n)) for each, n in zip(slices, parts, strict=True)]
 
 
 @converts("Pad")
@@ -144,19 +138,20 @@ def _pad(node: Node) -> Tensor:
     value: Any = node.single(2, "value", 0)  # the standard uses it in the mode "constant" alone
     given = node.values(3, "axes")
     axes = list(range(x.ndim)) if given is None else checked_axes(tuple(given), x)
-    if len(pads) != 2 * len(axes) or not all(isinstance(each, int) for each in pads):
-        raise DefinitionError(f"it needs two fixed numbers for each of {len(axes)} axes, not {tuple(pads)}")
-    by_axis = dict(zip(axes, zip(pads[: len(axes)], pads[len(axes) :], strict=True), strict=True))
-    widths = [by_axis.get(axis, (0, 0)) for axis in range(x.ndim)]
-    added = [(max(before, 0), max(after, 0)) for before, after in widths]
-    if min(pads, default=0) >= 0:
+    if len(pads) != 2 * len(axes):
+        raise DefinitionError(f"it needs two numbers for each of {len(axes)} axes, not {tuple(pads)}")
+    numbers = [to_index(expr.as_expr(each).node) for each in pads]
+    by_axis = dict(zip(axes, zip(numbers[: len(axes)], numbers[len(axes) :], strict=True), strict=True))
+    widths = [by_axis.get(axis, (ZERO, ZERO)) for axis in range(x.ndim)]
+    added = [[index_expr(algebra.maximum(each, 0)) for each in pair] for pair in widths]
+    if all(each.range[0] >= 0 for each in numbers):
         return ops.pad(x, added, value if mode == "constant" else 0, mode)
-    if any(isinstance(n, int) and n + sum(pair) < 0 for n, pair in zip(x.shape, widths, strict=True)):
+    extents = [n + before + after for n, (before, after) in zip(x.extents, widths, strict=True)]
+    if any(each.range[1] < 0 for each in extents):
         raise DefinitionError(f"the widths {tuple(pads)} cut more than there is of {described(x)}")
     # A negative width cuts. It may cut into a constant border, while other borders repeat what is left.
-    cuts = [max(-before, 0) for before, _ in widths], [min(after, 0) or 2**62 for _, after in widths]
-    return (
-        ops.slice(ops.pad(x, added, value), *cuts)
-        if mode == "constant"
-        else ops.pad(ops.slice(x, *cuts), added, 0, mode)
-    )
+    if mode == "constant":
+        return padded(x, widths, element_of(x, "value", value))
+    starts = [index_expr(algebra.maximum(-before, 0)) for before, _ in widths]
+    stops = [index_expr(n + algebra.minimum(after, 0)) for n, (_, after) in zip(x.extents, widths, strict=True)]
+    return with_extents(ops.pad(ops.slice(x, starts, stops), added, 0, mode), extents)

@@ -4,22 +4,34 @@ import math
 from functools import reduce
 from typing import Any
 
-from .. import ops
-from ..errors import DefinitionError
-from ..ir import dtypes
-from ..language.tensor import Tensor
-from .model_file import dtype_of
-from .nodes import CONVERTERS, Converter, Node, converts, number
+from ... import ops
+from ...errors import DefinitionError
+from ...ir import dtypes
+from ...language import expr
+from ...language.tensor import Tensor
+from ...ops.common import check_choice
+from ...ops.elementwise import mapped
+from ..model_file import dtype_of
+from ..nodes import CONVERTERS, Converter, Node, as_dtype, converts, number, scaled, widened
 
 _DIRECT = {
     "Abs": ops.abs, "Add": ops.add, "And": ops.logical_and, "Ceil": ops.ceil, "Equal": ops.equal, "Erf": ops.erf,
     "Exp": ops.exp, "Floor": ops.floor, "Less": ops.less, "LessOrEqual": ops.less_equal, "Log": ops.log,
-    "MatMul": ops.matmul, "Mul": ops.multiply, "Neg": ops.negative, "Not": ops.logical_not, "Or": ops.logical_or,
+    "Mul": ops.multiply, "Neg": ops.negative, "Not": ops.logical_not, "Or": ops.logical_or,
     "PRelu": ops.prelu, "Relu": ops.relu, "Round": ops.round, "Sigmoid": ops.sigmoid, "Sign": ops.sign,
-    "Softplus": ops.softplus, "Sqrt": ops.sqrt, "Sub": ops.subtract, "Tanh": ops.tanh,
+    "Softplus": ops.softplus, "Sqrt": ops.sqrt, "Sub": ops.subtract, "Tanh": ops.tanh, "Sin": ops.sin,
+    "Cos": ops.cos, "Tan": ops.tan, "Asin": ops.arcsin, "Acos": ops.arccos, "Atan": ops.arctan, "Sinh": ops.sinh,
+    "Cosh": ops.cosh, "Asinh": ops.arcsinh, "Acosh": ops.arccosh, "Atanh": ops.arctanh, "Log1p": ops.log1p,
+    "Expm1": ops.expm1, "IsNaN": ops.isnan, "BitwiseAnd": ops.bitwise_and, "BitwiseOr": ops.bitwise_or,
+    "BitwiseXor": ops.bitwise_xor, "BitwiseNot": ops.invert,
 }  # fmt: skip
+_RUNNING = ("exclusive", "reverse")
 _OTHERS: dict[str, Converter] = {
-    "Div": lambda node: (ops.divide if node[0].dtype in dtypes.FLOATS else ops.quotient)(*node.alike()),
+    "BitCast": lambda node: mapped(lambda x: x.view(dtype_of(node.attribute("to"), "its result")), node[0]),
+    "CumProd": lambda node: ops.cumprod(node[0], node.single(1, "axis"), *map(node.attribute, _RUNNING)),
+    "CumSum": lambda node: ops.cumsum(node[0], node.single(1, "axis"), *map(node.attribute, _RUNNING)),
+    "Einsum": lambda node: ops.einsum(node.attribute("equation"), node.alike()),
+    "Mod": lambda node: (ops.fmod if node.attribute("fmod") else ops.remainder)(*node.alike()),
     "Elu": lambda node: ops.elu(node[0], node.attribute("alpha")),
     "Gelu": lambda node: ops.gelu(node[0], node.attribute("approximate")),
     "Greater": lambda node: ops.less(*reversed(node.alike())),
@@ -42,29 +54,40 @@ _OTHERS: dict[str, Converter] = {
 CONVERTERS.update(_OTHERS)
 
 
-def scaled(x: Tensor, factor: float) -> Tensor:
-    return x if factor == 1 else ops.multiply(x, number(factor, x))
-
-
-def _widened(x: Tensor) -> Tensor:
-    """Floats of 16 bits would round, and may overflow, between the several operators that one node becomes."""
-    return ops.cast(x, "float32") if x.dtype in dtypes.HALVES else x
-
-
-def _like(given: Tensor, result: Tensor) -> Tensor:
-    return result if result.dtype == given.dtype else ops.cast(result, given.dtype)
-
-
 @converts(*_DIRECT)
 def _direct(node: Node) -> Tensor:
     return _DIRECT[node.operator](*node.alike())
 
 
+@converts("Div")
+def _divide(node: Node) -> Tensor:
+    a, b = node.alike()
+    if a.dtype == "int64" and a.ndim < 2 and a.data is None and b.data is not None and (b.data > 0).all():
+        # The same quotient, in a form that the index algebra can simplify if `a` is made of sizes.
+        return mapped(lambda a, b: expr.maximum(a, 0) // b + (expr.minimum(a, 0) + (b - 1)) // b, a, b)
+    return (ops.divide if a.dtype in dtypes.FLOATS else ops.quotient)(a, b)
+
+
+@converts("BitShift")
+def _shift(node: Node) -> Tensor:
+    direction = node.attribute("direction")
+    check_choice("direction", direction, "LEFT", "RIGHT")
+    return (ops.left_shift if direction == "LEFT" else ops.right_shift)(*node.alike())
+
+
+@converts("IsInf")
+def _is_inf(node: Node) -> Tensor:
+    x, negative, positive = node[0], node.attribute("detect_negative"), node.attribute("detect_positive")
+    if negative and positive:
+        return ops.isinf(x)
+    return ops.equal(x, number(-math.inf if negative else math.inf if positive else math.nan, x))
+
+
 @converts("Celu")
 def _celu(node: Node) -> Tensor:
-    x, alpha = _widened(node[0]), node.attribute("alpha")
+    x, alpha = widened(node[0]), node.attribute("alpha")
     below = scaled(ops.subtract(ops.exp(ops.divide(x, number(alpha, x))), number(1, x)), alpha)
-    return _like(node[0], ops.add(ops.relu(x), ops.clip(below, high=0)))
+    return as_dtype(ops.add(ops.relu(x), ops.clip(below, high=0)), node[0].dtype)
 
 
 @converts("ThresholdedRelu")
@@ -80,7 +103,7 @@ def _pow(node: Node) -> Tensor:
         # A whole power is a whole number, and must not be truncated to the one below for a last digit's error.
         result, exponent = ops.power(ops.cast(node[0], "float64"), node[1]), node[1]
         result = ops.where(ops.equal(ops.floor(ops.abs(exponent)), exponent), ops.round(result), result)
-    return _like(node[0], result)
+    return as_dtype(result, node[0].dtype)
 
 
 @converts("Clip")
@@ -114,6 +137,7 @@ _REDUCTIONS: dict[str, Any] = {
     "ReduceMax": ops.max,
     "ReduceMean": ops.mean,
     "ReduceMin": ops.min,
+    "ReduceProd": ops.prod,
     "ReduceSum": ops.sum,
     "ReduceSumSquare": lambda x, *how: ops.sum(ops.multiply(x, x), *how),
 }
@@ -125,7 +149,7 @@ def _reduce(node: Node) -> Tensor:
         raise DefinitionError(f"it is supported for floats, not {node[0].dtype}")
     none_means_none = node.attribute("noop_with_empty_axes", 0)
     axes = node.values(1, "axes") or (() if none_means_none else None)
-    return _like(node[0], _REDUCTIONS[node.operator](_widened(node[0]), axes, node.attribute("keepdims")))
+    return as_dtype(_REDUCTIONS[node.operator](widened(node[0]), axes, node.attribute("keepdims")), node[0].dtype)
 
 
 @converts("ArgMax", "ArgMin")
