@@ -6,7 +6,11 @@
 /** @import { TabModules } from "./panels/tab.js" */
 
 /** @type {Record<string, string>} */
-const PACKAGES = { preact: "vendor/preact/preact.mjs", "preact/hooks": "vendor/preact/hooks.mjs" };
+const PACKAGES = {
+  "@dagrejs/dagre": "vendor/dagre/dagre.mjs",
+  preact: "vendor/preact/preact.mjs",
+  "preact/hooks": "vendor/preact/hooks.mjs",
+};
 const IMPORT = /^(import\b[^";(]*)"([^"]+)"/gm;
 
 /**

@@ -41,6 +41,10 @@ class FileError(LoopscopeError):
     """A file cannot be read or written."""
 
 
+class NotInstalled(LoopscopeError, ImportError):
+    """An optional package is missing."""
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warns, and points at the line of the user's own code that led here."""
     level, frame = 1, inspect.currentframe()

@@ -36,6 +36,12 @@ def _parser() -> argparse.ArgumentParser:
     timing.add_argument(
         "suites", nargs="*", metavar="suite", help=f"any of {', '.join(benchmarks.SUITES)} (default: all)"
     )
+    timing.add_argument(
+        "--models",
+        type=Path,
+        metavar="FOLDER",
+        help=f"ONNX files, or one such file, for the suites {', '.join(benchmarks.ON_MODELS)}",
+    )
     shell.add_commands(commands)
     return parser
 
@@ -60,9 +66,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
             case "grade":
                 return shell.grade(options)
             case "bench":
-                if unknown := [suite for suite in options.suites if suite not in benchmarks.SUITES]:
-                    parser.error(f"there is no suite {unknown[0]}; choose from {', '.join(benchmarks.SUITES)}")
-                benchmarks.run(options.suites)
+                known, folder = [*benchmarks.SUITES, *benchmarks.ON_MODELS], options.models
+                if unknown := [suite for suite in options.suites if suite not in known]:
+                    parser.error(f"there is no suite {unknown[0]}; choose from {', '.join(known)}")
+                files = [] if folder is None else [folder] if folder.is_file() else sorted(folder.glob("*.onnx"))
+                if folder and not files:
+                    parser.error(f"there is no ONNX file in {folder}")
+                benchmarks.run(options.suites, files)
             case _:
                 parser.print_help()
     except (ls.LoopscopeError, WrongResult) as error:

@@ -12,6 +12,7 @@ import ipywidgets
 import loopscope as ls
 from loopscope.inspection.computations import is_same_computation
 from loopscope.inspection.files import PathLike, write_atomically
+from loopscope.inspection.models import is_module, open_module
 from loopscope.inspection.timing import DEFAULT_TIMEOUT, check_timeout
 from loopscope.inspection.tuning import Cluster
 
@@ -22,7 +23,7 @@ from .saved_outputs import WIDGET_VIEW
 from .state.measurements import Clock
 from .state.session import Session
 from .state.shelf import Shelf, shelf_for
-from .state.storage import load_session, save_session
+from .state.storage import load_session, model_session, save_session
 from .state.workbench import Workbench
 from .tables import COLUMNS, timing_rows
 from .widget import Page
@@ -155,7 +156,8 @@ def explore(
     """Opens the explorer on a tensor, schedule, partition, exercise, saved file or ONNX model, or else on a gallery.
 
     It also takes a function that is written in NumPy, with its arguments in `data`. That is traced as by `ls.trace`,
-    and the function itself is the baseline.
+    and the function itself is the baseline. A module of PyTorch is opened likewise, with an example of its arguments
+    in `data`. Of a model or a module, it leaves out the nodes that cannot be converted, and lists them on the page.
 
     By default, `target` is the one that a history was saved at, and otherwise "cpu".
     `baseline` is a function of the input arrays that returns the outputs, or False for none. By default it is
@@ -169,6 +171,8 @@ def explore(
     """
     check_timeout(timeout)
     shelf = shelf_for(keep, is_gallery=source is None)
+    if is_module(source) and data is None and not isinstance(target, str | ls.Target | None):
+        data, target = target, None  # as in `explore(module, (x,))`, which is how PyTorch's exporters take an example
     if inputs is not None:
         source = with_inputs(source, inputs)
     cluster = None if executor is None else Cluster(executor)
@@ -177,6 +181,9 @@ def explore(
     workbench = Workbench(chosen, Clock(timeout, cluster), baseline is not False, records)
     if look_ahead is not None:
         workbench.lookout.is_on = look_ahead
+    if is_module(source):
+        workbench.open(_module_session(source, workbench.target, data, baseline))
+        return Explorer(workbench, shelf)
     if callable(source):
         source, data, function = open_function(source, data)
         baseline = function if baseline is None or baseline is True else baseline
@@ -184,9 +191,16 @@ def explore(
     if isinstance(source, str | os.PathLike):
         at_saved_target = target is None and cluster is None
         workbench.open(load_session(source, workbench.target, sizes, data, baseline, at_saved_target))
-        workbench.options["tab"] = "groups" if workbench.session.is_model else "timings"
     elif isinstance(source, Exercise):
         workbench.open(Session.of_exercise(source, workbench.target, data, baseline))
     elif source is not None:
         workbench.open(Session(as_schedule(source), workbench.target, sizes, data, baseline))
     return Explorer(workbench, shelf)
+
+
+def _module_session(module: Any, target: ls.Target, example: Any, baseline: Any) -> Session:
+    if example is None:
+        raise ls.ArgumentError('a module needs an example of its arguments, as in explore(module, data={"x": x})')
+    schedule, data, in_pytorch = open_module(module, example)
+    baseline = (in_pytorch or True) if baseline is None or baseline is True else baseline
+    return model_session(schedule, type(module).__name__, target, None, data, baseline)

@@ -7,12 +7,13 @@ import numpy as np
 
 import loopscope as ls
 from loopscope.inspection.computations import traced
-from loopscope.inspection.files import PathLike, as_path, open_model
+from loopscope.inspection.files import PathLike, as_path
+from loopscope.inspection.models import open_model
 
 
-def open_computation(path: PathLike, sizes: dict[str, int] | None = None) -> ls.Schedule:
-    """Reads an ONNX model or a saved schedule. `sizes` fix a model's named dimensions."""
-    return open_model(path, sizes) if as_path(path).suffix.lower() == ".onnx" else ls.load(path)
+def open_computation(path: PathLike, sizes: dict[str, int] | None = None, partial: bool = False) -> ls.Schedule:
+    """Reads an ONNX model or a saved schedule. `sizes` and `partial` are as for `loopscope.onnx.load`."""
+    return open_model(path, sizes, partial) if as_path(path).suffix.lower() == ".onnx" else ls.load(path)
 
 
 def as_schedule(source: ls.Tensor | Sequence[ls.Tensor] | ls.Schedule | ls.Partition) -> ls.Schedule:

@@ -58,13 +58,16 @@ def numpy_baseline(
     return run
 
 
-def by_reference(call: Tensor, arrays: Sequence[np.ndarray], sizes: Sizes) -> np.ndarray:
-    """The result of an operator's call, by its NumPy reference."""
-    known = operator_of(call)
-    assert call.tag and known
-    with np.errstate(all="ignore"):
-        reference = known.in_numpy(call.tag, _in_float32(list(arrays)), sizes)
-        return np.asarray(reference()).astype(call.dtype, copy=False)
+def by_reference(call: Tensor, sizes: Sizes) -> Callable[[Sequence[np.ndarray]], np.ndarray]:
+    """A function from the arrays of a call's inputs to its result, by the operator's NumPy reference."""
+    tag, known = call.tag, operator_of(call)
+    assert tag and known
+
+    def result(arrays: Sequence[np.ndarray]) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.asarray(known.in_numpy(tag, _in_float32(list(arrays)), sizes)()).astype(call.dtype, copy=False)
+
+    return result
 
 
 def _into(out: np.ndarray, reference: partial[Any]) -> Callable[[], Any]:

@@ -12,12 +12,15 @@ import numpy as np
 from ..language.definition import Definition, Sizes, concrete
 from ..language.tensor import Tensor
 from .arithmetic import Value, wide
+from .deep import MeasuredReference, depth_in_sums
 from .inputs import seeded_inputs, styles_for
 from .reference import Reference
 
 UNWRITTEN = 0xFF  # every byte of an output before the run; as a float, a NaN that no operation makes
 _SAMPLES = 4096
 _LOOSEST = 0.05  # slack beyond this share of a tensor's typical value proves nothing
+_LOOSEST_MEASURED = 0.5  # since a quantized network really is that sensitive, and a wrong layer moves it further still
+_SHALLOW, _DEEP = 2, 8  # sums in a row. Up to the first a bound on the errors is always used, and past the second never
 
 
 class Verdict(NamedTuple):
@@ -48,15 +51,23 @@ class Checker:
         """Inputs that are not `given` get random values from a fixed seed, which repeat after `period` elements."""
         self.definition, self.sizes = definition, sizes
         self.shapes = [concrete(tensor.extents, sizes) for tensor in definition.outputs]
-        worths = {}
-        for style in styles_for(definition):
-            worths[style] = self._prepare(given, style, period, least_ulps)
-            if worths[style] == (True, True, True) or len(given) == len(self.inputs):
-                return
-        if (best := max(worths, key=worths.__getitem__)) != style:
-            self._prepare(given, best, period, least_ulps)
+        depth, worths = depth_in_sums(definition), dict[tuple[str, bool], tuple[bool, ...]]()
+        for is_measured in [False] * (depth <= _DEEP) + [True] * (depth > _SHALLOW):
+            if any(telling for telling, *_ in worths.values()):
+                break
+            styles = styles_for(definition, is_measured)
+            for way in (
+                (style, is_measured) for style in styles[: 1 if len(given) == len(definition.inputs) else None]
+            ):
+                worths[way] = self._prepare(given, *way, period, least_ulps)
+                if worths[way] == (True, True, True):
+                    return
+        if (best := max(worths, key=worths.__getitem__)) != way:
+            self._prepare(given, *best, period, least_ulps)
 
-    def _prepare(self, given: Mapping[str, np.ndarray], style: str, period: int | None, ulps: int) -> tuple[bool, ...]:
+    def _prepare(
+        self, given: Mapping[str, np.ndarray], style: str, is_measured: bool, period: int | None, ulps: int
+    ) -> tuple[bool, ...]:
         """Makes inputs of one style, and their reference. Returns three signs of how good a check they make.
 
         These are whether half of the elements would expose an error, whether the values differ from each other, and
@@ -64,9 +75,16 @@ class Checker:
         """
         definition = self.definition
         self.inputs = seeded_inputs(definition, self.sizes, given, style, period)
-        self._reference = Reference(definition, self.inputs, self.sizes, ulps)
+        with np.errstate(all="ignore"):
+            self._reference: Reference | MeasuredReference = (MeasuredReference if is_measured else Reference)(
+                definition, self.inputs, self.sizes, ulps
+            )
+        # For each output, how many of its elements may differ.
+        self.strays = [getattr(self._reference, "strays", {}).get(tensor, 0) for tensor in definition.outputs]
         self.expected = [self._expected(*pair) for pair in zip(definition.outputs, self.shapes, strict=True)]
-        self._telling = [_telling_share(each.value) for each in self.expected]
+        self._telling = [
+            _telling_share(each.value, _LOOSEST_MEASURED if is_measured else _LOOSEST) for each in self.expected
+        ]
         arrays = [each.value.array for each in self.expected if each.value.array.size]
         varied = all(np.any(array != (array[0] if array.size > 1 else 0)) for array in arrays)
         return min(self._telling) >= 0.5, varied, min(self._telling) > 0.9
@@ -83,12 +101,14 @@ class Checker:
         return np.asarray(self._reference.at(tensor, offsets).array)
 
     def check(self, outputs: Sequence[np.ndarray]) -> Verdict:
-        for tensor, output, (offsets, value) in zip(self.definition.outputs, outputs, self.expected, strict=True):
+        judged = zip(self.definition.outputs, outputs, self.expected, self.strays, strict=True)
+        for tensor, output, (offsets, value), strays in judged:
             flat = output.reshape(-1)
             if offsets is not None:
                 offsets = np.concatenate([offsets, np.flatnonzero(_looks_unwritten(flat))[:_SAMPLES]])
                 flat, value = flat[offsets], self._reference.at(tensor, offsets)
-            if (wrong := np.flatnonzero(differs(flat, value))).size:
+            wrong = np.flatnonzero(differs(flat, value))
+            if wrong.size > strays or np.any(flat[wrong] != flat[wrong]):  # rounding explains no NaN
                 first = wrong[0]
                 place = np.unravel_index(first if offsets is None else offsets[first], output.shape)
                 element = f"{self.definition.names[tensor]}[{', '.join(map(str, place)) or '()'}]"
@@ -108,6 +128,10 @@ class Checker:
                     "pass data= that suits the computation",
                 )
         checked, whole = sum(each.value.array.size for each in self.expected), sum(map(math.prod, self.shapes))
+        if isinstance(self._reference, MeasuredReference) and (share := max(map(_slack_share, self.expected))):
+            but = f" but at most {sum(self.strays):,}" * any(self.strays)
+            within = f"within what rounding can do in so many layers, about {share:.1g} of a typical value"
+            return Verdict(True, f"every element{but} agrees with the reference, {within}")
         if checked == whole:
             return Verdict(True, "every element agrees with the reference")
         return Verdict(True, f"{checked:,} sampled elements agree with the reference, and none is unwritten")
@@ -139,11 +163,17 @@ def _looks_unwritten(flat: np.ndarray) -> np.ndarray:
     return np.asarray(flat.view(f"i{flat.itemsize}") == -1)
 
 
-def _telling_share(value: Value) -> float:
+def _slack_share(expected: Expected) -> float:
+    array, slack = expected.value
+    size = np.nan_to_num(np.abs(wide(array)), posinf=0).mean() if array.size and slack is not None else 0
+    return float(np.median(slack) / size) if size else 0.0
+
+
+def _telling_share(value: Value, loosest: float) -> float:
     """The share of elements whose reference would expose a wrong result."""
     step = max(value.array.size // 100_000, 1) | 1
     size = np.abs(wide(value.array[::step]))
     telling = np.isfinite(size)
     if value.slack is not None and telling.any():
-        telling &= value.slack[::step] <= _LOOSEST * np.maximum(size, max(size[telling].mean(), 1e-3))
+        telling &= value.slack[::step] <= loosest * np.maximum(size, max(size[telling].mean(), 1e-3))
     return float(telling.mean()) if telling.size else 1.0

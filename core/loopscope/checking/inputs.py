@@ -11,6 +11,7 @@ from ..ir.nodes import Cast, Load, Reduce, Scatter, walk
 from ..language.definition import Definition, Sizes, concrete
 from ..language.tensor import Tensor
 
+_RESHAPING = ("cast", "ensure_shape", "reshape", "squeeze", "unsqueeze")
 _STRAY = 1 / 256  # the share of indices that lie just outside their axis, to test the kernel's guards
 
 # The styles of random input, tried in turn until one gives a reference that would expose errors. Values of both signs
@@ -19,13 +20,16 @@ _STRAY = 1 / 256  # the share of indices that lie just outside their axis, to te
 _STYLES = ("signed", "positive", "coarse")
 
 
-def styles_for(definition: Definition) -> tuple[str, ...]:
+def styles_for(definition: Definition, is_deep: bool = False) -> tuple[str, ...]:
     """A scan can magnify its values and their errors at every step, so "tame" has small ones.
 
     In that style a square matrix is also symmetric and has a heavy diagonal, as solvers and factorisations need.
+    In the style "flags", integers are 0 or 1, as in the masks that a deep model takes beside its tokens.
     """
     has_scan = any(tensor.recurrence and tensor.dtype in dtypes.FLOATS for tensor in definition.computed)
-    return ("signed", "tame", *_STYLES[1:]) if has_scan else _STYLES
+    styles = ("signed", "tame", *_STYLES[1:]) if has_scan else _STYLES
+    flags = ("flags",) * any(tensor.dtype in ("int32", "int64") for tensor in definition.inputs)
+    return (*flags, *styles) if is_deep else (*styles, *flags)
 
 
 def seeded_inputs(
@@ -53,7 +57,7 @@ def seeded_input(shape: tuple[int, ...], dtype: str, seed: int, style: str, peri
         drawn_as = "float32" if dtypes.BYTES[dtype] < 8 else "float64"  # NumPy draws no other floats
         unit = np.asarray(generator.random(shape, np.dtype(drawn_as)))
         return np.asarray(unit + 0.5 if style == "positive" else unit * 2 - 1, dtype)
-    low, high = {"signed": (-100, 100), "positive": (1, 100), "coarse": (-2, 2)}[style]
+    low, high = {"signed": (-100, 100), "positive": (1, 100), "coarse": (-2, 2), "flags": (0, 1)}[style]
     least, most = dtypes.RANGES.get(dtype, (low, high))
     whole = np.asarray(generator.integers(max(low, least), min(high, most) + 1, shape, "int8"), dtype)
     return np.asarray(whole / 16, dtype) if dtype in dtypes.FLOATS else whole
@@ -80,6 +84,12 @@ def _roles(definition: Definition, sizes: Sizes) -> dict[Tensor, tuple[str, int]
                 for index, extent in zip(node.indices, extents, strict=True):
                     for source in _read_by(index) if len(index.atoms) == 1 else ():
                         found.setdefault(source, ("index", concrete([extent], sizes)[0]))
+        if (tag := tensor.tag) and tag.operator == "gather" and len(tag.inputs) == 2 and tag.inputs[0].ndim:
+            table, indices = tag.inputs  # a model's tokens, which other programs refuse outside the table
+            while indices.tag and indices.tag.operator in _RESHAPING and indices not in definition.inputs:
+                indices = indices.tag.inputs[0]
+            if indices.dtype in dtypes.INTEGERS and tag.attributes.get("axis") == 0:
+                found.setdefault(indices, ("row", concrete(table.extents, sizes)[0]))
     return found
 
 
@@ -116,7 +126,7 @@ def _in_role(role: str, length: int, shape: tuple[int, ...], dtype: str, seed: i
         edges = np.concatenate([[0], np.sort(inner), [length]])
         own = edges[-count:] if role == "stops" else edges[:count]
         return np.asarray(np.minimum(own, min(most, length)), dtype).reshape(shape)
-    highest = {"index": length - 1, "lengths": length, "shares": 2 * length // count}[role]
+    highest = {"index": length - 1, "row": length - 1, "lengths": length, "shares": 2 * length // count}[role]
     values = generator.integers(0, max(min(highest, most), 0), count, np.dtype(dtype), endpoint=True)
     if role == "index" and (outside := [each for each in (-1, length) if least <= each <= most]):
         strays = generator.integers(0, count, math.ceil(count * _STRAY) if count > 8 else 0)

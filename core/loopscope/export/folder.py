@@ -43,6 +43,8 @@ def _left_over(directory: Path, name: str, files: Mapping[str, bytes]) -> Iterat
 
 def write_into(directory: Path, name: str, files: Mapping[str, bytes]) -> None:
     """Every refusal comes before the first write."""
+    if (own := directory / "CMakeLists.txt").exists() and not _is_ours(own):  # the user's own project can include it
+        files = {"loopscope.cmake" if file == own.name else file: content for file, content in files.items()}
     for path in (directory / file for file in files):
         if path.exists() and not _is_ours(path):
             raise FileError(f"{path} exists and was not written by Loopscope; move it, or export to another folder")

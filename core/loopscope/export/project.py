@@ -1,4 +1,4 @@
-"""A schedule as a folder of C: the kernel, its header, a test and a Makefile."""
+"""A schedule as a folder of C: the kernel, its header, a test, and files for make and for CMake."""
 
 import re
 import shlex
@@ -59,8 +59,11 @@ def project_files(
     texts = launcher.files(names.comment("\n".join([*story, str(textbook_nest(program))])))
     doubt, data_file = self_test.reference_data(problem)
     texts |= {f"{name}.h": launcher.header(), f"{name}_check.c": self_test.program_text(launcher, problem, doubt)}
-    texts["Makefile"] = _makefile(target)
-    marks = {file: f"# {MARK}." if file.endswith(("Makefile", ".mk")) else f"/* {MARK}. */" for file in texts}
+    texts |= {file: _build_file(f"{file}.in", target) for file in ("Makefile", "CMakeLists.txt")}
+    marks = {
+        file: f"# {MARK}." if file.endswith(("Makefile", ".mk", ".txt", ".cmake")) else f"/* {MARK}. */"
+        for file in texts
+    }
     files = {file: f"{marks[file]}\n{text}".encode() for file, text in texts.items()}
     files |= {f"{name}_weights.bin": launcher.weights} if launcher.weights else {}
     return files | {f"{name}_check.bin": MARK.encode().ljust(32) + data_file}
@@ -95,9 +98,9 @@ def _is_unused(name: str) -> bool:
     return True
 
 
-def _makefile(target: Target) -> str:
+def _build_file(template: str, target: Target) -> str:
     flags = {**compiler.FAMILY_FLAGS, "tuning": compiler.GCC_X86_TUNING, "common": compiler.COMMON_FLAGS}
     flags["spills"] = compiler.GCC_WINDOWS_SPILLS
     values = {key: " ".join(each) for key, each in flags.items()}
     values |= {"machine": target.arch or "", "zig": for_make(shlex.quote(compiler.bundled_zig() or "zig"))}
-    return re.sub(r"@(\w+)@", lambda found: values[found[1]], bundled_template("Makefile.in", __package__).template)
+    return re.sub(r"@(\w+)@", lambda found: values[found[1]], bundled_template(template, __package__).template)

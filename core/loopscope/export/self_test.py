@@ -42,10 +42,10 @@ def reference_data(problem: Problem) -> tuple[str, bytes]:
         flat = array.reshape(-1)
         stored = flat[:_PERIOD] if flat[_PERIOD:].tobytes() == flat[:-_PERIOD].tobytes() else flat
         parts += [np.int64(stored.nbytes).tobytes(), stored.tobytes()]
-    for shape, (offsets, value) in zip(checker.shapes, checker.expected, strict=True):
+    for shape, (offsets, value), strays in zip(checker.shapes, checker.expected, checker.strays, strict=True):
         chosen = sample_offsets(shape, _MOST_COMPARED) if offsets is None else np.arange(offsets.size)
         records = np.zeros(chosen.size, [("offset", "i8"), ("slack", "f8"), ("value", value.array.dtype)])
         records["offset"], records["value"] = chosen if offsets is None else offsets, value.array[chosen]
         records["slack"] = 0 if value.slack is None else np.where(np.isnan(value.slack), np.inf, value.slack)[chosen]
-        parts += [np.int64(chosen.size).tobytes(), records.tobytes()]
+        parts += [np.array([chosen.size, strays], "int64").tobytes(), records.tobytes()]
     return "" if verdict.correct else verdict.message, b"".join(parts)

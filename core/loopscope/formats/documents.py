@@ -48,6 +48,21 @@ class Arrays:
             raise ContentError(f"an array of shape {shape} cannot be read ({error})") from None
 
 
+class HeldArrays(Arrays):
+    """Keeps the arrays themselves, with no copy. It is for sending them to another process, and not for a file."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.held: list[np.ndarray] = []
+
+    def encode(self, array: np.ndarray) -> dict[str, Any]:
+        self.held.append(array)
+        return {"offset": len(self.held) - 1}
+
+    def decode(self, entry: Mapping[str, Any], shape: tuple[int, ...], dtype: str) -> np.ndarray:
+        return self.held[int(entry["offset"])].reshape(shape)
+
+
 def write_document(path: PathLike, kind: str, version: int, content: Mapping[str, Any], arrays: Arrays) -> None:
     target = as_path(path)
     document: dict[str, Any] = {"format": f"loopscope.{kind}", "version": version}

@@ -1,4 +1,4 @@
-"""Reading and writing files: the explorer's own documents, ONNX models, and exported C projects.
+"""Reading and writing files: the explorer's own documents, and exported C projects.
 
 A document is a JSON file with a kind and a version. `Arrays` holds its large constants, which go in a file beside it.
 Inside `blamed_on_file`, an error in what was read becomes a `FileError` that names the file.
@@ -39,15 +39,6 @@ def decoded_inputs(
         name: arrays.decode(entry, concrete(inputs[name].extents, bound), inputs[name].dtype)
         for name, entry in entries.items()
     }
-
-
-def open_model(path: PathLike, sizes: Mapping[str, int] | None) -> Schedule:
-    """An ONNX model with no steps. Its inputs keep their order in the file, and `sizes` fix its named dimensions."""
-    from ..onnx.importing import imported  # the onnx package is optional
-    from ..onnx.model_file import read
-
-    model = imported(read(path), sizes)
-    return Schedule(model.outputs, list(model.inputs.values()))
 
 
 def c_project(schedule: Schedule, problem: Problem, target: Target, name: str) -> dict[str, bytes]:

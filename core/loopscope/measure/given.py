@@ -10,6 +10,7 @@ from ..errors import ArgumentError
 from ..ir import dtypes
 from ..language.definition import Definition
 from ..language.tensor import Tensor
+from ..runtime.arguments import as_array
 
 CHANNELS = (3, 4)  # red, green and blue, and perhaps alpha
 _NOT_COLOURS = ("P", "PA", "CMYK", "YCbCr", "HSV")  # the modes of PIL whose numbers are neither grey nor RGB
@@ -26,7 +27,7 @@ def as_inputs(definition: Definition, data: Any) -> Any:
 
 
 def _is_array(value: Any) -> bool:
-    return hasattr(value, "__array__") or hasattr(value, "__array_interface__")
+    return any(hasattr(value, each) for each in ("__array__", "__array_interface__", "__dlpack__"))
 
 
 def _as_input(name: str, tensor: Tensor, value: Any) -> Any:
@@ -36,7 +37,7 @@ def _as_input(name: str, tensor: Tensor, value: Any) -> Any:
         return value
     if getattr(value, "mode", None) in _NOT_COLOURS:
         value = value.convert("RGB")
-    array = np.asarray(value)
+    array = as_array(name, value)
     if advice := _advice_for_image(array.shape, tensor.shape):
         raise ArgumentError(f"{name} must have shape {tensor.shape}, but has {array.shape}; {advice}")
     is_rounded = (array.dtype.kind == "f" or array.dtype.name in dtypes.FLOATS) and tensor.dtype in dtypes.FLOATS

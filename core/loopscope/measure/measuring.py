@@ -16,7 +16,7 @@ import numpy as np
 from .. import pipeline
 from ..checking.checker import Verdict
 from ..errors import ArgumentError, LoopscopeError, RegionFailed, listing
-from ..formats.documents import Arrays
+from ..formats.documents import Arrays, HeldArrays
 from ..ir.nodes import Reduce, walk
 from ..language.definition import Definition, Sizes, concrete
 from ..language.encoding import decode_definition, encode_definition
@@ -108,8 +108,8 @@ class Problem:
         return cls.of(definition, arguments.example_sizes(definition, sizes, data, typical), data)
 
     @cached_property
-    def encoded(self) -> tuple[dict[str, Any], Arrays]:
-        arrays = Arrays()
+    def encoded(self) -> tuple[dict[str, Any], HeldArrays]:
+        arrays = HeldArrays()
         return encode_definition(self.definition, arrays), arrays
 
     def on(self, target: Target) -> Problem:
@@ -144,10 +144,8 @@ class Problem:
     @cached_property
     def key(self) -> str:
         content, arrays = self.encoded
-        digest = hashlib.sha256(
-            json.dumps([content, self.named_sizes, list(self.given), self.least_ulps]).encode() + arrays.binary
-        )
-        for array in self.given.values():
+        digest = hashlib.sha256(json.dumps([content, self.named_sizes, list(self.given), self.least_ulps]).encode())
+        for array in (*arrays.held, *self.given.values()):
             digest.update(array.reshape(-1).view(np.uint8).data)
         return digest.hexdigest()
 

@@ -122,9 +122,12 @@ class Worker:
 
 
 def send(stream: IO[bytes], message: Any) -> None:
-    content = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-    for part in (len(content).to_bytes(8), content):
-        view = memoryview(part)
+    """Arrays are written straight from their memory, since a model's weights may be most of what the machine has."""
+    buffers: list[pickle.PickleBuffer] = []
+    content = pickle.dumps(message, 5, buffer_callback=buffers.append)
+    parts = [memoryview(content), *(each.raw() for each in buffers)]
+    head = b"".join(number.to_bytes(8) for number in (len(parts), *map(len, parts)))
+    for view in (memoryview(head), *parts):
         while view:
             view = view[stream.write(view) :]
 
@@ -133,16 +136,22 @@ def messages(stream: IO[bytes]) -> Iterator[Any]:
     """Until the other side closes. The streams are unbuffered, since a buffer's lock does not survive a fork."""
 
     def read(count: int) -> bytearray:
-        content = bytearray()
-        while len(content) < count:
-            if not (part := stream.read(min(count - len(content), 1 << 20))):
+        content, filled = bytearray(count), 0
+        while filled < count:
+            if not (part := stream.read(min(count - filled, 1 << 20))):
                 raise EOFError
-            content += part
+            content[filled : filled + len(part)] = part
+            filled += len(part)
         return content
+
+    def message() -> Any:
+        lengths = [int.from_bytes(read(8)) for _ in range(int.from_bytes(read(8)))]
+        content, *buffers = map(read, lengths)
+        return pickle.loads(content, buffers=buffers)
 
     with suppress(EOFError, OSError):
         while True:
-            yield pickle.loads(read(int.from_bytes(read(8))))
+            yield message()
 
 
 _turn = threading.Lock()

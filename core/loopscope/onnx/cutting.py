@@ -7,7 +7,7 @@ from typing import Any
 import onnx
 
 from ..errors import DefinitionError, brief, listing
-from ..language.notes import LeftOut
+from ..language.notes import UNSUPPORTED, LeftOut, summary
 from ..language.tensor import Tensor, placeholder, var
 from .model_file import dtype_of, small_integers
 from .opsets import operator_name
@@ -15,7 +15,7 @@ from .scopes import Scope, Unsupported, names_read, node_label, tensor_name, typ
 from .values import NeedsValues
 
 _SHAPE_VALUES = 64  # a constant with more elements does not decide a shape
-_UNSUPPORTED, _FOLLOWS = "the operator is not supported", "it reads a value of which too little is known"
+_FOLLOWS = "it reads a value of which too little is known"
 
 
 class Cuts:
@@ -49,27 +49,28 @@ class Cuts:
             self._small.update(node.output if node.op_type == "Gather" and self._small.intersection(names) else ())
             self._scope.convert(node)
         except DefinitionError as error:
-            entry = self._leave_out(node, _UNSUPPORTED if isinstance(error, Unsupported) else _for_a_model(error))
+            self._leave_out(node, reason := UNSUPPORTED if isinstance(error, Unsupported) else _for_a_model(error))
             needs_a_cut = isinstance(error, NeedsValues) and not set(error.inputs).isdisjoint(self.given.values())
             if isinstance(error, Unsupported) or not (is_doubtful or needs_a_cut):
-                self.causes.append((entry, error))
+                self.causes.append((self.left_out[-1]._replace(reason=reason), error))
 
-    def _leave_out(self, node: onnx.NodeProto, reason: str) -> LeftOut:
-        values = self._values(node)
+    def _leave_out(self, node: onnx.NodeProto, reason: str) -> None:
+        values, guessed = self._values(node), False
         self.read |= {n: t for n, t in values.items() if t.body is not None and self._scope.reads_inputs(t)}
         inferred, like = self._inferred(node, values), values.get(node.input[0] if node.input else "")
         for name in filter(None, node.output):
             kinds = [each for each in (inferred.get(name), self._declared.get(name)) if each is not None]
             shaped = [each for each in kinds if each.tensor_type.elem_type and each.tensor_type.HasField("shape")]
             if not shaped and like is not None and operator_name(node) != node.op_type:
-                shaped, reason = [type_of(like)], f"{reason}, and its result is assumed to be shaped like its input"
+                shaped, guessed = [type_of(like)], True
                 self._doubtful.add(name)
             try:
                 self._scope.values[name] = self.given[name] = self._input(name, shaped, values)
             except DefinitionError:
                 self.unknown[name] = next(iter(shaped or kinds), onnx.TypeProto())
+        if guessed:
+            reason += "; the model gives no shape for its result, so that of its input is assumed"
         self.left_out.append(LeftOut(tensor_name(brief(operator_name(node))), node_label(node), reason))
-        return self.left_out[-1]
 
     def _values(self, node: onnx.NodeProto) -> dict[str, Tensor]:
         found: dict[str, Tensor] = {}
@@ -132,21 +133,6 @@ class Cuts:
         if needs and len(needs) == len(self.causes):
             return NeedsValues("\n".join(lines), [each for error in needs for each in error.inputs])
         return DefinitionError("\n".join(lines))
-
-
-def summary(left_out: list[LeftOut]) -> list[str]:
-    """A line for each operator and reason, with its nodes."""
-    alike: dict[tuple[str, str], list[str]] = {}
-    for each in left_out:
-        alike.setdefault((each.operator, each.reason), []).append(each.node)
-    lines = []
-    for (operator, reason), nodes in alike.items():
-        named = f"{'nodes' if len(nodes) > 1 else 'node'} {listing(nodes, 8)}"
-        if reason.startswith(_UNSUPPORTED):
-            lines.append(f"{operator}: {named}")
-        else:
-            lines.append(f"{operator} {named}: {reason}")
-    return lines
 
 
 def _for_a_model(error: DefinitionError) -> str:

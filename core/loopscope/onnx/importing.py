@@ -10,11 +10,11 @@ from .. import ops
 from ..errors import ArgumentError, DefinitionError, brief, listing, warn
 from ..formats.files import PathLike
 from ..language.definition import producers_first
-from ..language.notes import ModelNotes
+from ..language.notes import ModelNotes, summary
 from ..language.tensor import Tensor, constant, placeholder, var
 from ..runtime.arguments import checked_input
 from . import converters  # noqa: F401  (importing them registers them)
-from .cutting import Cuts, summary
+from .cutting import Cuts
 from .model_file import Source, dtype_of, read
 from .nodes import CONVERTERS
 from .opsets import NEWEST_OPSET, modernized, opset_of
@@ -67,7 +67,7 @@ def load(
     source = read(path_or_model)
     outputs = imported(source, sizes, values, partial).outputs
     if (notes := outputs[0].notes) and notes.left_out:
-        lines = "\n".join(f"  {line}" for line in summary(list(notes.left_out)))
+        lines = "\n".join(f"  {line}" for line in summary(notes.left_out))
         warn(f"these nodes of {source.label} are left out:\n{lines}", PartialModelWarning)
     return outputs
 

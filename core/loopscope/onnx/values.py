@@ -70,7 +70,7 @@ def value_of(tensor: Tensor, known: dict[Tensor, Any] | None = None) -> Any:
                 return None
         has_sizes = any(var.is_size for part in producers_first((tensor,), set(tag.inputs)) for var in _variables(part))
         if not has_sizes and math.prod(tensor.shape) * dtypes.BYTES[tensor.dtype] <= _LARGEST_FOLDED_BYTES:
-            known[tensor] = by_reference(tensor, arrays, {})
+            known[tensor] = by_reference(tensor, {})(arrays)
     return known[tensor]
 
 

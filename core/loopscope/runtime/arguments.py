@@ -1,6 +1,7 @@
 """Checking the arrays that a user gives against the tensors that they stand for."""
 
 import math
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import limits
-from ..errors import ArgumentError
+from ..errors import ArgumentError, brief
 from ..ir import algebra, dtypes
 from ..ir.index import Index, Var
 from ..language.definition import Definition, Sizes, concrete
@@ -27,14 +28,31 @@ def checked_input(name: str, tensor: Tensor, value: Any) -> np.ndarray:
             raise ArgumentError(f"{name} must be {tensor.dtype}, which cannot hold {value}") from None
     if isinstance(value, np.ma.MaskedArray):
         raise ArgumentError(f"{name} is a masked array, and a kernel would ignore the mask; pass {name}.filled(...)")
-    if not hasattr(value, "__array__"):
+    if not (hasattr(value, "__array__") or hasattr(value, "__dlpack__")):
         raise ArgumentError(f"{name} must be a NumPy array of {tensor.dtype}, not {type(value).__name__}")
-    array = np.asarray(value)
+    array = as_array(name, value)
     if array.dtype != tensor.dtype and array.dtype.name != tensor.dtype:
         raise ArgumentError(
             f'{name} must be {tensor.dtype}, but is {array.dtype}; convert it with .astype("{tensor.dtype}")'
         )
     return array if is_direct(array) else np.array(array, tensor.dtype, order="C")
+
+
+def as_array(name: str, value: Any) -> np.ndarray:
+    """A NumPy view of another library's array. DLPack is the standard by which libraries share memory with no copy."""
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
+        return np.asarray(value)
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):
+        value = value.detach()  # which shares its memory too
+        if value.dtype == torch.bfloat16:  # NumPy takes no such dtype through DLPack
+            return as_array(name, value.view(torch.int16)).view("bfloat16")
+    try:
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise ArgumentError(
+            f"the memory of {name} cannot be shared ({brief(error, 120)}); pass a dense array that is on the CPU"
+        ) from None
 
 
 def _takes_number(dtype: str, number: float) -> bool:

@@ -75,6 +75,8 @@ def _blank(tensor: Tensor, sizes: Sizes) -> np.ndarray:
 class Kernel:
     """Call it with an array for each input, by position or by name. It returns the output, or a tuple of them.
 
+    An array may come from any library that shares its memory by DLPack, such as PyTorch, and is then not copied.
+
     The order of the inputs is that of the schedule's `inputs`. One that no formula reads may be left out.
     So may an input of a model that has a default. Those come after the others.
     `out=` gives arrays to write into. `sizes=` gives the sizes that no array's shape determines.
@@ -101,8 +103,10 @@ class Kernel:
         given, out, sizes = self._sort_arguments(arrays, named)
         inputs = {t: arguments.checked_input(name, t, given[name]) for name, t in self._inputs.items() if name in given}
         shapes = {tensor: array.shape for tensor, array in inputs.items()}
+        as_given = out
         if out is not None:
-            others = {name: value for name, value in given.items() if isinstance(value, np.ndarray)}
+            out = tuple(arguments.as_array("out=", each) if hasattr(each, "__dlpack__") else each for each in out)
+            others = {n: arguments.as_array(n, value) for n, value in given.items() if hasattr(value, "__dlpack__")}
             for tensor, array in zip(definition.outputs, out, strict=True):
                 arguments.check_output(names[tensor], tensor, array)
                 if shared := [name for name, other in others.items() if arguments.overlaps(array, other)]:
@@ -124,7 +128,7 @@ class Kernel:
         for array, result in zip(out or (), outputs, strict=False):
             if array is not result:
                 array[...] = result
-        results = out or outputs
+        results = as_given or outputs
         return results[0] if len(results) == 1 else tuple(results)
 
     def _with_defaults_replaced(self, arrays: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, list[np.ndarray]]:

@@ -141,6 +141,8 @@ class CpuLauncher(Launcher):
         if externals.libraries:  # one may have changed, so the test is always linked again
             options = for_make(shlex.join(externals.link_options))
             files["libraries.mk"] = f"{self.name}_LIBS = {options}\n{self.name}_check: FORCE\n"
+            quoted = " ".join(f"[==[{each}]==]" for each in externals.link_options)
+            files["libraries.cmake"] = f"target_link_libraries(loopscope_{self.name} PUBLIC {quoted})\n"
         return {f"{self.name}_regions/{name}": text for name, text in files.items()}
 
     def _pool(self) -> list[str]:

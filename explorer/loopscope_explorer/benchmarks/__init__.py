@@ -1,6 +1,7 @@
 """`loopscope bench`: each figure beside its baseline or its goal, all from one run."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_info
@@ -19,6 +20,7 @@ from . import (
     hinted,
     kernels,
     page,
+    real_models,
     soak,
     tuning,
     verdicts,
@@ -40,6 +42,7 @@ SUITES = {
     "soak": soak.figures,
     "gpu": gpu.figures,
 }
+ON_MODELS = {"models": real_models.speeds, "checks": real_models.checks, "maps": real_models.maps}
 
 
 def _setting() -> Iterator[str]:
@@ -50,12 +53,13 @@ def _setting() -> Iterator[str]:
     yield f"NumPy {np.__version__} with {libraries or 'a BLAS whose threads cannot be set'}"
 
 
-def run(suites: Sequence[str]) -> list[Figure]:
+def run(suites: Sequence[str], models: Sequence[Path] = ()) -> list[Figure]:
+    """With `models`, which are ONNX files, the default suites are those that take such files."""
     print(*_setting(), sep="\n")
     figures = []
-    for suite in suites or SUITES:
+    for suite in suites or (ON_MODELS if models else SUITES):
         print(f"\n{suite}")
-        for figure in SUITES[suite]():
+        for figure in ON_MODELS[suite](models) if suite in ON_MODELS else SUITES[suite]():
             print(f"  {figure}", flush=True)
             figures.append(figure)
     verdicts = [figure.met for figure in figures if figure.met is not None]

@@ -46,7 +46,10 @@ def latency(work: str, samples: list[float], goal: float) -> Figure:
 
 
 class PeakMemory:
-    """The most that this process and its children held together while it was open, looked at every 50 ms."""
+    """The most that a process and its children held together while this was open, looked at every 50 ms."""
+
+    def __init__(self, process: psutil.Process | None = None) -> None:
+        self._process = process or psutil.Process()
 
     def __enter__(self) -> "PeakMemory":
         self.bytes, self._done = 0, threading.Event()
@@ -55,7 +58,7 @@ class PeakMemory:
         return self
 
     def _watch(self) -> None:
-        process = psutil.Process()
+        process = self._process
         while not self._done.wait(0.05):
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]

@@ -13,6 +13,7 @@ from typing import Any
 import loopscope as ls
 from loopscope.inspection.devices import TARGET_TYPES
 from loopscope.inspection.files import default_name, read_bytes, with_batch_of_one
+from loopscope.inspection.models import left_out
 from loopscope.inspection.text import counted, format_seconds, loopscope_command
 from loopscope.inspection.tuning import connect
 
@@ -35,6 +36,7 @@ def add_commands(commands: Any) -> None:
     shared.add_argument("--target", choices=list(TARGET_TYPES), default="cpu")
     shared.add_argument("--threads", type=int, help="for the CPU (default: all cores)")
     shared.add_argument("--size", type=_size, action="append", default=[], metavar="NAME=N", help="fixes a named size")
+    shared.add_argument("--partial", action="store_true", help="leaves out a model's nodes that cannot be converted")
     shared.add_argument(
         "--records", type=Path, help="the tuning records (default: FILE with the ending .records.jsonl)"
     )
@@ -45,7 +47,7 @@ def add_commands(commands: Any) -> None:
     tuning.add_argument("--device", metavar="NAME", help="a part of the name of one of the cluster's devices")
     for option in ("ca-file", "cert", "key"):
         tuning.add_argument(f"--tls-{option}", type=Path, metavar="FILE", help="for a scheduler at tls://")
-    exporting = commands.add_parser("export", parents=[shared], help="write C, a header and a Makefile")
+    exporting = commands.add_parser("export", parents=[shared], help="write C, a header, and files for make and CMake")
     exporting.add_argument("-o", "--out", type=Path, metavar="FOLDER", help="default: the function's name")
     exporting.add_argument("--arch", help="aarch64, armv7 or x86-64 (default: this machine's)")
     exporting.add_argument("--name", help="of the function (default: from the file's name)")
@@ -66,7 +68,13 @@ def _opened(options: argparse.Namespace) -> tuple[ls.Schedule, Any]:
     sizes = dict(options.size)
     if options.file.suffix.lower() != ".onnx":
         return open_computation(options.file), sizes
-    model = open_computation(options.file, sizes)
+    try:
+        model = open_computation(options.file, sizes, options.partial)
+    except ls.DefinitionError as error:
+        advice = "\nHere, the option --partial does that, and --size fixes a size." * ("partial=True" in str(error))
+        raise ls.DefinitionError(f"{error}{advice}") from None
+    if lines := left_out(model)[1]:
+        print("\n  ".join(["loopscope: these nodes are left out:", *lines]), file=sys.stderr)
     return model, with_batch_of_one(model, None)
 
 
@@ -106,7 +114,7 @@ def tune(options: argparse.Namespace) -> int:
     print(f"{result}.\nThe records are in {records}. Tuning again goes on from them.")
     if client is None:
         flags = [f"--{key}={value}" for key in ("target", "threads", "records") if (value := getattr(options, key))]
-        flags += [f"--size={name}={value}" for name, value in options.size]
+        flags += [f"--size={name}={value}" for name, value in options.size] + ["--partial"] * options.partial
         print(f"To use them: {loopscope_command('export', str(options.file), *flags)}")
     return _INTERRUPTED if result.interrupted else 0
 

@@ -1,7 +1,6 @@
 """The fusion groups: each one's share of the time, what fusing gains, and why it has its implementation."""
 
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,6 @@ from loopscope.inspection.groups import (
     Graph,
     Group,
     Reason,
-    group_problem,
     named_sizes,
     revision,
     usable_implementations,
@@ -25,6 +23,7 @@ from ..state.anatomy import Anatomy, anatomy_of
 from ..state.history import State
 from ..state.session import Session
 from ..state.workbench import Pending, Workbench
+from .group_timings import advice, group_timing, measured
 from .tab import Tab
 from .toolbar import summary
 from .wording import busy_note, change
@@ -65,7 +64,7 @@ def view(workbench: Workbench) -> dict[str, Any]:
     chosen = next((entry for entry in entries if selected in entry.alike or len(entries) == 1), None)
     # Asked for first, since it is what the user is looking at.
     detail = _detail(workbench, anatomy, chosen) if chosen else None
-    timings = [_timing(workbench, graph, entry.alike[0], entry.schedule) for entry in entries]
+    timings = [group_timing(workbench, graph, entry.alike[0], entry.schedule) for entry in entries]
     totals = [m.seconds * len(e.alike) if m and m.correct else 0.0 for e, m in zip(entries, timings, strict=True)]
     done = sum(m is not None for m in timings)
     rows = [
@@ -92,7 +91,7 @@ def view(workbench: Workbench) -> dict[str, Any]:
         "done": done,
         "single": graph.is_one_group,
         "can_open": not (graph.is_one_group or session.whole),
-        "advice": None if graph.is_one_group else _advice(state.schedule, target),
+        "advice": None if graph.is_one_group else advice(state.schedule, target.has_blocks),
         "about": about,
     }
 
@@ -105,55 +104,18 @@ def _origin(anatomy: Anatomy, entry: _Entry) -> str:
     return f"{origin}, {len(group.members)} groups joined" if group.members else origin
 
 
-def _advice(schedule: Schedule, target: Target) -> str | None:
-    """Why Auto-schedule is worth a click, if it is."""
-    is_bound = any(step.kind == "bind" for step in schedule.steps)
-    if not schedule.steps:
-        return "There are no steps yet, so " + (
-            "no group runs on a GPU." if target.has_blocks else "these are plain loops."
-        )
-    if is_bound == target.has_blocks:
-        return None
-    if is_bound:
-        return "These steps were made for a GPU. Here its blocks and threads run one after another."
-    return "These steps bind no loop to a GPU's threads, so they are not for this target."
-
-
-def _measured(
-    workbench: Workbench, session: Session, graph: Graph, group: Group, s: Schedule
-) -> Callable[[threading.Event], Measurement]:
-    """The function that measures this schedule of the group."""
-
-    def work(cancel: threading.Event) -> Measurement:
-        try:
-            problem = group_problem(session.problem, graph, group, s)
-            return workbench.clock.time(problem, graph.target, s, cancel)
-        except LoopscopeError as error:
-            return Measurement("unbuildable", str(error), graph.target.device)
-
-    return work
-
-
-def _timing(workbench: Workbench, graph: Graph, group: Group, s: Schedule) -> Measurement | None:
-    work = _measured(workbench, workbench.session, graph, group, s)
-    try:
-        return workbench.analysis(("group", group, s.steps, graph.target), work, timed=f"the group {group.name}")
-    except (Pending, LoopscopeError):  # the latter while measuring is stopped
-        return None
-
-
 def _fusion(workbench: Workbench, anatomy: Anatomy, graph: Graph, group: Group) -> dict[str, Any]:
     """The group as the rules fuse it, timed in turns with its operators scheduled one by one."""
-    measured = partial(_measured, workbench, workbench.session, graph, group)
+    timed = partial(measured, workbench, workbench.session, graph, group)
 
     def work(cancel: threading.Event) -> Comparison:
         by_rules = anatomy.implemented(group, graph.target, None)
-        fused = partial(measured(by_rules), cancel)
+        fused = partial(timed(by_rules), cancel)
         try:
             s = auto_schedule(by_rules, graph.target, sizes=named_sizes(graph, group), fuse=False)
         except LoopscopeError as error:
             return Comparison(Ratio(), fused(), Measurement("unbuildable", str(error), graph.target.device))
-        return in_turns(fused, partial(measured(s), cancel))
+        return in_turns(fused, partial(timed(s), cancel))
 
     verdict: dict[str, Any] = {"fused": None, "apart": None, "change": None, "count": len(group.calls)}
     with suppress(Pending, LoopscopeError):  # the latter while measuring is stopped

@@ -5,6 +5,9 @@ It is shown under the nest, where it can appear without moving a button.
 
 from typing import Any
 
+from loopscope.inspection.models import left_out
+from loopscope.inspection.text import counted, listing
+
 from ..state.workbench import Workbench
 from .toolbar import offers, summary
 
@@ -19,6 +22,11 @@ def view(workbench: Workbench) -> dict[str, Any]:
     timing, baseline = summary(session.current.timings.get(target.device)), session.baselines.get(target.device)
     advice = "" if target.remote else offers(workbench, target.kind).advice
     troubles: list[dict[str, Any]] = [{"text": advice}] if advice else []
+    count, lines = left_out(session.start)
+    if count:
+        operators = listing(dict.fromkeys(line.split()[0].rstrip(":") for line in lines), 5)
+        text = f"This model is open without {counted(count, 'node')} ({operators}). The timings cover only the rest."
+        troubles.append({"text": text, "details": lines})
     shown = ("bad",) if session.exercise else ("bad", "unsure")  # an exercise's goals say what is still missing
     if timing and timing["tone"] in shown and timing["detail"] != advice:
         troubles.append({"text": timing["detail"], "error": timing["tone"] == "bad"})

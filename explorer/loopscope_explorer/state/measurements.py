@@ -52,7 +52,8 @@ def wanted_timings(session: Session, clock: Clock, of_tab: Sequence[Wanted], pai
     first = [_of_state(session, current, clock)] if current in states else []
     wanted = [*first, *of_tab]
     # A baseline that is stored as None cannot be computed by NumPy, so it is not asked for again.
-    if session.baseline and not session.is_model and session.baselines.get(device, True):
+    is_wanted = not session.is_model or (callable(session.baseline) and current in states)
+    if session.baseline and is_wanted and session.baselines.get(device, True):
         wanted += [_of_baseline(session, clock), *_of_ratios(session, [(current, None)], clock)]
     for sweep in session.sweeps[-1:]:
         if sweep.device == device:

@@ -118,7 +118,7 @@ def load_session(
     If `sizes` or `data` are given, a history's timings no longer apply, and are left out.
     """
     if as_path(path).suffix.lower() == ".onnx":
-        return _model_session(path, target, sizes, data, baseline)
+        return model_session(open_computation(path, partial=True), as_path(path).name, target, sizes, data, baseline)
     kind, content, arrays = read_document(path, _VERSIONS | {"exercise": EXERCISE_VERSION})
     _require_arrays(path, content)
     as_saved = kind == "history" and sizes is None and data is None
@@ -173,10 +173,9 @@ def saved_schedule(path: PathLike) -> Schedule:
         return Schedule.decoded(content, arrays)
 
 
-def _model_session(path: PathLike, target: Target, sizes: Any, data: Any, baseline: Any) -> Session:
-    schedule = open_computation(path)
+def model_session(schedule: Schedule, name: str, target: Target, sizes: Any, data: Any, baseline: Any) -> Session:
     session = Session(schedule, target, sizes if data else with_batch_of_one(schedule, sizes), data, baseline)
-    session.is_model, session.name = True, as_path(path).name
+    session.is_model, session.name = True, name
     return session
 
 

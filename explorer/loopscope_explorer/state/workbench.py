@@ -67,6 +67,7 @@ class Workbench:
     def open(self, session: Session) -> None:
         if session.whole is None and session not in self.sessions:
             self.sessions.append(session)
+            self.options |= {"tab": "map"} if session.is_model else {}
         self.active = session
         if is_partitioned(session.start) and len(session.history.states) == 1:
             self.options["tab"] = "partition"

@@ -40,10 +40,10 @@ def open_trial(workbench: Workbench, trial: int) -> None:
 @action("groups")
 def open_group(workbench: Workbench, name: str, implementation: str | None = None) -> None:
     workbench.open(groups.opened(workbench.session, name, implementation))
-    workbench.options["tab"] = "timings"
+    workbench.options |= {"tab": "timings", "opened_from": workbench.options["tab"]}
 
 
 @action()
 def leave_group(workbench: Workbench) -> None:
     workbench.open(workbench.session.outermost)
-    workbench.options["tab"] = "groups"
+    workbench.options["tab"] = "map" if workbench.options.get("opened_from") == "map" else "groups"
