@@ -18,7 +18,14 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 PACKAGES = "Lib/site-packages" if os.name == "nt" else "lib/*/site-packages"
-OPTIONAL = ("cuda", "cuda12", "onnx", "onnxruntime", "opencl")  # extras wanted only where they come ready-built
+OPTIONAL = (
+    "cuda",
+    "cuda12",
+    "onnx",
+    "onnxruntime",
+    "opencl",
+    "pretrained",
+)  # extras wanted only where they come ready-built
 OTHER_TOOLS = {
     "test": ["pytest", "-n", "2", "--dist", "loadgroup"],
     "manual": ["sphinx", "--fail-on-warning", "--fresh-env", "docs", "docs/_build"],
@@ -63,9 +70,9 @@ def extras_for(command: str, options: "list[str]") -> "list[str]":
     cuda = "cuda12" if any(ENVIRONMENT.glob(f"{PACKAGES}/cuda_bindings-12.*")) else "cuda"
     words = {word for option in options for word in option.split("=")}
     if command in ("test", "bench"):
-        return ["test", "cluster", cuda, "docs", "onnxruntime", "onnx", "opencl"]
+        return ["test", "cluster", cuda, "docs", "onnxruntime", "onnx", "opencl", "pretrained"]
     wanted = {"cluster": "--scheduler" in words, cuda: "cuda" in words, "docs": command == "manual"}
-    return [*(extra for extra, is_wanted in wanted.items() if is_wanted), "onnx", "opencl"]
+    return [*(extra for extra, is_wanted in wanted.items() if is_wanted), "onnx", "opencl", "pretrained"]
 
 
 def main() -> int:

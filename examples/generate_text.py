@@ -72,4 +72,4 @@ def main(text: str) -> None:
 
 
 if __name__ == "__main__":
-    main(" ".join(sys.argv[1:]) or "A compiler turns a formula into loops, and")
+    main(" ".join(sys.argv[1:]) or "The best way to learn how a computer works is to")

@@ -5,6 +5,7 @@ import os
 import sys
 import tempfile
 from contextlib import nullcontext
+from importlib.util import find_spec
 from pathlib import Path
 from unittest import mock
 
@@ -22,6 +23,10 @@ os.environ["LOOPSCOPE_LOOK_AHEAD"] = "0"
 os.environ["PYTHONSTARTUP"] = str(Path(__file__).with_name("notebook_startup.py"))
 # jsonschema, which nbformat imports, can do without this parser of web addresses. Importing it takes five seconds.
 sys.modules["rfc3987_syntax"] = None
+
+
+# PyTorch is large, so CI runs its tests in an environment of their own.
+collect_ignore = [] if find_spec("torch") else ["pytorch"]
 
 
 def pytest_addoption(parser):

@@ -19,6 +19,9 @@ from random_programs import random_step
 
 SCHEDULES_OF_A_GRAPH = 4
 _RANKS = {"conv2d": [4], "quantized_conv2d": [4], "max_pool2d": [4], "avg_pool2d": [4], "lrn": [3, 4]}
+_RANKS |= dict.fromkeys(("attention", "depth_to_space", "space_to_depth"), (4,)) | dict.fromkeys(
+    ("rnn", "gru", "lstm"), (3,)
+)
 _BYTES = ("int8", "uint8")
 
 
@@ -74,7 +77,19 @@ class LibraryGraph:
         pick, dtype, axis = self.pick, x.dtype, self.random.randrange(-x.ndim, x.ndim)
         channels, last = x.shape[min(1, x.ndim - 1)], x.shape[-1]
         like = self.other(x.shape[self.random.randint(0, x.ndim) :], dtype)
+
+        def places(shape):
+            return ls.constant(self.numbers.integers(-3, 6, shape)) if not self.sizes else ls.placeholder(shape, "int8")
+
+        combine, modes = pick("last", "sum", "prod", "max"), pick("nearest", "linear", "cubic")
         scale = pick(0.02, 0.5, self.other((channels,), "float32", 0.01, 0.1))
+        if name == "conv_transpose":
+            w = self.other((channels, pick(1, 2), *(pick(1, 2, 3) for _ in x.shape[2:])), dtype)
+            return x, w, pick(1, 2, 3), pick(0, 0, 1), pick(1, 2), 1, pick(0, 1)
+        if name in ("rnn", "gru", "lstm"):
+            rows, units = {"rnn": 1, "gru": 3, "lstm": 4}[name] * 3, 3
+            weights = self.other((rows, last), dtype), self.other((rows, units), dtype), self.other((rows,), dtype)
+            return x, *weights, pick(None, self.other((channels, units), dtype)), pick(None, places((channels,)))
         if "conv" in name:
             groups = pick(1, 1, channels if isinstance(channels, int) else 1)
             kernel = [pick(1, 2, 3) for _ in x.shape[2:]]
@@ -91,11 +106,50 @@ class LibraryGraph:
             )
         if name.endswith(("pool", "pool2d")) and "global" not in name:
             return x, pick(2, 3), pick(1, 2), pick(0, 1), pick(False, True)
-        if name in ("sum", "mean", "max", "min"):
+        if name in ("sum", "prod", "mean", "max", "min"):
             return x, pick(None, axis, axis), pick(False, True)
         if name in ("argmax", "argmin", "softmax", "log_softmax", "flatten", "unsqueeze"):
             return x, axis
         special = {
+            "attention": lambda: [
+                x,
+                self.other(x.shape, dtype),
+                None,
+                pick(None, 0.5),
+                pick(False, True),
+                pick(0, 2.0),
+            ],
+            "cumprod": lambda: [axis, pick(False, True), pick(False, True)],
+            "cumsum": lambda: [axis, pick(False, True), pick(False, True)],
+            "depth_to_space": lambda: [pick(1, 2, 2), pick("DCR", "CRD")],
+            "ensure_shape": lambda: [x.shape],
+            "gather_elements": lambda: [places(x.shape), axis],
+            "gather_nd": lambda: [places((3, pick(1, x.ndim)))],
+            "grid_sample": lambda: [
+                self.other((x.shape[0], *[3] * (x.ndim - 2), max(x.ndim - 2, 0)), dtype),
+                pick("linear", "linear", "cubic" if x.ndim < 5 else "linear"),
+                pick("zeros", "border", "reflection"),
+                pick(False, True),
+            ],
+            "group_norm": lambda: [pick(1, 2), self.other((channels,), dtype), self.other((channels,), dtype), 0.1],
+            "one_hot": lambda: [5, axis],
+            "resize": lambda: [
+                [pick(n, n, n * 2, (n + 1) // 2, 5) for n in x.shape],
+                modes,
+                None,
+                pick("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"),
+                pick("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
+                -0.75,
+                pick(False, True),
+                pick(False, True),
+            ],
+            "rms_norm": lambda: [self.other((last,), dtype), -1, 0.1],
+            "rotary_embedding": lambda: [*(self.other((2,), dtype) for _ in range(2)), pick(False, True)],
+            "scatter_elements": lambda: [places(x.shape), self.other(x.shape, dtype), axis, combine],
+            "scatter_nd": lambda: [places((4, 1)), self.other((4, *x.shape[1:]), dtype), combine],
+            "space_to_depth": lambda: [pick(1, 2, 2), pick("DCR", "CRD")],
+            "top_k": lambda: [pick(1, 2, 3), axis, pick(False, True)],
+            "triangle": lambda: [pick(-1, 0, 2), pick(False, True)],
             "batch_norm": lambda: [self.other((channels,), dtype, low) for low in (-1, -1, -1, 0.5)],
             "bias_add": lambda: [self.other((channels,), dtype)],
             "broadcast_to": lambda: [(2, *(3 if n == 1 else n for n in x.shape))] if not self.sizes else [x.shape],

@@ -23,6 +23,7 @@ from accelerators.test_partition import check_partition
 from fuzzing import check_damage
 from gpu_cases import random_case
 from loopscope.steps.step import STEP_TYPES
+from onnx_import.test_node_cases import check_the_stated_count
 from random_graphs import check_rules
 from random_library import check_library
 from random_programs import Program, kind_of
@@ -73,6 +74,8 @@ def try_seed(target, seed):
 
 
 def main(target="cpu", count=5000, first=0, processes=None):
+    if target == "node-cases":
+        return check_the_stated_count()
     kinds, failures = Counter(dict.fromkeys(set(STEP_TYPES) - {"bind", "skew"}, 0)), 0
     operators, unchecked = Counter(dict.fromkeys(ls.ops.__all__, 0)), 0
     with ProcessPoolExecutor(processes) as pool:

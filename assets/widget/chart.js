@@ -15,7 +15,7 @@ import { Graph, layout } from "@dagrejs/dagre";
  */
 
 export const BOX = { width: 150, height: 58 };
-const FRAME = { side: 9, top: 26 };
+const MOST_ARROWS = 5; // from one group; a mask may be read by hundreds, and its arrows would hide all else
 
 /** @param {{ x: number, y: number }[]} points */
 function curveThrough([first, ...rest]) {
@@ -42,12 +42,23 @@ export function chartOf(count, edges, repeats, unfolded) {
     }
   }
   const places = shown.filter((drawn, place) => drawn === place);
-  const graph = new Graph();
-  graph.setGraph({ rankdir: "LR", nodesep: 10, ranksep: 26, edgesep: 6, marginx: 14, marginy: FRAME.top + 4 });
+  const graph = new Graph({ compound: true });
+  graph.setGraph({ rankdir: "LR", nodesep: 8, ranksep: 22, edgesep: 6, marginx: 6, marginy: 14 });
   for (const place of places) graph.setNode(String(place), { ...BOX });
+  for (const { start, length, times } of repeats) {
+    graph.setNode(`frame ${start}`, {});
+    for (const place of places.filter((each) => each >= start && each < start + length * times)) {
+      graph.setParent(String(place), `frame ${start}`);
+    }
+  }
   // An arrow from one turn of a folded block to the next would lead backwards, and the frame says as much.
   const forward = edges.map(([from, to]) => [shown[from], shown[to]]).filter(([from, to]) => from < to);
-  for (const [from, to] of forward) graph.setEdge(String(from), String(to), {});
+  const readers = new Map(places.map((place) => [place, /** @type {number[]} */ ([])]));
+  for (const [from, to] of forward.sort((a, b) => a[1] - b[1])) {
+    const known = readers.get(from) ?? [];
+    if (known.includes(to) || known.push(to) > MOST_ARROWS) continue;
+    graph.setEdge(String(from), String(to), {});
+  }
   layout(graph);
 
   const boxes = places.map((place) => {
@@ -55,14 +66,8 @@ export function chartOf(count, edges, repeats, unfolded) {
     return { ...BOX, x: x - BOX.width / 2, y: y - BOX.height / 2, place, times: times[place] };
   });
   const frames = repeats.map((repeat) => {
-    const inside = boxes.filter(
-      ({ place }) => place >= repeat.start && place < repeat.start + repeat.length * repeat.times,
-    );
-    const [xs, ys] = [inside.map(({ x }) => x), inside.map(({ y }) => y)];
-    const [x, y] = [Math.min(...xs) - FRAME.side, Math.min(...ys) - FRAME.top];
-    const width = Math.max(...xs) + BOX.width + FRAME.side - x;
-    const height = Math.max(...ys) + BOX.height + FRAME.side - y;
-    return { ...repeat, x, y, width, height, folded: !unfolded.includes(repeat.start) };
+    const { x, y, width, height } = graph.node(`frame ${repeat.start}`);
+    return { ...repeat, x: x - width / 2, y: y - height / 2, width, height, folded: !unfolded.includes(repeat.start) };
   });
   const arrows = graph.edges().map((edge) => curveThrough(graph.edge(edge).points));
   const { width, height } = graph.graph();

@@ -145,7 +145,7 @@ export const roving = (selector, back, forward) => (event) => {
 export const tabButtons = (titles, current, choose) =>
   titles.map(([name, title]) => {
     const open = name === current;
-    const attributes = { key: name, role: "tab", "aria-selected": open, tabIndex: open ? 0 : -1 };
+    const attributes = { key: name, "data-name": name, role: "tab", "aria-selected": open, tabIndex: open ? 0 : -1 };
     return button(title, () => choose(name), attributes);
   });
 

@@ -8,6 +8,7 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+from .garbage import collected_rarely
 from .language.definition import Definition, concrete
 from .lower.build import build_nest
 from .lower.lowering_pass import Pass, run_passes
@@ -23,17 +24,20 @@ from .targets import Hardware, Target
 from .targets.cpu import CpuTarget
 
 
+@collected_rarely()
 def plan(definition: Definition, steps: Sequence[Step] = ()) -> Plan:
     """The steps that rewrite the definition come first. Its stages are then planned, and the other steps applied."""
     changed, loop_steps = rewritten(definition, steps)
     return replayed(Plan(changed), loop_steps)
 
 
+@collected_rarely()
 def nest(planned: Plan, with_points: bool = False) -> Program:
     """The loop nest as a textbook has it. `with_points` notes at each store which element it computes."""
     return build_nest(planned, with_points)
 
 
+@collected_rarely()
 def lowered(program: Program, target: Target, without: Collection[Pass] = ()) -> Program:
     """The nest after the target's passes. An analysis that tells every stage apart may do `without` some."""
     return run_passes(program, [each for each in target.passes if each not in without], target.vector_bytes)
@@ -47,6 +51,7 @@ def after_each_pass(program: Program, target: Target) -> dict[str, LoopNest]:
     return nests
 
 
+@collected_rarely()
 def writer(
     program: Program,
     target: Target,

@@ -14,6 +14,7 @@ MODULES = (
     "loopscope.accelerators.dla",
     "loopscope.onnx",
     "loopscope.onnx.backend",
+    "loopscope.torch",
     "loopscope_explorer",
     "loopscope_explorer.goals",
     "loopscope_explorer.course",

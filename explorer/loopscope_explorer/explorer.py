@@ -12,7 +12,7 @@ import ipywidgets
 import loopscope as ls
 from loopscope.inspection.computations import is_same_computation
 from loopscope.inspection.files import PathLike, write_atomically
-from loopscope.inspection.models import is_module, open_module
+from loopscope.inspection.models import collected_rarely, is_module, open_module
 from loopscope.inspection.timing import DEFAULT_TIMEOUT, check_timeout
 from loopscope.inspection.tuning import Cluster
 
@@ -139,6 +139,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
         return self.page
 
 
+@collected_rarely()
 def explore(
     source: Source | None = None,
     target: str | ls.Target | None = None,

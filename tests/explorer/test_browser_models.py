@@ -35,6 +35,7 @@ def test_a_models_groups_are_views_of_its_one_schedule(user, tmp_path):
     records, saved = (str(tmp_path / name) for name in ("records.jsonl", "saved.json"))
     user.opens(f"explore({small_model(tmp_path)!r}, ls.target(threads=1), False, records={records!r})")
     tab, title, twice = (user.root.locator(each) for each in (".ls-tab", ".ls-title", '[data-group="d"]'))
+    user.shows("Groups")
     expect(tab).to_contain_text("4 groups, 3 of them distinct")
     expect(twice).to_contain_text("no steps")
     user.looks("model-plain")

@@ -35,6 +35,7 @@ QUOTED = {
     "04": ["53.12%", "28.12%", "10.11%"],
     "05": ["1.25×", "3×", "4 MB"],
     "08": ["8× the sectors"],
+    "09": ["Name: chance"],
     "12": ["result: True", "dla_1", "NETWORK_WORKSPACE_BYTES"],
     "13": ["at the distance (1, -1, 0)", "8 MB"],
     "14": ["H[image[y, x]] += 1", "2 KB", "512 KB"],

@@ -1,5 +1,6 @@
 """What the lessons say about counts holds for the schedules in their cells, at any vector width and cache size."""
 
+import sys
 from collections import Counter
 from pathlib import Path
 from unittest import mock
@@ -13,8 +14,7 @@ from loopscope.analysis.cache_model import simulate
 from loopscope.auto.fusion import find_groups
 from loopscope.inspection.counts import Counts
 from loopscope.runtime.machine import CacheLevel
-from loopscope_explorer import course, workloads
-from loopscope_explorer.models import light_model
+from loopscope_explorer import course, pretrained, workloads
 from machines import CPUS
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
@@ -75,14 +75,14 @@ def test_fusion_saves_two_whole_results(cpu):
     assert apart.scratch_bytes >= 2 * result and fused.scratch_bytes < result / 50
 
 
-def test_the_groups_of_squeezenet_are_those_that_the_lesson_lists():
-    model = light_model("SqueezeNet")
-    groups = find_groups(ls.Schedule(ls.onnx.load(model))._plan, {})
-    leaders = Counter(next(name for name in group.operators if name != "concat") for group in groups)
-    assert leaders == {"conv2d": 26, "max_pool2d": 3, "global_avg_pool": 1, "softmax": 1}
-    assert all(group.operators[-2:] == ["bias_add", "relu"] for group in groups if "conv2d" in group.operators)
-    assert sum(group.operators.count("concat") for group in groups) == 8
-    assert (len(model.graph.node), len({group.key for group in groups})) == (66, 23)
+def test_the_groups_of_resnet_are_those_that_the_lesson_lists(monkeypatch):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    network = pretrained.resnet18()
+    assert "huggingface_hub" in network.why_untrained and len(network.model.graph.node) == 70
+    groups = find_groups(ls.Schedule(ls.onnx.load(network.model))._plan, {})
+    leaders = Counter(next(name for name in group.operators if name != "flatten") for group in groups)
+    assert leaders == {"conv2d": 20, "max_pool2d": 1, "global_avg_pool": 1, "dense": 1, "softmax": 1}
+    assert all("conv2d" in each.operators for each in groups if {"batch_norm", "relu"} & set(each.operators))
 
 
 @each_width

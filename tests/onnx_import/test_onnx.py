@@ -1,8 +1,4 @@
-"""ONNX's own node cases, whole models against onnxruntime, and files that are not what they should be."""
-
-import re
-import warnings
-from pathlib import Path
+"""Whole models against onnxruntime, and files that are not what they should be."""
 
 import numpy as np
 import onnx
@@ -14,51 +10,7 @@ from helpers import assert_equal, require, require_module, signed
 from loopscope.onnx import backend
 from loopscope.runtime.gpu import devices
 from loopscope_explorer.models import in_onnxruntime, light_model
-
-# What may be refused, by the words of the refusal. The manual lists the same.
-REFUSALS = ("the dtypes are", "training mode", "not a tensor", "in dispute")
-
-
-def node_cases():
-    from onnx.backend.test.case.node import collect_testcases
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        cases = collect_testcases(None)
-    # An expanded case is an operator spelled out in others, each of which has cases of its own.
-    known = set(loopscope.onnx.supported_operators())
-    if onnx.__version__.startswith("1.17."):  # whose expected values wrap around, where the standard saturates
-        cases = [each for each in cases if not re.search("qlinearmatmul.*_int8", each.name)]
-    return [c for c in cases if {n.op_type for n in c.model.graph.node} <= known and "_expanded" not in c.name]
-
-
-def passes(case):
-    try:
-        prepared = backend.prepare(case.model)
-        for data in case.data_sets:
-            inputs, outputs = ([onnx.numpy_helper.to_array(v) if hasattr(v, "dims") else v for v in e] for e in data)
-            for ours, theirs in zip(prepared.run(inputs), outputs, strict=True):
-                rtol = max(case.rtol, 2**-6 * (ours.dtype.name == "bfloat16"))  # as in ONNX's own runner
-                np.testing.assert_allclose(ours, theirs, rtol, case.atol, err_msg=case.name, strict=True)
-    except ls.LoopscopeError as error:
-        assert any(words in str(error) for words in REFUSALS), f"{case.name}: {error}"
-        return False
-    return True
-
-
-def test_the_standards_node_cases():
-    count = sum(map(passes, node_cases()))
-    manual = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text(encoding="utf-8")
-    stated, version = re.search(r"(\d+) of the node cases of onnx (\S+?) pass", manual).groups()
-    assert count >= 300
-    assert count == int(stated) or not onnx.__version__.startswith(version)
-    assert set(loopscope.onnx.supported_operators()) <= set(re.findall(r"\w+", manual))
-
-
-def model(text, opset=17, **weights):
-    parsed = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : {opset}, "mine": 1]> g {text}')
-    parsed.graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(a), name) for name, a in weights.items())
-    return parsed
+from onnx_import.texts import model
 
 
 @pytest.mark.parametrize(("opset", "block"), [(11, 12), (13, 4)])
@@ -136,15 +88,6 @@ def test_a_shape_that_is_an_input_needs_its_values():
     assert loopscope.onnx.load(reshaping, values={"s": [3, 2]})[0].shape == (3, 2)
     prepared = backend.prepare(reshaping)
     assert [prepared.run({"x": signed(6), "s": np.int64(s)})[0].shape for s in ([2, 3], [-1, 1])] == [(2, 3), (6, 1)]
-
-
-def test_all_unsupported_operators_are_listed_at_once():
-    odd = model("(float[2] x) => (float[2] y) { a = Sin(x)  b = Sin(a)  c = mine.Relu(b)  y = Relu(c) }")
-    odd.graph.node[0].name = "first"
-    with pytest.raises(ls.DefinitionError) as refusal:
-        loopscope.onnx.load(odd)
-    assert "Sin: nodes first, the one that gives b\n  mine.Relu: node the one that gives c" in str(refusal.value)
-    assert not backend.is_compatible(odd)
 
 
 @pytest.mark.parametrize(

@@ -48,16 +48,58 @@ def tensor(*shape, dtype="float32"):
     return ls.placeholder(shape, dtype)
 
 
+def small(*shape):
+    return ls.constant(signed(*shape) / 32)
+
+
 def arguments(name):
     n, image, rows = ls.var("n"), tensor(2, 6, 9, 11), tensor(5, 70)
     bytes_ = tensor(2, 6, 9, 11, dtype="int8")
     channels = [tensor(6) for _ in range(3)] + [ls.constant(np.linspace(0.5, 2, 6, dtype="float32"))]
+    steps = tensor(4, 2, 7)
     special = {
         "avg_pool": (tensor(1, 2, 5, 6, 7), 2, 1, 1),
         "avg_pool2d": (image, (3, 2), 2, (1, 0, 1, 1), True, True),
         "batch_norm": (image, *channels),
         "bias_add": (image, tensor(6)),
         "broadcast_to": (tensor(3, 1), (n, 3, 4)),
+        "attention": (
+            tensor(2, 4, 9, 8),
+            tensor(2, 2, 21, 8),
+            tensor(2, 2, 21, 19),
+            tensor(9, 21, dtype="bool"),
+            None,
+            True,
+        ),
+        "conv_transpose": (image, tensor(6, 2, 3, 4), (2, 3), (1, 0, 0, 2), (2, 1), 2, (1, 0)),
+        "depth_to_space": (tensor(2, 8, 3, 5), 2),
+        "ensure_shape": (tensor(n, 3), (ls.var("m"), 3)),
+        "gather_elements": (rows, tensor(4, 90, dtype="int32"), 1),
+        "gather_nd": (image, tensor(2, 5, 2, dtype="int8"), 1),
+        "grid_sample": (image, tensor(2, 4, 5, 2), "cubic", "reflection"),
+        "group_norm": (image, 3, tensor(6), tensor(6)),
+        "gru": (steps, tensor(15, 7), small(15, 5), tensor(15), tensor(2, 5), ls.constant(np.int32([2, 4]))),
+        "lstm": (
+            steps,
+            tensor(20, 7),
+            small(20, 5),
+            tensor(20),
+            None,
+            None,
+            ("sigmoid", "tanh", "tanh"),
+            2.0,
+            tensor(2, 5),
+            tensor(15),
+        ),
+        "one_hot": (tensor(5, 3, dtype="int8"), 70, 1),
+        "resize": (image, (2, 6, 4, 25), "cubic", None, "half_pixel", "floor", -0.5, True),
+        "rms_norm": (rows, tensor(70)),
+        "rnn": (steps, tensor(5, 7), small(5, 5)),
+        "rotary_embedding": (image, tensor(9, 4), tensor(9, 4)),
+        "scatter_elements": (rows, tensor(5, 30, dtype="int8"), tensor(5, 30), 1, "prod"),
+        "scatter_nd": (tensor(120, 3), tensor(40, 1, dtype="int8"), tensor(40, 3)),
+        "space_to_depth": (tensor(2, 3, 4, 6), 2, "CRD"),
+        "top_k": (rows, 4),
         "cast": (tensor(9, dtype="int8"), np.float64),
         "clip": (rows, -0.5, 0.25),
         "concat": ([image, tensor(2, 1, 9, 11)], 1),
@@ -87,7 +129,12 @@ def arguments(name):
         "unsqueeze": (rows, (0, -1)),
         "where": (tensor(5, 1, dtype="bool"), rows, tensor(70)),
     }
-    special |= dict.fromkeys(("sum", "mean", "max", "min"), (rows, 1))
+    special |= dict.fromkeys(("sum", "mean", "max", "min"), (rows, 1)) | {"prod": (tensor(70, 5), 1)}
+    on_bits = ("bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift")
+    special |= {
+        each: (tensor(70, dtype="int16"), tensor(70, dtype="int16"))[: 2 - (each == "invert")] for each in on_bits
+    }
+    special["arccosh"] = (ls.constant(np.geomspace(1, 1e30, 70, dtype="float32")),)
     special |= {each: (tensor(40, dtype="bool"),) * (2 - ("not" in each)) for each in ops.__all__ if "logical" in each}
     required = [p for p in inspect.signature(getattr(ops, name)).parameters.values() if p.default is p.empty]
     return special.get(name) or (image, tensor(9, 11))[: len(required)]

@@ -157,3 +157,14 @@ def test_either_way_of_convolving_can_be_forced(name):
     result = ops.conv2d(ls.placeholder((1, 8, 9, 20)), ls.placeholder((16, 8, 3, 3)))
     assert chosen(result, ONE, force={"conv2d": name}) == {"conv2d": name}
     assert ls.auto_schedule(result, ONE, force={"conv2d": name}).measure(ONE, repeats=1).correct
+
+
+def test_a_users_operator_keeps_a_name_that_the_library_took_later(tmp_path):
+    @ls.operator(np.abs)
+    def one_hot(x):
+        return ls.compute(x.shape, lambda i: ls.abs(x[i]))
+
+    x = ls.placeholder((3,), "int32", "x")
+    ls.Schedule([one_hot(x, name="mine"), ops.one_hot(x, 4, name="ours")]).save(tmp_path / "s.json")
+    script = ls.load(tmp_path / "s.json").to_python()
+    assert "mine = ls.compute(" in script and "ours = ops.one_hot(" in script

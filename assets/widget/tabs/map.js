@@ -35,7 +35,7 @@ const ZOOM = { least: 0.02, most: 2.5, step: 1.4 };
 const DRAG_FROM = 4; // pixels; a shorter move is a click
 
 /** Opening a group takes the tab away. When it comes back, it shows the same part of the same map. */
-const lastSeen = { topology: "", zoom: 1, left: 0, top: -1, unfolded: /** @type {number[]} */ ([]) };
+const lastSeen = { topology: "", zoom: 0.9, left: 0, top: -1, unfolded: /** @type {number[]} */ ([]) };
 
 /** @param {Box} box */
 const placed = ({ x, y, width, height }) => `left: ${x}px; top: ${y}px; width: ${width}px; height: ${height}px;`;
@@ -147,11 +147,13 @@ export default function ModelMap({ data, ui }) {
     ];
     const comparison = theirs ? `In onnxruntime (ORT): ${theirs}` : why_not && `No time for onnxruntime: ${why_not}`;
     const repeated = box.times > 1 && `The share counts all ${box.times} of it, and the times are for one.`;
+    const sources = edges.filter(([, to]) => to === box.place).map(([from]) => groups[from].name);
+    const reads = sources.length > 0 && `It reads ${sources.join(", ")}.`;
     return button(lines, () => ui.act("open_group", { name }), {
       key: name,
       class: classes("ls-map-box", found.includes(box) && "ls-found"),
       style: placed(box) + heat(box),
-      title: [`${name}: ${operators}`, comparison, repeated, "Click to open it."].filter(Boolean).join("\n"),
+      title: [`${name}: ${operators}`, reads, comparison, repeated, "Click to open it."].filter(Boolean).join("\n"),
       "data-group": name,
     });
   });

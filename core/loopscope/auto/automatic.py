@@ -12,6 +12,7 @@ from .. import targets
 from ..api import Schedule
 from ..errors import ScheduleError, brief, listing
 from ..formats.files import PathLike
+from ..garbage import collected_rarely
 from ..language.definition import Definition
 from ..language.offloading import Match, with_regions
 from ..language.operators import Implementation
@@ -120,6 +121,7 @@ class Graph:
         strategy = self.strategy(group)
         return strategy.schedule(strategy.choice(self.force))
 
+    @collected_rarely()
     def assembled(self, schedules: Mapping[Group, Schedule]) -> Schedule:
         """Makes the whole schedule from one for each list of like groups. The rules supply any that are missing."""
         recipes: dict[Group, Recipe] = {}

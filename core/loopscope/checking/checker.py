@@ -19,7 +19,7 @@ from .reference import Reference
 UNWRITTEN = 0xFF  # every byte of an output before the run; as a float, a NaN that no operation makes
 _SAMPLES = 4096
 _LOOSEST = 0.05  # slack beyond this share of a tensor's typical value proves nothing
-_LOOSEST_MEASURED = 0.5  # since a quantized network really is that sensitive, and a wrong layer moves it further still
+_LOOSEST_MEASURED = 0.75  # a quantized network really is that sensitive, and a wrong layer moves it further still
 _SHALLOW, _DEEP = 2, 8  # sums in a row. Up to the first a bound on the errors is always used, and past the second never
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..ir import dtypes
-from ..ir.nodes import LONG_ROUTINES, Op, Reduce, Scatter, walk
+from ..ir.nodes import LONG_ROUTINES, Node, Op, Reduce, Scatter, walk
 from ..language.definition import Definition, Sizes, concrete
 from ..language.operators import is_whole_call, operator_of, parts_of
 from ..language.tensor import Tensor
@@ -21,7 +21,10 @@ from .baseline import by_reference
 from .reference import Reference
 
 _EXAGGERATION = 16  # of the added errors, over those that a sum in another order really has
-_TYPICAL_MOVES, _OWN_MOVES = 4, 3  # an element's slack, in moves of a typical element, and in moves of its own
+# An element's slack, in moves of a typical element and in moves of its own. A quantized network may be so sensitive
+# that the first pair would allow anything. The second then leaves more strays, whose number is what tells.
+_WIDE, _NARROW = (4, 3), (1, 1)
+_WIDEST = 0.25  # of a typical value
 
 
 def depth_in_sums(definition: Definition) -> int:
@@ -34,6 +37,12 @@ def depth_in_sums(definition: Definition) -> int:
 
 def _sums(tensor: Tensor) -> list[Reduce]:
     return [node for node in walk(*filter(None, [tensor.body])) if isinstance(node, Reduce) and node.reducer == "sum"]
+
+
+def _may_round_otherwise(node: Node) -> bool:
+    if isinstance(node, Reduce | Scatter):
+        return (node.reducer if isinstance(node, Reduce) else node.rule) not in ("max", "min", "last")
+    return isinstance(node, Op) and node.name in LONG_ROUTINES
 
 
 class _Layer(NamedTuple):
@@ -114,7 +123,7 @@ class MeasuredReference:
     def _errors(self, stages: Sequence[Tensor]) -> tuple[float, float]:
         """Plain arithmetic has none, since a kernel rounds it just as NumPy does."""
         nodes = [node for each in stages if each.body for node in walk(each.body) if node.dtype in dtypes.FLOATS]
-        if not any(isinstance(n, Reduce | Scatter) or (isinstance(n, Op) and n.name in LONG_ROUTINES) for n in nodes):
+        if not any(map(_may_round_otherwise, nodes)):
             return 0, 0
 
         def of_sums(tensors: Sequence[Tensor]) -> float:
@@ -153,16 +162,24 @@ def _shaken(array: np.ndarray, layer: _Layer, sign: int, generator: np.random.Ge
     return np.asarray(np.where(np.isfinite(moved), moved, values), array.dtype)
 
 
+def _typical(values: np.ndarray) -> float:
+    """The root of the mean square of those that are finite."""
+    return math.sqrt(np.square(values[np.isfinite(values)]).sum() / max(values.size, 1))
+
+
 def _with_slack(exact: np.ndarray, shaken: Sequence[np.ndarray]) -> tuple[Value, int]:
     """An output with its slack. The strays are those elements of each shaken run that the other would not allow."""
     flat, is_float = exact.reshape(-1), exact.dtype.name in dtypes.FLOATS
     moves = [np.where(each == exact, 0, np.abs(wide(each) - wide(exact))).reshape(-1) for each in shaken]
     moves = [np.where(np.isnan(wide(flat)), 0, np.nan_to_num(each, nan=np.inf, posinf=np.inf)) for each in moves]
 
-    def allowed(move: np.ndarray) -> Any:
-        typical = math.sqrt(np.square(move[move < np.inf]).sum() / max(move.size, 1))
-        return _TYPICAL_MOVES * typical + _OWN_MOVES * move + (rounding(flat, exact.dtype.name, 8) if is_float else 0)
+    def allowed(move: np.ndarray, factors: tuple[int, int]) -> Any:
+        return (
+            factors[0] * _typical(move) + factors[1] * move + (rounding(flat, exact.dtype.name, 8) if is_float else 0)
+        )
 
-    strays = sum(int((ours > allowed(other)).sum()) for ours, other in (moves, moves[::-1]))
-    slack = allowed(np.maximum(*moves))
+    larger = np.maximum(*moves)
+    factors = _WIDE if sum(_WIDE) * _typical(larger) <= _WIDEST * _typical(wide(flat)) else _NARROW
+    strays = sum(int((ours > allowed(other, factors)).sum()) for ours, other in (moves, moves[::-1]))
+    slack = allowed(larger, factors)
     return Value(flat, slack if slack.any() else None), strays

@@ -47,5 +47,8 @@ def reference_data(problem: Problem) -> tuple[str, bytes]:
         records = np.zeros(chosen.size, [("offset", "i8"), ("slack", "f8"), ("value", value.array.dtype)])
         records["offset"], records["value"] = chosen if offsets is None else offsets, value.array[chosen]
         records["slack"] = 0 if value.slack is None else np.where(np.isnan(value.slack), np.inf, value.slack)[chosen]
-        parts += [np.array([chosen.size, strays], "int64").tobytes(), records.tobytes()]
+        among_chosen = math.ceil(
+            strays * min(1.25 * chosen.size / max(value.array.size, 1), 1)
+        )  # they are no fair sample
+        parts += [np.array([chosen.size, among_chosen], "int64").tobytes(), records.tobytes()]
     return "" if verdict.correct else verdict.message, b"".join(parts)

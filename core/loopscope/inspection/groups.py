@@ -14,7 +14,9 @@ from ..auto.division import Projector as Projector
 from ..auto.fusion import Group as Group
 from ..auto.records import Records
 from ..formats.files import PathLike
+from ..language.definition import Sizes, concrete
 from ..language.operators import revision as revision
+from ..language.tensor import Tensor
 from ..measure.measuring import Problem
 
 
@@ -26,6 +28,11 @@ def recalled(graph: Graph, records: PathLike) -> Recalled:
 def named_sizes(graph: Graph, group: Group) -> dict[str, int]:
     """The values of the symbolic sizes that the group uses."""
     return {var.name: value for var, value in group.sizes(graph.sizes).items()}
+
+
+def shape_at(tensor: Tensor, sizes: Sizes) -> tuple[int, ...]:
+    """The tensor's shape, with numbers in place of its symbolic sizes."""
+    return concrete(tensor.extents, sizes)
 
 
 def usable_implementations(graph: Graph, group: Group) -> set[str]:

@@ -12,6 +12,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from ..api import Schedule
+from ..garbage import collected_rarely as collected_rarely
 from ..language.definition import Definition
 from ..language.notes import ModelNotes, summary
 from ..measure.measuring import Problem
@@ -19,6 +20,7 @@ from ..measure.measuring import Problem
 _excerpts: WeakKeyDictionary[Definition, Any] = WeakKeyDictionary()
 
 
+@collected_rarely()
 def open_model(path_or_model: Any, sizes: Mapping[str, int] | None = None, partial: bool = False) -> Schedule:
     """An ONNX model with no steps. Its inputs keep their order in the file, and `sizes` fix its named dimensions."""
     from ..onnx.importing import imported

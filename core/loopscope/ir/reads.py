@@ -118,9 +118,16 @@ def facts_of(condition: Node, truth: bool, known: Facts = ()) -> Facts:
     return (*known, *(side - 1 for side in (gap, -gap) if ranges.proves(side, known)))
 
 
+def _runs_over(index: Index, extent: Index) -> bool:
+    """Whether the index is a loop of just this extent. Most are, and need no proof."""
+    var = index.atoms[0] if len(index.terms) == 1 and index.constant is None else None
+    return isinstance(var, Var) and not var.is_size and index == var.index and var.extent == extent
+
+
 def in_bounds(indices: tuple[Index, ...], shape: tuple[Index, ...]) -> list[Index]:
     """The conditions that keep `indices` inside `shape`. Those that always hold are left out."""
-    claims = [claim for index, extent in zip(indices, shape, strict=True) for claim in (index, extent - 1 - index)]
+    doubtful = (pair for pair in zip(indices, shape, strict=True) if not _runs_over(*pair))
+    claims = [claim for index, extent in doubtful for claim in (index, extent - 1 - index)]
     return [claim for claim in claims if not ranges.proves(claim)]
 
 
@@ -167,7 +174,7 @@ def check_reads(body: Node, axes: tuple[Var, ...]) -> list[Requirement]:
         requirements += divisor_requirements(node.indices, _on_sizes(facts))
         if isinstance(node, Load):
             for index, extent in zip(node.indices, node.source.extents, strict=True):
-                for case, known in _cases(index, facts):
+                for case, known in () if _runs_over(index, extent) else _cases(index, facts):
                     requirements += _require(node, case, extent, known)
     return list(dict.fromkeys(requirements))
 

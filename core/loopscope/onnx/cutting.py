@@ -1,5 +1,6 @@
 """What happens at a node that cannot be converted: the model is cut, and the node's results become new inputs."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -15,6 +16,7 @@ from .scopes import Scope, Unsupported, names_read, node_label, tensor_name, typ
 from .values import NeedsValues
 
 _SHAPE_VALUES = 64  # a constant with more elements does not decide a shape
+_FROM_DATA = "its shape depends on the data"
 _FOLLOWS = "it reads a value of which too little is known"
 
 
@@ -49,8 +51,11 @@ class Cuts:
             self._small.update(node.output if node.op_type == "Gather" and self._small.intersection(names) else ())
             self._scope.convert(node)
         except DefinitionError as error:
-            self._leave_out(node, reason := UNSUPPORTED if isinstance(error, Unsupported) else _for_a_model(error))
             needs_a_cut = isinstance(error, NeedsValues) and not set(error.inputs).isdisjoint(self.given.values())
+            reason = (
+                UNSUPPORTED if isinstance(error, Unsupported) else _FROM_DATA if needs_a_cut else _for_a_model(error)
+            )
+            self._leave_out(node, reason)
             if isinstance(error, Unsupported) or not (is_doubtful or needs_a_cut):
                 self.causes.append((self.left_out[-1]._replace(reason=reason), error))
 
@@ -137,8 +142,6 @@ class Cuts:
 
 def _for_a_model(error: DefinitionError) -> str:
     """An operator's advice is for those who call it from Python, which a model's user does not."""
-    text = str(error)
-    while text.startswith("ops.") and ": " in text:
-        cause, _, advice = text.partition(": ")[2].partition("; ")
-        text = cause if "ops." in advice or "ls." in advice or "=" in advice else text.partition(": ")[2]
-    return " ".join(text.partition("\n")[0].split())
+    text = re.sub(r"^(ops\.\w+: )+", "", str(error).partition("\n")[0])
+    cause, _, advice = text.rpartition("; ")
+    return cause if cause and re.search(r"\b(ops|ls)\.|\w=$", advice) else text

@@ -9,6 +9,7 @@ import onnx
 from .. import ops
 from ..errors import ArgumentError, DefinitionError, brief, listing, warn
 from ..formats.files import PathLike
+from ..garbage import collected_rarely
 from ..language.definition import producers_first
 from ..language.notes import ModelNotes, summary
 from ..language.tensor import Tensor, constant, placeholder, var
@@ -72,6 +73,7 @@ def load(
     return outputs
 
 
+@collected_rarely()
 def imported(
     source: Source,
     sizes: Mapping[str, int] | None = None,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -25,6 +25,7 @@ from .qdq import is_quantized_weight
 from .sizes import AssumingLargeSizes, at_large_sizes, replacements, with_extents
 from .values import NeedsValues, as_sizes, folded, known_values, of_sizes, size_atoms, worked_out
 
+_SMALL_NODE = 2000  # bytes
 _MOST_TRIES = 64  # of one node, each of which makes two more lengths agree
 
 
@@ -82,6 +83,7 @@ class Scope:
         self.values: dict[str, Value] = {}
         self.assumed: list[Index] = outer.assumed if outer else []  # expressions in sizes that must be 0 or more
         self._has_data: dict[Tensor, bool] = {}
+        self._repeated: dict[Hashable, list[Value]] = {}
         self._unrounded: dict[Tensor, Tensor] = {}
         self._fitted: dict[tuple[Tensor, tuple[Index, ...]], Tensor] = {}
 
@@ -104,7 +106,25 @@ class Scope:
     def convert(self, proto: onnx.NodeProto) -> None:
         if not self.supports(proto):
             raise Unsupported(f"{brief(operator_name(proto))} is not supported")
-        inputs, first = [self[name] if name else None for name in proto.input], next_serial()
+        inputs = [self[name] if name else None for name in proto.input]
+        key = self._repeatable(proto, inputs)
+        results = self._repeated.get(key) or self._converted(proto, inputs)
+        self._repeated |= {key: results} if key else {}
+        self.values.update(zip(proto.output, results, strict=False))
+
+    def _repeatable(self, proto: onnx.NodeProto, inputs: list[Value | None]) -> Hashable:
+        """What decides the result of a node that works only on sizes. Models work the same ones out again and again."""
+        given: list[Any] = list(inputs)
+        if proto.op_type == "Shape" and isinstance(given[0], Tensor):
+            given = [given[0].extents]
+        elif not all(isinstance(each, Tensor) and each.ndim < 2 and not self.reads_inputs(each) for each in given):
+            return None
+        if proto.ByteSize() > _SMALL_NODE or len(proto.output) != 1 or proto.op_type == "If":
+            return None
+        return proto.domain, proto.op_type, *given, *(each.SerializeToString() for each in proto.attribute)
+
+    def _converted(self, proto: onnx.NodeProto, inputs: list[Value | None]) -> list[Value]:
+        first, found = next_serial(), []
         halves = Halves(proto, schema_of(proto, self.opset), inputs)
         results = halves.narrowed(self._results(proto, halves.widened(self._unrounded)), self._unrounded)
         for name, value in zip(proto.output, results, strict=False):
@@ -112,7 +132,8 @@ class Scope:
                 value = self._simplified(value)
                 value = self._rounded_down(value, inputs[0]) if proto.op_type in ("Cast", "Div") else value
                 _name_after(value, tensor_name(self._prefix + name), first)
-            self.values[name] = value
+            found.append(value)
+        return found
 
     def _results(self, proto: onnx.NodeProto, inputs: list[Value | None]) -> Sequence[Value]:
         schema, name = schema_of(proto, self.opset), operator_name(proto)

@@ -99,13 +99,17 @@ def worked_out(tensor: Tensor) -> Tensor:
         return tensor
     if all(isinstance(node, Const) for node in nodes):
         return constant(np.array([_value(node) for node in nodes], tensor.dtype).reshape(tensor.shape))
-    sizes = as_sizes(tensor)
+    sizes = _all_sizes(tensor, nodes)
     return of_sizes(sizes, tensor.shape, tensor.dtype) if sizes else tensor
 
 
 def as_sizes(tensor: Tensor) -> list[Index]:
     """The elements of a short tensor of integers, if they are all expressions in sizes, and else nothing."""
-    found = [_as_size(node) for node in _solved(tensor) or ()] if tensor.dtype in ("int32", "int64") else []
+    return _all_sizes(tensor, _solved(tensor) or [])
+
+
+def _all_sizes(tensor: Tensor, nodes: list[Node]) -> list[Index]:
+    found = [_as_size(node) for node in nodes] if tensor.dtype in ("int32", "int64") else []
     return [] if None in found else [each for each in found if each is not None]
 
 
@@ -125,7 +129,7 @@ def known_values(tensor: Tensor, what: str) -> list[Any]:
     read = [tensor, *(source for each in producers_first((tensor,), set()) for source in each.sources)]
     inputs = [each for each in dict.fromkeys(read) if each.body is None and each.data is None]
     nodes = None if inputs and len(read) > _LONGEST_CHAIN else _solved(tensor)
-    if nodes is not None and all(isinstance(node, Const) or _as_size(node) is not None for node in nodes):
+    if nodes is not None and all(isinstance(node, Const) or _whole(node) is not None for node in nodes):
         return [_value(node) for node in nodes]
     if not inputs:
         raise DefinitionError(
@@ -139,8 +143,14 @@ def known_values(tensor: Tensor, what: str) -> list[Any]:
 
 
 def _value(node: Any) -> Any:
-    index = None if isinstance(node, Const) else _as_size(node)
+    index = None if isinstance(node, Const) else _whole(node)
     return node.value if index is None else index_expr(index)
+
+
+def _whole(node: Node) -> Index | None:
+    """As `_as_size`, but a float will do if it is a whole number."""
+    ratio = _ratio(node) if node.dtype in dtypes.FLOATS else None
+    return ratio[0] if ratio and ratio[1] == ONE else _as_size(node)
 
 
 def _solved(tensor: Tensor) -> list[Node] | None:

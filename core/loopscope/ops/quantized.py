@@ -202,11 +202,16 @@ def _widened(key: str, x: Tensor, zero_point: Tensor | int, axis: int, other: Te
 
 
 def _numpy_centred(x: np.ndarray, zero_point: Any, axis: int) -> Any:
-    return x.astype("int32") - _along(zero_point, x, axis, "int32")
+    """In float64, which holds the sums of such products exactly. NumPy multiplies it far faster than integers."""
+    return (x.astype("int32") - _along(zero_point, x, axis, "int32")).astype("float64")
+
+
+def _numpy_sums(sums: Any) -> Any:
+    return np.asarray(sums).astype("int64").astype("int32")
 
 
 def _numpy_quantized_conv(x: np.ndarray, w: np.ndarray, x_zero_point: Any, w_zero_point: Any, *geometry: Any) -> Any:
-    return numpy_conv(_numpy_centred(x, x_zero_point, 1), _numpy_centred(w, w_zero_point, 0), *geometry)
+    return _numpy_sums(numpy_conv(_numpy_centred(x, x_zero_point, 1), _numpy_centred(w, w_zero_point, 0), *geometry))
 
 
 def _quantized_conv(
@@ -251,7 +256,7 @@ def quantized_conv(
     return _quantized_conv(x, w, x_zero_point, w_zero_point, stride, padding, dilation, groups)
 
 
-@operator(lambda x, w, x_zero, w_zero: _numpy_centred(x, x_zero, -2) @ _numpy_centred(w, w_zero, 0).T)
+@operator(lambda x, w, x_zero, w_zero: _numpy_sums(_numpy_centred(x, x_zero, -2) @ _numpy_centred(w, w_zero, 0).T))
 def quantized_dense(x: Tensor, w: Tensor, x_zero_point: Tensor | int = 0, w_zero_point: Tensor | int = 0) -> Tensor:
     """`dense(x - x_zero_point, w - w_zero_point)` for int8 or uint8 tensors, computed exactly in int32.
 
@@ -261,7 +266,7 @@ def quantized_dense(x: Tensor, w: Tensor, x_zero_point: Tensor | int = 0, w_zero
     return layer_sums(x, w, None, centred, lambda i: _centred("w_zero_point", w_zero_point, w, 0, i))
 
 
-@operator(lambda a, b, a_zero, b_zero: _numpy_centred(a, a_zero, -2) @ _numpy_centred(b, b_zero, -1))
+@operator(lambda a, b, a_zero, b_zero: _numpy_sums(_numpy_centred(a, a_zero, -2) @ _numpy_centred(b, b_zero, -1)))
 def quantized_matmul(a: Tensor, b: Tensor, a_zero_point: Tensor | int = 0, b_zero_point: Tensor | int = 0) -> Tensor:
     """`(a - a_zero_point) @ (b - b_zero_point)` for int8 or uint8 tensors, computed exactly in int32.
 

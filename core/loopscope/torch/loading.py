@@ -8,12 +8,11 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
-import torch
-
 from ..errors import ArgumentError, DefinitionError, NotInstalled, brief
 from ..invocation import how_to_install
 from ..language.tensor import Tensor
 from ..runtime.arguments import as_array
+from .library import from_array, torch
 
 
 def load(
@@ -115,10 +114,3 @@ def with_baseline(module: Any, data: Any) -> tuple[Any, dict[str, Any], Callable
 
     in_pytorch.__name__ = "PyTorch"
     return model, arrays, in_pytorch
-
-
-def from_array(array: Any) -> Any:
-    """A tensor that shares the array's memory. NumPy cannot hand over a bfloat16 as such."""
-    if array.dtype.name == "bfloat16":
-        return torch.from_numpy(array.view("int16")).view(torch.bfloat16)
-    return torch.from_numpy(array)

@@ -4,14 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import torch
-
 from ..api import Schedule
 from ..errors import ArgumentError, brief, listing
 from ..ir.index import Atom, Clamp, Index, Var
 from ..language.definition import Definition
 from ..targets import Target
-from .loading import from_array
+from .library import from_array, torch
 
 
 def custom_op(

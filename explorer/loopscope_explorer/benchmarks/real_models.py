@@ -28,7 +28,7 @@ _NO_FILES = Figure("not run", "name a folder of ONNX files with --models", "", N
 
 def _sizes(model: ls.Schedule) -> dict[str, int]:
     named = (length for each in model.inputs for length in each.shape if not isinstance(length, int))
-    return dict.fromkeys(map(str, named), _LENGTH) | with_batch_of_one(model, None)
+    return {**dict.fromkeys(map(str, named), _LENGTH), **with_batch_of_one(model, None)}
 
 
 def _inputs(model: ls.Schedule, sizes: dict[str, int]) -> list[np.ndarray]:

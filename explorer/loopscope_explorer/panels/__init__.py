@@ -39,7 +39,8 @@ def draw_all(workbench: Workbench) -> dict[str, dict[str, Any]]:
         return {name: {} for name in (*_PANELS, "tab")} | {"toolbar": {"gallery": _drawn(gallery.view, workbench)}}
     tabs = {name: each for name, each in TABS.items() if each.applies(session)}
     opened = workbench.options["tab"] if workbench.options["tab"] in tabs else "timings"
-    drawn = {name: _drawn(view, workbench) for name, view in (_PANELS | {"tab": tabs[opened].view}).items()}
+    first = {"tab": tabs[opened].view} if session.is_model else {}  # analyses are made in the order of asking
+    drawn = {name: _drawn(view, workbench) for name, view in (first | _PANELS | {"tab": tabs[opened].view}).items()}
     drawn["tab"] |= {"name": opened, "names": list(tabs), "titles": [each.title for each in tabs.values()]}
     drawn["tab"]["questions"] = by_question(tabs)
     drawn["code"] |= {

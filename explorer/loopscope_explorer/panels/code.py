@@ -13,7 +13,7 @@ from ..state.session import Session
 from ..state.workbench import Pending, Workbench
 from . import passes
 from .lines import listing, marked_lines, with_carried_reads, with_origins, with_shares
-from .memo import nest_of, per_session, work_of
+from .memo import nest_of, per_session, when_ready, work_of
 from .shares import line_shares
 from .toolbar import summary
 from .wording import change
@@ -29,7 +29,7 @@ def view(workbench: Workbench) -> dict[str, Any]:
     if name == "diff":
         other = session.compared or state.parent or state
         return {"lines": _between(session, other, state, True), "comparison": _comparison(workbench, other, state)}
-    lines = _nest(session, state)
+    lines = when_ready(workbench, _nest)
     drawn: dict[str, Any] = {"lines": lines, "orders": _orders(session, state)}
     with suppress(Pending):
         if shares := line_shares(workbench):

@@ -10,12 +10,12 @@ from loopscope.inspection.text import format_bytes
 from ..state.history import State
 from ..state.session import Session
 from ..state.workbench import Workbench
-from .memo import per_session, work_of
+from .memo import per_session, when_ready, work_of
 from .partition import colours
 
 
 def view(workbench: Workbench) -> dict[str, Any]:
-    return _graph(workbench.session, workbench.session.current)
+    return when_ready(workbench, _graph)
 
 
 @per_session

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from loopscope import LoopscopeError, Measurement, Schedule, Target
-from loopscope.inspection.groups import Graph, Group, group_problem, revision
-from loopscope.inspection.models import has_onnxruntime_baseline, onnxruntime_baseline
+from loopscope.inspection.groups import Graph, Group, group_problem, revision, shape_at
+from loopscope.inspection.models import collected_rarely, has_onnxruntime_baseline, onnxruntime_baseline
 from loopscope.inspection.text import counted, format_seconds, listing
 
 from ..state.anatomy import anatomy_of
@@ -50,6 +50,7 @@ class _Chart(NamedTuple):
     drawing: dict[str, Any]
 
 
+@collected_rarely()
 def _chart(session: Session, state: State, target: Target, cancel: object) -> _Chart:
     anatomy = anatomy_of(session)
     division = anatomy.division(state)
@@ -130,7 +131,7 @@ def view(workbench: Workbench) -> dict[str, Any]:
         {
             "title": _title(kind.first),
             "operators": " → ".join(kind.first.operators),
-            "shape": "×".join(map(str, kind.first.output.shape)) or "scalar",
+            "shape": "×".join(map(str, shape_at(kind.first.output, chart.graph.sizes))) or "scalar",
             "timing": summary(m),
             "share": m.seconds / whole if m and m.correct else None,
             "theirs": format_seconds(other.seconds) if other and other.correct else None,

@@ -1,6 +1,6 @@
 """Quick results that several panels share, kept for the last few states."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import wraps
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
@@ -10,9 +10,11 @@ from loopscope.inspection.code import LoopNest
 
 from ..state.history import State
 from ..state.session import Session
+from ..state.workbench import Workbench
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_KEPT = 8
+Result = TypeVar("Result")
+_KEPT, _MANY_STAGES = 8, 600
 
 
 def per_session(function: Function) -> Function:
@@ -28,6 +30,14 @@ def per_session(function: Function) -> Function:
         return result
 
     return cast(Function, cached)
+
+
+def when_ready(workbench: Workbench, draw: Callable[..., Result], *more: Hashable) -> Result:
+    """What is drawn of the current state. For a large model it is made in the background, after the map."""
+    session, state = workbench.session, workbench.session.current
+    if not session.is_model or len(state.schedule.stages) < _MANY_STAGES:
+        return draw(session, state, *more)
+    return workbench.analysis((draw, state, *more), lambda _: draw(session, state, *more), large=True)
 
 
 @per_session

@@ -1,6 +1,7 @@
 """The steps for the selection, refused ones included, and the hints. Each has its gain, once that was timed ahead."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -12,10 +13,10 @@ from ..state.history import State
 from ..state.lookout import Offered, Outlooks, Pair
 from ..state.outlooks import Steps
 from ..state.session import Selection, Session
-from ..state.workbench import Workbench
+from ..state.workbench import Pending, Workbench
 from . import gains
 from .last_hint import last_hint
-from .memo import per_session, work_of
+from .memo import per_session, when_ready, work_of
 
 # A menu tries every step that it lists, which is most of a click's time. These were made while looking ahead.
 _READY_MENUS: WeakKeyDictionary[Schedule, dict[tuple[Selection, Target], Menu]] = WeakKeyDictionary()
@@ -31,7 +32,9 @@ class _Button(NamedTuple):
 def view(workbench: Workbench) -> dict[str, Any]:
     session = workbench.session
     stage, loops = session.selection
-    hinted = [] if session.exercise else _hints(session, session.current, session.target)  # an exercise has its own
+    hinted: list[_Button] = []
+    with suppress(Pending):
+        hinted = [] if session.exercise else when_ready(workbench, _hints, session.target)  # an exercise has its own
     listed, lookout = _menu(session, session.current, session.selection, session.target), workbench.lookout
     rows = [[each for each in group["entries"] if not each.data["refusal"]] for group in listed["groups"]]
     prepare = partial(_prepare, session.current.schedule, session.selection, session.target)

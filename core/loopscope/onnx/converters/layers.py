@@ -76,7 +76,9 @@ def _geometry(node: Node, x: Tensor, kernel: Sequence[Any], fill: Any) -> tuple[
         elif fill is None:
             raise DefinitionError(f"auto_pad={rule} with a stride is supported here only for fixed sizes")
         else:
-            x = ops.pad(x, [(0, 0), (0, 0), *([index_expr(each) for each in pair] for pair in halves)], fill)
+            x = ops.pad(
+                x, [(0, 0), (0, 0), *([index_expr(algebra.maximum(each, 0)) for each in pair] for pair in halves)], fill
+            )
             # What the windows reach, in a form from which their number follows.
             reach = [algebra.floor_div(n - 1, stride) * stride + span + 1 for n, span, stride in along]
             x = ops.slice(x, [0] * rank, [index_expr(each) for each in reach], range(2, x.ndim))

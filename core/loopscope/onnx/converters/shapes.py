@@ -73,6 +73,12 @@ def _range(node: Node) -> Tensor:
         or not all(isinstance(e, Expr) or math.isfinite(e) for e in (start, limit, delta))
     ):
         raise DefinitionError(f"it cannot go from {start} to {limit} in steps of {delta}")
+    if isinstance(delta, float) and any(isinstance(each, Expr) for each in (start, limit)):
+        if not all(isinstance(each, Expr) or each == int(each) for each in (start, limit, delta)):
+            raise DefinitionError(
+                f"it goes from {start} to {limit} in steps of {delta}, and with sizes takes whole numbers"
+            )
+        start, limit, delta = (each if isinstance(each, Expr) else int(each) for each in (start, limit, delta))
     if isinstance(delta, float):
         count = max(math.ceil(float(np.array(limit - start, dtype) / np.array(delta, dtype))), 0)
     else:
