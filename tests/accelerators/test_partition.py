@@ -293,6 +293,6 @@ def test_a_users_operator_is_kept_by_its_formulas(tmp_path, monkeypatch):
     s.save(tmp_path / "s.json")
     script = {}
     exec(s.to_python(), script)
-    monkeypatch.delitem(ls.language.operators._OPERATORS, "doubled")
+    monkeypatch.delitem(ls.language.operators._USERS, "doubled")
     for each in (s, script["schedule"], ls.load(tmp_path / "s.json")):
         assert "a_0(" in str(each.lower()) and each.measure(repeats=1).correct

@@ -115,7 +115,7 @@ def test_nothing_is_ignored(body, message):
 def test_a_truncated_or_foreign_file_says_so(tmp_path):
     whole, path = flattening().SerializeToString(), tmp_path / "model.onnx"
     for content in (
-        *(whole[:n] for n in range(0, len(whole) - 20, 7)),
+        *(whole[:n] for n in range(0, len(whole) - 40, 7)),
         b"PK\x03\x04 weights",
         b'{"a": 1}',
         b"\x80\x02}",

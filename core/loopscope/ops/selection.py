@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import DefinitionError, brief
-from ..ir import algebra
+from ..ir import algebra, ranges
 from ..ir.index import ZERO, Index, as_index, total
 from ..ir.reads import to_index
 from ..language import expr
@@ -52,7 +52,7 @@ def padded(
 
 
 def _is_width(value: Any) -> bool:
-    return (is_whole(value) and value >= 0) or (isinstance(value, Expr) and as_extent(value).range[0] >= 0)
+    return (is_whole(value) and value >= 0) or (isinstance(value, Expr) and ranges.proves(as_extent(value)))
 
 
 def _numpy_pad(x: np.ndarray, widths: Any, value: float, mode: Any) -> Any:

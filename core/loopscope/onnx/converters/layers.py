@@ -11,17 +11,17 @@ import numpy as np
 from ... import ops
 from ...errors import DefinitionError
 from ...ir import algebra, dtypes
-from ...ir.index import flatten, product
+from ...ir.index import Index, flatten, product
 from ...ir.reads import to_index
 from ...language import expr, reducers
 from ...language.expr import Expr, index_expr
 from ...language.reduce_axes import reduce_axis
 from ...language.tensor import Tensor, compute, constant
-from ...ops.common import check_choice, check_stretches, checked_axis, described
+from ...ops.common import check_choice, check_stretches, checked_axis, clamped, described
 from ...ops.windows import Window, check_images, per_axis, slides
 from ..nodes import CONVERTERS, Converter, Node, as_dtype, converts, number, scaled, widened
 from ..qdq import integer_convolution, integer_product
-from ..sizes import with_extents
+from ..values import of_sizes
 
 _SIMPLE: dict[str, Converter] = {
     "GlobalAveragePool": lambda node: ops.global_avg_pool(node[0]),
@@ -76,14 +76,24 @@ def _geometry(node: Node, x: Tensor, kernel: Sequence[Any], fill: Any) -> tuple[
         elif fill is None:
             raise DefinitionError(f"auto_pad={rule} with a stride is supported here only for fixed sizes")
         else:
-            x = ops.pad(
-                x, [(0, 0), (0, 0), *([index_expr(algebra.maximum(each, 0)) for each in pair] for pair in halves)], fill
-            )
-            # What the windows reach, in a form from which their number follows.
             reach = [algebra.floor_div(n - 1, stride) * stride + span + 1 for n, span, stride in along]
-            x = ops.slice(x, [0] * rank, [index_expr(each) for each in reach], range(2, x.ndim))
-            x = with_extents(x, (*x.extents[:2], *reach))
+            x = _shifted_into(x, reach, [before for before, _ in halves], fill)
     return x, {"stride": strides, "dilation": dilations, "padding": pads}
+
+
+def _shifted_into(x: Tensor, lengths: Sequence[Index], starts: Sequence[Index], fill: Any) -> Tensor:
+    """Images of these lengths, in which `x` lies from these starts on.
+
+    The starts are read from a tensor. As formulas in the sizes, they would make every later index far longer.
+    """
+    offsets = of_sizes(starts, [len(starts)])
+
+    def element(n: Expr, c: Expr, *place: Expr) -> Expr:
+        inner = [(at - offsets[axis], x.shape[2 + axis]) for axis, at in enumerate(place)]
+        is_inside = reduce(and_, ((at >= 0) & (at < length) for at, length in inner))
+        return expr.where(is_inside, x[(n, c, *(clamped(*each) for each in inner))], fill)
+
+    return compute((*x.shape[:2], *map(index_expr, lengths)), element)
 
 
 def convolution_of(node: Node, x: Tensor, w: Tensor, fill: Any) -> tuple[Tensor, dict[str, Any]]:
