@@ -132,7 +132,7 @@ class Explorer(ipywidgets.VBox):  # type: ignore[misc]
 
     def _ipython_display_(self) -> None:
         view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
-        self.page.outputs.display({WIDGET_VIEW: view, "text/plain": _FALLBACK}, repr(self))
+        self.page.outputs.display({WIDGET_VIEW: view, "text/plain": _FALLBACK}, self.__repr__)
 
     def _display_(self) -> Page:
         """What marimo shows. It draws anywidgets, and not the boxes of ipywidgets."""

@@ -28,10 +28,10 @@ class SavedOutputs:
         self._was_updated = False
         self.updating = BackgroundCall(self._update)
 
-    def display(self, widget: Bundle, text: str) -> None:
-        """Shows the widget, and the outputs after it. A terminal gets only the `text`."""
+    def display(self, widget: Bundle, text: Callable[[], str]) -> None:
+        """Shows the widget, and the outputs after it. A terminal gets only the `text`, which is slow for a model."""
         if (shell := kernel_shell()) is None:
-            print(text)
+            print(text())
             return
         with self._bench.lock:
             self._publisher, self._shown = shell.display_pub, self._drawn()
