@@ -22,7 +22,7 @@ LARGEST_EXACT = 1 << 10  # a product of two, summed a few times, still fits floa
 def random_step(choose, s, target, favoured=()):
     """Kinds of step are drawn evenly, so that rare ones get a turn. `favoured` ones, or a GPU's own, come often."""
     by_kind = defaultdict(list)
-    for option in s.options(target):
+    for option in (each for each in s.options(target) if is_exact(each.step)):
         by_kind[kind_of(option.step)].append(option)
     kinds = choose.sample(sorted(by_kind), len(by_kind))
     favoured = favoured if target == "cpu" else ("bind", "shared cache_read", "shared pack", "compute_at")
@@ -33,6 +33,11 @@ def random_step(choose, s, target, favoured=()):
         if option := next((each for each in tried if each.refusal is None), None):
             return s.apply(option.step)
     return s
+
+
+def is_exact(step):
+    """Winograd's larger tile divides by 6. `steps/test_algorithms.py` tries it, with a tolerance."""
+    return step.kind != "winograd" or step.tile == 2
 
 
 def kind_of(step):
@@ -218,6 +223,16 @@ class Program:
             return None
         y, b = self.given([(x.shape[-1], a.shape[-1]), self.extent()])
         return ops.matmul(x, y), a @ b
+
+    def make_convolution(self, x, a):
+        if x.ndim != 3 or min(a.shape[1:]) < 3 or not 0 < len(a) < 10:
+            return None
+        w, b = self.given([(2, 2), (x.shape[0], len(a)), (3, 3), (3, 3)])
+        r = [ls.reduce_axis(each) for each in w.shape[1:]]
+        shape = (2, x.shape[1] - 2, x.shape[2] - 2)
+        made = ls.compute(shape, lambda c, i, j: ls.sum(x[r[0], i + r[1], j + r[2]] * w[(c, *r)], axis=r))
+        windows = np.lib.stride_tricks.sliding_window_view(a, (3, 3), (1, 2))
+        return made, (windows[None] * b[:, :, None, None]).sum((1, 4, 5), a.dtype)
 
     def start(self):
         return ls.Schedule([each.tensor for each in self.outputs], inputs=[each.tensor for each in self.inputs])

@@ -6,6 +6,7 @@ opencl                   as cpu, for a GPU; run it under `oclgrind --data-races`
 recurrences-opencl       as recurrences, for a GPU
 library                  random steps on graphs of every library operator
 rules-cpu, rules-opencl  larger graphs, by random implementations and knobs
+algorithms               random steps after winograd, online_softmax, narrow and tensorize
 partitions               random graphs with random accelerators
 files                    random damage to saved schedules, histories, exercises and records
 """
@@ -28,7 +29,17 @@ from random_graphs import check_rules
 from random_library import check_library
 from random_programs import Program, kind_of
 from random_recurrences import RecurrentProgram
+from steps.test_algorithms import CHECKS
 from steps.test_random_schedules import check_kept, check_sanitized, check_values
+
+_NEED_THEIR_FORMULA = {
+    "bind",
+    "skew",
+    "winograd",
+    "online_softmax",
+    "narrow",
+    "tensorize",
+}  # or a GPU, so they are rare
 
 
 def on_cpu(seed, folder, kind):
@@ -59,6 +70,8 @@ def try_seed(target, seed):
                 return set(), set(), None
             if target == "library":
                 schedule, told = check_library(seed)
+            elif target == "algorithms":
+                schedule = CHECKS[seed % len(CHECKS)](seed // len(CHECKS))
             elif target == "partitions":
                 schedule = check_partition(seed)
             elif target.startswith("rules-"):
@@ -76,7 +89,7 @@ def try_seed(target, seed):
 def main(target="cpu", count=5000, first=0, processes=None):
     if target == "node-cases":
         return check_the_stated_count()
-    kinds, failures = Counter(dict.fromkeys(set(STEP_TYPES) - {"bind", "skew"}, 0)), 0
+    kinds, failures = Counter(dict.fromkeys(set(STEP_TYPES) - _NEED_THEIR_FORMULA, 0)), 0
     operators, unchecked = Counter(dict.fromkeys(ls.ops.__all__, 0)), 0
     with ProcessPoolExecutor(processes) as pool:
         for used, called, failure in pool.map(partial(try_seed, target), range(first, first + count), chunksize=8):
@@ -91,7 +104,9 @@ def main(target="cpu", count=5000, first=0, processes=None):
         rarest, times = operators.most_common()[-1]
         print(f"The rarest operator is {rarest}, in {times}. For {unchecked}, the reference could not tell.")
     print(f"{count} cases, {failures} failures")
-    return failures > 0 or (target in ("cpu", "library") and min(kinds.values()) < 0.05 * count)
+    return failures > 0 or (
+        target in ("cpu", "library") and min(kinds[each] for each in set(kinds) - _NEED_THEIR_FORMULA) < 0.05 * count
+    )
 
 
 if __name__ == "__main__":

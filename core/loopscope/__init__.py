@@ -36,6 +36,8 @@ _ON_FIRST_USE = {
     "Operation": ".language.offloading",
     "Region": ".language.offloading",
     "Pattern": ".patterns",
+    "Intrinsic": ".ir.instructions",
+    "intrinsic": ".language.intrinsics",
     "Kernel": ".runtime.kernel",
     "Measurement": ".measure.measuring",
     "auto_schedule": ".auto.automatic",
@@ -61,6 +63,8 @@ if TYPE_CHECKING:
     from .auto.verifying import check_operator
     from .codegen.external import register_codegen
     from .codegen.region_code import Code
+    from .ir.instructions import Intrinsic
+    from .language.intrinsics import intrinsic
     from .language.offloading import Match, Operation, Region
     from .measure.measuring import Measurement
     from .patterns import Pattern
@@ -92,6 +96,7 @@ __all__ = [
     "DefinitionError",
     "FileError",
     "InputOrderWarning",
+    "Intrinsic",
     "Kernel",
     "Knobs",
     "LoopscopeError",
@@ -124,6 +129,7 @@ __all__ = [
     "explain",
     "extract_tasks",
     "floor",
+    "intrinsic",
     "load",
     "log",
     "max",

@@ -18,8 +18,12 @@ def _samples() -> SimpleNamespace:
     S = ls.compute((8,), lambda i: ls.sum(A[i, k], axis=k), "S")
     product = ls.Schedule(ops.matmul(A, ls.placeholder((12, 16), name="B"), "C"))
     U = ls.scan((4, 8), lambda U, t, i: ls.where((t > 0) & (i < 7), U[t - 1, i + 1] * 2, A[0, i]), name="U")
+    doubled = ls.compute(A.shape, lambda i, j: A[i, j] * 2, "B")
+    left, right = (ls.placeholder(shape, "int8", name) for shape, name in (((2, 12), "A"), ((12, 8), "B")))
+    whole = ls.compute((2, 8), lambda i, j: ls.sum(left[i, k].astype("int32") * right[k, j].astype("int32"), k), "C")
+    image, filters = ls.placeholder((1, 3, 6, 6), name="X"), ls.placeholder((5, 3, 3, 3), name="W")
     return SimpleNamespace(
-        doubled=ls.Schedule(ls.compute(A.shape, lambda i, j: A[i, j] * 2, "B")),
+        doubled=ls.Schedule(doubled),
         chain=chain,
         attached=chain.split("C", "i", 4, into=("io", "ii")).compute_at("B", "C", "io"),
         row_sums=ls.Schedule(S),
@@ -28,6 +32,10 @@ def _samples() -> SimpleNamespace:
         product=product,
         panels=product.split("C", "j", 8, into=("jo", "ji")).reorder("C", "jo", "i", "k", "ji"),
         smoothed=ls.Schedule(U),
+        two_passes=ls.Schedule(ls.compute((12, 8), lambda j, i: doubled[i, j] + 1, "C")),
+        integer_product=ls.Schedule(whole),
+        convolution=ls.Schedule(ops.conv2d(image, filters, name="Y")),
+        attention=ls.Schedule(ops.matmul(ops.softmax(A, name="P"), ls.placeholder((12, 16), name="V"), "O")),
     )
 
 

@@ -17,6 +17,7 @@ _HEAD = '''\
 
 from typing import Self
 
+from ...ir.instructions import Intrinsic
 from ...language.tensor import Tensor
 
 class StepMethods:

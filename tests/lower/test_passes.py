@@ -74,8 +74,15 @@ def layers():
     return ls.Schedule(ls.compute((8, 8), lambda i, j: y[i, j] ** -0.75))
 
 
+def small_integers():
+    A, k = ls.placeholder((4, 4), "int8", "A"), ls.reduce_axis(4, "k")
+    B = ls.compute((4, 4), lambda i, j: (A[i, j].astype("int64") * 3 // 4).astype("int8"), "B")
+    s = ls.Schedule(ls.compute((4,), lambda i: ls.sum(B[i, k].astype("int32") * 3, k), "C")).vectorize("B", "j")
+    return s.split("C", "k", 2).reorder("C", "k_outer", "i").unroll("C", "k_inner").tensorize("C", "i", "pmaddwd")
+
+
 def test_every_pass_for_a_cpu_shows_a_change_somewhere():
-    schedules = [layers(), *(case()[0] for case in (edge_tiles, long_vector, bound_cube, padded_row))]
+    schedules = [layers(), small_integers(), *(case()[0] for case in (edge_tiles, long_vector, bound_cube, padded_row))]
     assert set().union(*(changing(s, SSE) for s in schedules)) == {each.name for each in CPU_PASSES}
 
 

@@ -6,6 +6,7 @@ import copy
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import targets
@@ -18,7 +19,8 @@ from ..language.offloading import Match, with_regions
 from ..language.operators import Implementation
 from ..language.tensor import Tensor
 from ..targets import Target
-from .fusion import Group, find_groups, typical_sizes
+from .fusion import Group, find_groups, has_users_implementations, typical_sizes
+from .layouts import Order, interface_of, network_layouts
 from .records import Key, Records, RecordsWarning
 from .strategies import Strategy
 from .transfer import Recipe, assembled
@@ -74,10 +76,16 @@ class Graph:
         sizes: Mapping[str, Any] | None = None,
         force: Mapping[str, str] | None = None,
         fuse: bool = True,
+        is_plain: bool = False,
     ) -> None:
-        self.start, self.target = without_steps(source), targets.target(target)
+        """In a graph that `is_plain`, no choice reaches from one operator to the next: no layouts, no joined attention.
+
+        That is also so where the user has chosen implementations, which were written for one operator.
+        """
+        self.start, self.target, self.interface = without_steps(source), targets.target(target), interface_of(source)
+        self.fuses, self.is_plain = fuse, is_plain or bool(force) or has_users_implementations(self.start.definition)
         self.sizes = typical_sizes(self.start.definition, sizes)
-        self.groups = find_groups(self.start.plan, self.sizes, fuse)
+        self.groups = find_groups(self.start.plan, self.sizes, fuse, not self.is_plain)
         self._strategies: dict[Group, Strategy] = {}
         if not isinstance(force, Mapping | None) or not all(isinstance(each, str) for each in (force or {}).values()):
             raise ScheduleError(
@@ -97,7 +105,23 @@ class Graph:
         """The same groups, whose implementations are chosen afresh, for that target."""
         graph = copy.copy(self)
         vars(graph).update(target=target, _strategies={})
+        vars(graph).pop("layouts", None)
         return graph
+
+    @cached_property
+    def layouts(self) -> dict[str, Order]:
+        """The layouts that groups must agree on: the user's, for the inputs and outputs, and the rules' own."""
+        plan, is_free = self.start.replay(self.interface).plan, not (self.is_plain or self.target.has_blocks)
+        given = {step.stage: found.order for step in self.interface if (found := plan.arrangement(step.stage))}
+        return given | (network_layouts(plan.definition, self.groups, self.target.lanes()) if is_free else {})
+
+    def key(self, group: Group | None = None) -> Key:
+        """What the records of the whole, or of one group, are kept under."""
+        definition = (group or self.start).definition
+        return Key.of(definition, self.sizes, self.target, self._orders_around(definition))
+
+    def _orders_around(self, definition: Definition) -> tuple[Order | None, ...]:
+        return tuple(self.layouts.get(definition.names[each]) for each in definition.inputs + definition.outputs)
 
     @property
     def is_one_group(self) -> bool:
@@ -105,7 +129,9 @@ class Graph:
 
     def strategy(self, group: Group) -> Strategy:
         if group not in self._strategies:
-            self._strategies[group] = Strategy(group.definition, self.target, group.sizes(self.sizes))
+            self._strategies[group] = Strategy(
+                group.definition, self.target, group.sizes(self.sizes), layouts=self.layouts
+            )
         return self._strategies[group]
 
     def distinct(self) -> list[list[Group]]:
@@ -114,7 +140,10 @@ class Graph:
         for group in self.groups:
             forced = self.force and self.strategy(group).forced(self.force)
             makers = tuple(tensor.tag and tensor.tag.made_by for tensor in group.calls)
-            alike.setdefault((len(self.groups) > 1 and group.key, forced or None, makers), []).append(group)
+            orders = self.layouts and self._orders_around(group.definition)
+            alike.setdefault((len(self.groups) > 1 and group.key, forced or None, makers, orders or None), []).append(
+                group
+            )
         return list(alike.values())
 
     def by_rules(self, group: Group) -> Schedule:
@@ -127,7 +156,9 @@ class Graph:
         recipes: dict[Group, Recipe] = {}
         for alike in self.distinct():
             recipes |= dict.fromkeys(alike, Recipe(schedules.get(alike[0]) or self.by_rules(alike[0])))
-        return assembled(self.start, [(group.definition, recipes[group]) for group in self.groups])
+        return assembled(
+            self.start.replay(self.interface), [(group.definition, recipes[group]) for group in self.groups]
+        )
 
     def reasons(self, group: Group) -> Iterator[Reason]:
         strategy, names = self.strategy(group), group.whole.names
@@ -166,10 +197,11 @@ def auto_schedule(
     `force` names an implementation for an operator or a tensor, as in `{"conv2d": "channel_vectors"}`. `sizes` are
     typical values of symbolic sizes; the schedule is right for all. With `fuse=False`, each call is scheduled alone.
     `inputs` lists the placeholders in the order in which the kernel takes them, and may include unused ones.
-    Of a schedule, only the computation, its regions and, unless `inputs` is given, the order of its inputs are used.
+    Of a schedule, only the computation, its regions and, unless `inputs` is given, the order of its inputs are used,
+    and any `layout` of an input or an output.
     `records` is a file from `ls.tune`: its winners for this device and these shapes take the place of the rules.
     """
-    graph = Graph(without_steps(outputs, inputs), target, sizes, force, fuse)
+    graph = Graph(without_steps(outputs, inputs).replay(interface_of(outputs)), target, sizes, force, fuse)
     if records is None:
         return graph.assembled({})
     recalled = from_records(graph, Records(records))
@@ -188,17 +220,28 @@ class Recalled(NamedTuple):
 
 def from_records(graph: Graph, records: Records) -> Recalled:
     whole = graph.start.definition
-    key = Key.of(whole, graph.sizes, graph.target)
+    key = graph.key()
     if not graph.force and (found := records.best(key, graph.start) or _in_order_of_use(graph, records)):
         return Recalled(found, len(graph.distinct()))
     tuned, missed = dict[Group, Schedule](), dict.fromkeys(records.near_misses(key, whole))
-    keys = {alike[0]: Key.of(alike[0].definition, graph.sizes, graph.target) for alike in graph.distinct()}
+    keys = {alike[0]: graph.key(alike[0]) for alike in graph.distinct()}
     for group, own in keys.items():
         strategy = graph.strategy(group)
         if strategy.forced(graph.force) is None and (found := records.best(own, strategy.start)):
             tuned[group] = found
         elif own not in records.by_key:
             missed |= dict.fromkeys(records.near_misses(own, group.definition, set(keys.values())))
+    if len(tuned) < len(keys) and not graph.is_plain and not graph.is_one_group:  # they may be for plain groups
+        plain = Graph(
+            graph.start.replay(graph.interface),
+            graph.target,
+            {var.name: value for var, value in graph.sizes.items()},
+            None,
+            graph.fuses,
+            True,
+        )
+        if sum(plain.key(alike[0]) in records.by_key for alike in plain.distinct()) > len(tuned):
+            return from_records(plain, records)
     doubt = ""
     if not tuned or (missed and len(tuned) < len(keys)):
         others = f"; it has some for {listing(missed, 3)}, which were not applied" * bool(missed)
@@ -213,7 +256,7 @@ def _in_order_of_use(graph: Graph, records: Records) -> Schedule | None:
     whole = graph.start.definition
     given = set(whole.inputs)
     used = tuple(dict.fromkeys(each for tensor in whole.computed for each in tensor.sources if each in given))
-    if used == whole.inputs:
+    if used == whole.inputs or graph.interface:
         return None
     other = without_steps(graph.start, used)
     found = records.best(Key.of(other.definition, graph.sizes, graph.target), other)
@@ -232,6 +275,6 @@ def explain(
     """What `auto_schedule` chooses for each operator, why not the others, and the file and line of each."""
     import pandas
 
-    graph = Graph(without_steps(outputs, inputs), target, sizes, force, fuse)
+    graph = Graph(without_steps(outputs, inputs).replay(interface_of(outputs)), target, sizes, force, fuse)
     rows = [reason for group in graph.groups for reason in graph.reasons(group)]
     return pandas.DataFrame(rows, columns=list(Reason._fields)).astype({"line": "Int64"})

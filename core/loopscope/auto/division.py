@@ -11,10 +11,12 @@ from itertools import accumulate, pairwise
 
 from ..api import Schedule
 from ..errors import ScheduleError
+from ..steps.layout import Layout
 from ..steps.step import Step
 from ..steps.support.fields import Renaming
 from .automatic import Graph
 from .fusion import Group, joined
+from .layouts import has_own_steps, is_at_interface
 from .transfer import Recipe, added_by, assembled, matching_names
 
 Line = Sequence[Schedule]  # a computation with no steps, and then its schedule after each step
@@ -38,7 +40,9 @@ class Projector:
         self._joined: dict[tuple[Group, ...], Group] = {}
         # A stage that makes a constant is in every group that reads the constant.
         self.owners: dict[str, list[Group]] = {}
-        self.readers: dict[str, list[Group]] = {g.whole.names[t]: [] for g in graph.groups for t in g.outputs}
+        self.readers: dict[str, list[Group]] = {
+            g.whole.names[t]: [] for g in graph.groups for t in (*g.inputs, *g.outputs)
+        }
         for group, pattern in self.patterns.items():
             for ours, theirs in self.names(group, pattern).items():
                 if ours in self.start_of(pattern).plan.stages:
@@ -107,7 +111,7 @@ class Division:
         touched = []
         for name in after.steps[-1].named_stages():
             touched += self._owners.get(name, [])
-            if name in readers and (after.plan.stages[name].inlined or after.plan.stages[name].at):
+            if name in readers and (stage := after.plan.stages.get(name)) and (stage.inlined or stage.at):
                 touched += readers[name]
         self._owners |= dict.fromkeys(_added(move), touched[:1])
         if len(set(touched)) > 1:
@@ -123,8 +127,11 @@ class Division:
         alike: dict[Schedule, list[Group]] = {}
         self._places: dict[Group, list[int]] = {group: [] for group in self.groups}
         for place, owner in enumerate(self._by_place):
-            if owner:
-                self._places[self.containing(owner)].append(place)
+            step = self._moves[place][1].steps[-1]
+            # A tensor's layout is a step of the groups that read it too, so that each is timed on what it is given.
+            sharing = self._projector.readers.get(step.stage, []) if isinstance(step, Layout) else []
+            for group in dict.fromkeys(map(self.containing, [*filter(None, [owner]), *sharing])):
+                self._places[group].append(place)
         for group in self.groups:
             alike.setdefault(self._onto(group, self._projector.patterns.get(group, group)), []).append(group)
         self.distinct = list(alike.values())  # lists of groups that look alike, and have the same steps too
@@ -144,7 +151,7 @@ class Division:
     def places(self, group: Group) -> list[int]:
         """Where the group's steps stand among those of the whole, counted from 0."""
         inside = dict.fromkeys(map(self.containing, group.members or (group,)))
-        return sorted(place for each in inside for place in self._places[each])
+        return sorted({place for each in inside for place in self._places[each]})
 
     def group_at(self, place: int) -> Group | None:
         """The group of the whole's step at that place. A constant that no group reads is in none."""
@@ -172,12 +179,13 @@ class Division:
         graph, recipes, is_changed = self._projector.graph, dict[Group, Recipe](), False
         for alike in self.distinct:
             own = self.schedule_of(alike[0])
-            s = schedules.get(alike[0]) or (own if own.steps else graph.by_rules(alike[0]))
+            s = schedules.get(alike[0]) or (own if has_own_steps(own) else graph.by_rules(alike[0]))
             recipes |= dict.fromkeys(alike, Recipe(s))
             is_changed |= s.steps != own.steps
         if not is_changed:
             return self._line[-1]
-        of_no_group = (step for step, owner in zip(self._line[-1].steps, self._by_place, strict=True) if not owner)
+        owned = zip(self._line[-1].steps, self._by_place, strict=True)
+        of_no_group = (step for step, owner in owned if not owner or is_at_interface(step, graph.start.definition))
         return assembled(graph.start.replay(of_no_group), [(each.definition, recipes[each]) for each in self.groups])
 
     def with_steps(self, alike: Sequence[Group], wanted: Line) -> list[Schedule]:
@@ -209,7 +217,8 @@ class Division:
         for group in alike:
             names, members = self._projector.names(group, alike[0]), group.members or (group,)
             for name in (names[each] for step in steps for each in step.named_stages() if each in names):
-                if any(owner not in members for owner in self._projector.owners[name]):
+                is_shared = any(owner not in members for owner in self._projector.owners.get(name, ()))
+                if is_shared and name not in self._projector.readers:
                     raise ScheduleError(f"other groups read `{name}` too; take steps on it in the whole computation")
 
     def _without(self, dropped: Collection[int]) -> list[Schedule]:

@@ -5,18 +5,23 @@ The operators of an accelerator's region are in no group.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from ..api import Schedule
+from ..ir import algebra
+from ..ir.nodes import Bundle
 from ..language.definition import Definition, Sizes
 from ..language.encoding import structure_of
 from ..language.operators import is_whole_call, operator_of, parts_of
 from ..language.tensor import Tensor
 from ..plan.plan import Plan
 from ..runtime.arguments import TYPICAL_SIZE, example_sizes
+from ..steps.support.attention import attention_in
+from .rules.attention_blocks import LEAST_SCORES
 from .rules.placement import CHEAPER_THAN_MEMORY, Placement
 
 
@@ -100,7 +105,7 @@ def placement_of(plan: Plan, sizes: Sizes, worth: int = CHEAPER_THAN_MEMORY) -> 
     )
 
 
-def find_groups(plan: Plan, sizes: Sizes, fuse: bool = True) -> list[Group]:
+def find_groups(plan: Plan, sizes: Sizes, fuse: bool = True, joins_attention: bool = True) -> list[Group]:
     """The groups, in the order in which they run. Without `fuse`, each call is a group of its own."""
     definition, placement = plan.definition, placement_of(plan, sizes)
     names, tensors = definition.names, {name: tensor for tensor, name in definition.names.items()}
@@ -127,6 +132,8 @@ def find_groups(plan: Plan, sizes: Sizes, fuse: bool = True) -> list[Group]:
     for tensor in ends:
         if (scan := plan.stages[names[tensor]].scan) and scan.fold:
             _merge(ends, {ends[each] for each in (tensor, *readers[tensor])})
+    for together in _attentions(plan, sizes) if fuse and joins_attention else ():
+        _merge(ends, {ends[tensors[name]] for name in together if tensors.get(name) in ends})
     members: dict[Tensor, list[Tensor]] = {tensor: [] for tensor in definition.on_host if ends.get(tensor) is tensor}
     for tensor in definition.on_host:
         if tensor in ends:
@@ -139,6 +146,21 @@ def find_groups(plan: Plan, sizes: Sizes, fuse: bool = True) -> list[Group]:
         *others, last = (t for t in inside if t in stored or any(ends[r] is not output for r in readers.get(t, ())))
         groups.append(Group(definition, last, tuple(inside), inputs, other_outputs=tuple(others)))
     return groups
+
+
+def _attentions(plan: Plan, sizes: Sizes) -> Iterator[list[str]]:
+    """The stages of each attention whose scores are too many to store. They can then be scheduled as one."""
+    for name, stage in plan.stages.items():
+        if stage.reducer and (found := attention_in(plan, name)):
+            scores = math.prod(int(algebra.evaluate(each.extent, sizes)) for each in (*found.queries, found.key))
+            gone = found.new.unread(replace(stage, value=Bundle(found.score, found.value), finish=found.result))
+            if scores >= LEAST_SCORES:
+                yield [name, *gone, *found.scoring_stages(gone)]
+
+
+def has_users_implementations(definition: Definition) -> bool:
+    operators = {operator_of(tensor) for tensor in with_implementations(definition)}
+    return any(not each.is_built_in for known in operators if known for each in known.implementations)
 
 
 def _merge(ends: dict[Tensor, Tensor], merged: set[Tensor]) -> None:

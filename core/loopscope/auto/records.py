@@ -46,10 +46,12 @@ class Key(NamedTuple):
     machine: str
 
     @classmethod
-    def of(cls, definition: Definition, sizes: Sizes, target: Target) -> "Key":
+    def of(cls, definition: Definition, sizes: Sizes, target: Target, orders: Sequence[object] = ()) -> "Key":
+        """`orders` are the layouts of its inputs and outputs. A schedule for other layouts would be another kernel."""
+        structure = structure_of(definition)
         named = tuple(sorted((var.name, sizes[var]) for var in definition.sizes))
         return cls(
-            structure_of(definition),
+            hashlib.sha256(f"{structure}{orders}".encode()).hexdigest()[: len(structure)] if any(orders) else structure,
             named,
             target.device.removeprefix(REMOTE),
             hashlib.sha256(target.hardware.identity.encode()).hexdigest()[:12],

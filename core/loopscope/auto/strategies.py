@@ -17,14 +17,17 @@ from ..plan.stages import Stage
 from ..steps.gpu_mapping import gpu_steps
 from ..targets import Target
 from .fusion import placement_of, with_implementations
+from .layouts import Order, channels_last, layout_steps
+from .rules import attention_blocks as attention
 from .rules import cpu, gpu, products, scans, scatters
 from .rules.call import Call
 from .rules.knobs import Knobs
-from .rules.placement import CHEAPER_THAN_MEMORY
+from .rules.placement import CHEAPER_THAN_MEMORY, is_plain
 from .rules.register_tiles import register_tiles
 
 # They read the formula, so they serve any operator and any `compute`.
 _PLAIN_RULES = (
+    Implementation("online_softmax", "cpu", attention.priority, attention.attention_blocks, attention.applies),
     Implementation("register_tiles", "cpu", 4, register_tiles, products.applies),
     Implementation("blocks", "cpu", 3, cpu.blocks, cpu.has_blocks),
     Implementation("partial_sums", "cpu", 2, cpu.partial_sums, cpu.has_long_sums),
@@ -57,9 +60,17 @@ class Candidate(NamedTuple):
 class Strategy:
     """The ways to schedule the definition of one group. Its `leader` is the call whose loops the result takes."""
 
-    def __init__(self, definition: Definition, target: Target, sizes: Sizes, worth: int = CHEAPER_THAN_MEMORY) -> None:
+    def __init__(
+        self,
+        definition: Definition,
+        target: Target,
+        sizes: Sizes,
+        worth: int = CHEAPER_THAN_MEMORY,
+        layouts: Mapping[str, Order] | None = None,
+    ) -> None:
         self.definition, self.target, self.sizes = definition, target, sizes
         self.start = Schedule.of(definition)
+        self.laid_out = self.start.replay(layout_steps(definition, layouts or {}))
         self._placement = placement_of(self.start.plan, sizes, worth)
         tensors = {name: tensor for tensor, name in definition.names.items()}
         self.stage = self._main_stage(tensors)
@@ -91,10 +102,20 @@ class Strategy:
             self.target,
             Knobs(),
             roles | {part.role: names[part] for part in parts if part.owner is leader},
-            self._placement.settled(self.start, spared),
+            self._with_inner_layouts(self._placement.settled(self.laid_out, spared)),
             self._placement,
             self.sizes,
         )
+
+    def _with_inner_layouts(self, s: Schedule) -> Schedule:
+        """A stage that reads a tensor with its channels last is stored like that too."""
+        plan, rank = s.plan, len(s.plan.stages[s.plan.outputs[0]].axes)
+        for name, stage in plan.stages.items() if self.laid_out.steps else ():
+            if name in plan.placed and is_plain(stage) and len(stage.axes) == rank and name not in plan.outputs:
+                sources = [s.plan.arrangement(each) for each in plan.sources(name)]
+                if any(each and each.order == channels_last(rank) for each in sources):
+                    s = s.layout(name, channels_last(rank))
+        return s
 
     @cached_property
     def candidates(self) -> list[Candidate]:

@@ -1,12 +1,13 @@
 """Carries the steps of one group over to another of the same structure, inside a larger schedule."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from ..api import Schedule
 from ..language.definition import Definition
 from ..plan.plan import Plan
 from ..progress import tracked
 from ..rewrites import Rewrite
+from ..steps.layout import Layout
 from ..steps.replay import runs_of
 from ..steps.step import Step
 from ..steps.support.fields import Renaming
@@ -25,10 +26,15 @@ class Recipe:
             s = s.replay(run)
             self.plans.append(s.plan)
 
-    def applied_to(self, s: Schedule, part: Definition) -> Schedule:
-        """`part` has the recipe's structure, and is part of what `s` computes, under the same names."""
+    def applied_to(self, s: Schedule, part: Definition, fixed: Container[str] = ()) -> Schedule:
+        """`part` has the recipe's structure, and is part of what `s` computes, under the same names.
+
+        The tensors that are `fixed` keep the layout that they have.
+        """
         names = matching_names(self.plans[0], part, s.plan)
         for run, before, after in zip(self.runs, self.plans, self.plans[1:], strict=False):
+            if isinstance(run[0], Layout) and names[run[0].stage] in fixed:
+                continue
             renaming = Renaming(before, s.plan, names)
             s = s.replay([step.renamed(renaming) for step in run])
             names.update(zip(added_by(run[0], before, after), added_by(run[0], renaming.new, s.plan), strict=True))
@@ -57,7 +63,8 @@ def matching_names(ours: Plan, part: Definition, whole: Plan) -> dict[str, str]:
 
 
 def assembled(start: Schedule, parts: Sequence[tuple[Definition, Recipe]]) -> Schedule:
-    """The schedule in which each part has had the steps of its recipe."""
+    """The schedule in which each part has had the steps of its recipe. Only a tensor's maker lays it out."""
+    ends = {*start.plan.inputs, *start.plan.outputs}
     for part, recipe in tracked(parts, len(parts), "Scheduling"):
-        start = recipe.applied_to(start, part)
+        start = recipe.applied_to(start, part, ends | {part.names[each] for each in part.inputs})
     return start

@@ -3,16 +3,17 @@
 The reference is the result that NumPy computes from the definition's formulas.
 """
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..language.definition import Definition, Sizes, concrete
 from ..language.tensor import Tensor
 from .arithmetic import Value, wide
-from .deep import MeasuredReference, depth_in_sums
+from .deep import MeasuredReference, depth_in_sums, typical
 from .inputs import seeded_inputs, styles_for
 from .reference import Reference
 
@@ -39,6 +40,8 @@ class Expected(NamedTuple):
 
 class Checker:
     """Holds the inputs for one definition and the outputs to expect from them, and judges kernels by those."""
+
+    tolerance = 0.0  # of a typical element, beyond what rounding in the order of the formulas explains
 
     def __init__(
         self,
@@ -100,6 +103,17 @@ class Checker:
         tensor = next(tensor for tensor, each in self.definition.names.items() if each == name)
         return np.asarray(self._reference.at(tensor, offsets).array)
 
+    def allowing(self, tolerance: float) -> Self:
+        """The check for a kernel that uses another algorithm, whose stated error is this share of a typical element."""
+        checker = copy.copy(self)
+        checker.tolerance = tolerance
+        return checker
+
+    def widened(self, value: Value) -> Value:
+        if not self.tolerance or value.slack is None:
+            return value
+        return Value(value.array, value.slack + self.tolerance * typical(wide(value.array)))
+
     def check(self, outputs: Sequence[np.ndarray]) -> Verdict:
         judged = zip(self.definition.outputs, outputs, self.expected, self.strays, strict=True)
         for tensor, output, (offsets, value), strays in judged:
@@ -107,7 +121,7 @@ class Checker:
             if offsets is not None:
                 offsets = np.concatenate([offsets, np.flatnonzero(_looks_unwritten(flat))[:_SAMPLES]])
                 flat, value = flat[offsets], self._reference.at(tensor, offsets)
-            wrong = np.flatnonzero(differs(flat, value))
+            wrong = np.flatnonzero(differs(flat, self.widened(value)))
             if wrong.size > strays or np.any(flat[wrong] != flat[wrong]):  # rounding explains no NaN
                 first = wrong[0]
                 place = np.unravel_index(first if offsets is None else offsets[first], output.shape)
@@ -132,9 +146,10 @@ class Checker:
             but = f" but at most {sum(self.strays):,}" * any(self.strays)
             within = f"within what rounding can do in so many layers, about {share:.1g} of a typical value"
             return Verdict(True, f"every element{but} agrees with the reference, {within}")
+        within = f", within {self.tolerance:.1g} of a typical value" if self.tolerance else ""
         if checked == whole:
-            return Verdict(True, "every element agrees with the reference")
-        return Verdict(True, f"{checked:,} sampled elements agree with the reference, and none is unwritten")
+            return Verdict(True, f"every element agrees with the reference{within}")
+        return Verdict(True, f"{checked:,} sampled elements agree with the reference{within}, and none is unwritten")
 
 
 def sample_offsets(shape: tuple[int, ...], count: int) -> np.ndarray:

@@ -162,7 +162,7 @@ def _shaken(array: np.ndarray, layer: _Layer, sign: int, generator: np.random.Ge
     return np.asarray(np.where(np.isfinite(moved), moved, values), array.dtype)
 
 
-def _typical(values: np.ndarray) -> float:
+def typical(values: np.ndarray) -> float:
     """The root of the mean square of those that are finite."""
     return math.sqrt(np.square(values[np.isfinite(values)]).sum() / max(values.size, 1))
 
@@ -174,12 +174,10 @@ def _with_slack(exact: np.ndarray, shaken: Sequence[np.ndarray]) -> tuple[Value,
     moves = [np.where(np.isnan(wide(flat)), 0, np.nan_to_num(each, nan=np.inf, posinf=np.inf)) for each in moves]
 
     def allowed(move: np.ndarray, factors: tuple[int, int]) -> Any:
-        return (
-            factors[0] * _typical(move) + factors[1] * move + (rounding(flat, exact.dtype.name, 8) if is_float else 0)
-        )
+        return factors[0] * typical(move) + factors[1] * move + (rounding(flat, exact.dtype.name, 8) if is_float else 0)
 
     larger = np.maximum(*moves)
-    factors = _WIDE if sum(_WIDE) * _typical(larger) <= _WIDEST * _typical(wide(flat)) else _NARROW
+    factors = _WIDE if sum(_WIDE) * typical(larger) <= _WIDEST * typical(wide(flat)) else _NARROW
     strays = sum(int((ours > allowed(other, factors)).sum()) for ours, other in (moves, moves[::-1]))
     slack = allowed(larger, factors)
     return Value(flat, slack if slack.any() else None), strays

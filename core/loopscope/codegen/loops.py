@@ -18,9 +18,11 @@ from ..ir.nest import (
     stores,
     variables_of,
 )
+from ..lower.match_intrinsics import use_in
 from ..lower.memory import MemoryPlan
 from .expressions import BoundWriter, StoreWriter, indented
 from .helpers import Helpers
+from .intrinsic_calls import IntrinsicWriter
 from .names import Scope, comment, identifier
 from .types import CType
 from .vector_expressions import VectorStoreWriter
@@ -67,6 +69,14 @@ class LoopWriter:
         return [f"{ctype.name} {self.names[buffer]}[{count}] __attribute__((aligned(64)));"]
 
     def _loop(self, loop: For, declared: set[Buffer]) -> list[str]:
+        if not (use := use_in(loop)):
+            return self._as_written(loop, declared)
+        lines = IntrinsicWriter(self.helpers, self.names, self.scope, self.fuses_sums, use).call_lines()
+        if feature := use.intrinsic.feature:
+            return [f"#if defined({feature})", *lines, "#else", *self._as_written(loop, declared), "#endif"]
+        return lines
+
+    def _as_written(self, loop: For, declared: set[Buffer]) -> list[str]:
         if loop.kind == VECTORIZED:
             (store,) = stores(loop.body)
             return VectorStoreWriter(self.helpers, self.names, self.scope, self.fuses_sums, loop).write(store)

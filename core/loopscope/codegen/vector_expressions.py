@@ -13,6 +13,7 @@ from ..lower.vectors import widest_bytes
 from .expressions import HELPER_NAMES, StoreWriter, cast_to, indented, is_operator, operator
 from .helpers import Helpers
 from .names import Scope
+from .shuffles import picking_function, resizing_function
 from .types import CType
 
 
@@ -53,6 +54,8 @@ class VectorStoreWriter(StoreWriter):
         if source.is_float and not target.is_float and (signed := dtypes.truncated_in(target.dtype)) != target.dtype:
             truncated = CType(signed, self.lanes)
             return self._convert(self._convert(value, source, truncated), truncated, target)
+        if resizing := resizing_function(self.helpers, source, target):
+            return call(resizing, [value])
         # gcc converts by whole vectors only where the width at most doubles or halves.
         if max(source.element_bytes, target.element_bytes) > 2 * min(source.element_bytes, target.element_bytes) or (
             source.is_float != target.is_float and min(source.element_bytes, target.element_bytes) < 4
@@ -117,15 +120,27 @@ class VectorStoreWriter(StoreWriter):
 
     def _load(self, load: Load) -> Text:
         stored = CType(load.dtype, self.lanes)
-        slope = load.source.offset(load.indices).slope(self.lane)
+        offset = load.source.offset(load.indices)
+        slope = offset.slope(self.lane)
         if slope == ONE:
             value = Text(f"*(const {self._name(stored)} *)&{self._at_lane(load, 0)}", UNARY)
         elif slope == ZERO:
             value = call(self.helpers.function("splat", stored), [Text(self._at_lane(load, 0))])
+        elif shuffled := self._shuffled(load, offset, stored):
+            value = shuffled
         else:
             lanes = ", ".join(self._at_lane(load, lane) for lane in range(self.lanes))
             value = Text(f"({self._name(stored)}){{{lanes}}}", UNARY)
         return self._as_mask(operator("ne", [value, Text("0")]), stored) if load.dtype == "bool" else value
+
+    def _shuffled(self, load: Load, offset: Index, stored: CType) -> Text | None:
+        """The load by whole vectors, if its elements lie at fixed distances, in a few clusters."""
+        distances = [(_in_lane(offset, self.lane, lane) - self.first(offset)).constant for lane in range(self.lanes)]
+        if len(places := [each for each in distances if each is not None]) < self.lanes:
+            return None
+        least = min(places)
+        function = picking_function(self.helpers, stored, [each - least for each in places])
+        return call(function, [Text(f"&{self._at_lane(load, places.index(least))}")]) if function else None
 
     def _gather(self, load: Load) -> Text:
         """A read at addresses from data. They are worked out by vectors, and only the loads go one by one."""

@@ -57,7 +57,7 @@ def project_files(
     launcher = target.launcher(name, writer, pipeline.constants(writer.program))
     story = ["From this schedule:", "", *(f"    {step}" for step in [*map(str, steps)] or ["(no steps)"]), ""]
     texts = launcher.files(names.comment("\n".join([*story, str(textbook_nest(program))])))
-    doubt, data_file = self_test.reference_data(problem)
+    doubt, data_file = self_test.reference_data(problem, program)
     texts |= {f"{name}.h": launcher.header(), f"{name}_check.c": self_test.program_text(launcher, problem, doubt)}
     texts |= {file: _build_file(f"{file}.in", target) for file in ("Makefile", "CMakeLists.txt")}
     marks = {

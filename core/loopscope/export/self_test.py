@@ -1,6 +1,7 @@
 """The program behind `make check`, and the reference values that it reads."""
 
 import math
+from itertools import zip_longest
 
 import numpy as np
 
@@ -8,8 +9,10 @@ from ..checking.checker import Checker, sample_offsets
 from ..codegen import names
 from ..codegen.types import CType
 from ..language.definition import concrete
+from ..lower.program import Program
 from ..measure.measuring import Problem
 from ..runtime.arguments import check_memory_to_check
+from ..runtime.native import in_order
 from ..targets.launcher import Launcher, bundled_template
 
 _PERIOD = 65_521  # a prime, so that an index that is off by rows or tiles still reads another value
@@ -31,22 +34,30 @@ def program_text(launcher: Launcher, problem: Problem, doubt: str) -> str:
     return bundled_template("check.c.in", __package__).substitute(parts, name=launcher.name, verdict=verdict)
 
 
-def reference_data(problem: Problem) -> tuple[str, bytes]:
+def reference_data(problem: Problem, program: Program) -> tuple[str, bytes]:
     """Returns the reason why the reference cannot judge a result ("" if it can), and the data file's content."""
     definition = problem.definition
     check_memory_to_check(definition, problem.sizes)
-    checker = Checker(definition, problem.sizes, problem.given, _PERIOD, problem.least_ulps)
+    checker = Checker(definition, problem.sizes, problem.given, _PERIOD, problem.least_ulps).allowing(program.tolerance)
+    orders = program.orders
     verdict = checker.usefulness()
     parts = []
-    for array in checker.inputs:
-        flat = array.reshape(-1)
+    of_inputs, of_outputs = orders[: len(checker.inputs)], orders[len(checker.inputs) :]
+    for array, order in zip_longest(checker.inputs, of_inputs):
+        flat = in_order(array, order).reshape(-1)
         stored = flat[:_PERIOD] if flat[_PERIOD:].tobytes() == flat[:-_PERIOD].tobytes() else flat
         parts += [np.int64(stored.nbytes).tobytes(), stored.tobytes()]
-    for shape, (offsets, value), strays in zip(checker.shapes, checker.expected, checker.strays, strict=True):
+    for shape, (offsets, value), strays, order in zip_longest(
+        checker.shapes, checker.expected, checker.strays, of_outputs
+    ):
+        slack = checker.widened(value).slack
         chosen = sample_offsets(shape, _MOST_COMPARED) if offsets is None else np.arange(offsets.size)
         records = np.zeros(chosen.size, [("offset", "i8"), ("slack", "f8"), ("value", value.array.dtype)])
         records["offset"], records["value"] = chosen if offsets is None else offsets, value.array[chosen]
-        records["slack"] = 0 if value.slack is None else np.where(np.isnan(value.slack), np.inf, value.slack)[chosen]
+        if order:
+            places = np.unravel_index(records["offset"], shape)
+            records["offset"] = np.ravel_multi_index([places[n] for n in order], [shape[n] for n in order])
+        records["slack"] = 0 if slack is None else np.where(np.isnan(slack), np.inf, slack)[chosen]
         among_chosen = math.ceil(
             strays * min(1.25 * chosen.size / max(value.array.size, 1), 1)
         )  # they are no fair sample

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 
 from . import dtypes, ranges
 from .index import Index, Var, flatten, product
+from .instructions import Intrinsic
 from .nodes import Load, Node, Reducer, loads
 from .rewrite import Rewriter
 
@@ -91,6 +92,7 @@ class Store:
     point: tuple[Index, ...] = ()  # the stage's own coordinates here, axes then reduce axes, if a view asked for them
     axes: tuple[str, ...] = ()
     prefetches: tuple[Load, ...] = ()  # only their addresses are used, which may lie beyond their buffers
+    intrinsic: Intrinsic | None = None  # the instruction that is to replace the loops around it
 
     @cached_property
     def variables(self) -> frozenset[Var]:

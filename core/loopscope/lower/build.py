@@ -33,7 +33,7 @@ _AROUND_TERMS = -1  # in place of a depth: after a reduction's init, and around 
 def build_nest(plan: Plan, with_points: bool = False) -> Program:
     definition = plan.definition
     inputs, constants = (
-        tuple(Buffer(definition.names[tensor], tensor.dtype, tensor.extents) for tensor in group)
+        tuple(Buffer(name := definition.names[t], t.dtype, plan.in_memory(name, t.extents)) for t in group)
         for group in (definition.inputs, definition.constants)
     )
     context = _Context(plan, {buffer.name: buffer for buffer in inputs + constants}, {}, {}, with_points)
@@ -46,7 +46,11 @@ def build_nest(plan: Plan, with_points: bool = False) -> Program:
     if (scans := _scans(plan)).buffers:
         roots = tuple(replace(root, scans=scans) for root in roots)
     outputs = tuple(plan.placed[name].buffer for name in plan.outputs)
-    return mark_constant_roots(Program(definition, inputs, constants, outputs, roots))
+    error = max(stage.error for stage in plan.stages.values())
+    orders = tuple((found := plan.arrangement(each.name)) and found.order for each in inputs + outputs)
+    return mark_constant_roots(
+        Program(definition, inputs, constants, outputs, roots, None, orders if any(orders) else (), error)
+    )
 
 
 def _scans(plan: Plan) -> Scans:
@@ -256,7 +260,8 @@ class _StageNest:
             value = self._lowered(placed.value)
             value = Deciding(facts).node(value) if self.stage.needed else value  # its guard repeats a `where`
             first, *rest = self._written(target, value, role, self.stage.reducer)
-            first = replace(first, prefetches=tuple(self._ahead(*each) for each in self.stage.prefetches))
+            ahead = tuple(self._ahead(*each) for each in self.stage.prefetches)
+            first = replace(first, prefetches=ahead, intrinsic=self.stage.intrinsic)
             return guarded(inside, (first, *rest), name)
         block: Block = ()
         for number, tap in enumerate(placed.taps):
@@ -279,6 +284,7 @@ class _StageNest:
         plan = self.context.plan
         buffer = self.context.given.get(source) or plan.placed[source].buffer
         indices = self.placed.in_loops.indices(plan.prefetched(self.placed, source))
+        indices = arrangement.place(indices) if (arrangement := plan.arrangement(source)) else indices
         return Load(buffer, (*indices[:-1], *(index + elements for index in indices[-1:])), buffer.dtype)
 
     def _sweep(
@@ -323,7 +329,8 @@ class _StageNest:
         if load.source == TOTAL:
             return self._read(self.total)
         if load.source in self.context.given:
-            return Load(self.context.given[load.source], load.indices, load.dtype)
+            indices = self.context.plan.in_memory(load.source, load.indices)
+            return Load(self.context.given[load.source], indices, load.dtype)
         producer = self.context.plan.placed[load.source]
         element = _Element(producer.buffers, producer.locate(load.indices))
         return element.read(isinstance(producer.finish or producer.value, Bundle))

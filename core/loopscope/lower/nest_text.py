@@ -220,5 +220,6 @@ class _NestPrinter(ValuePrinter):
         assignment = f"{self.load(store.target).text} {'+=' if adds else '='} {text}"
         if store.is_atomic:
             assignment = f"atomic_{store.reducer}({self.load(store.target).text}, {text})"
+        assignment += f"  # {store.intrinsic.name}" if store.intrinsic else ""
         self.lines += [Line(depth, line, "store", store.stage) for line in bindings]
         self.lines.append(Line(depth, assignment, "store", store.stage, role=store.role))

@@ -16,6 +16,8 @@ from .gpu.size_launches import size_launches
 from .gpu.trim_thread_loops import trim_thread_loops
 from .gpu.use_atomics import use_atomics
 from .lowering_pass import Pass
+from .match_intrinsics import match_intrinsics
+from .narrow_integers import narrow_integers
 from .pad_edge_tiles import pad_edge_tiles
 from .peel_borders import peel_borders
 from .peel_edges import peel_edges
@@ -33,12 +35,14 @@ CPU_PASSES: tuple[Pass, ...] = (
     unbind_loops,
     shortcut_powers,
     expand_powers,
+    narrow_integers,
     pad_edge_tiles,
     peel_borders,
     cut_long_vectors,
     sink_vector_loops,
     trim_loops,
     peel_edges,
+    match_intrinsics,
     unroll_loops,
     fit_to_registers,
 )

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..ir import algebra, ranges
+from ..ir.borders import holds_midway
 from ..ir.index import Atom, Clamp, Index
 from ..ir.nest import (
     SERIAL,
@@ -40,7 +41,6 @@ from .trim_loops import constant_slope, trim
 # In unrolled stores. They keep compile times short: every peel copies the body.
 _MOST_PEELED = 600
 _MOST_PEELED_IN_AN_EDGE = 100
-_TYPICAL_SIZE = 1000
 
 
 @nest_pass
@@ -114,15 +114,7 @@ def _likely_conditions(block: Block, inner: tuple[For, ...]) -> Iterator[tuple[I
                 atoms = (atom for index in node.indices for atom in index.all_atoms())
                 choices = [(a.parts[0] - a.parts[1], a.parts[1] - a.parts[0]) for a in atoms if isinstance(a, Clamp)]
                 choices += [(node.index, -node.index - 1)] if isinstance(node, Holds) else []
-                yield from ((yes if _holds_midway(yes) else no, inner) for yes, no in choices if not yes.data)
-
-
-def _holds_midway(condition: Index) -> bool:
-    """Borders are at the ends, so what holds in the middle of every loop is the usual case."""
-    loops = list(condition.loops)
-    sizes = {var: _TYPICAL_SIZE for index in [condition, *(v.extent for v in loops)] for var in index.variables}
-    middle = {var: (algebra.evaluate(var.extent, sizes) - 1) // 2 for var in loops}
-    return bool(algebra.evaluate(condition, sizes | middle) >= 0)
+                yield from ((yes if holds_midway(yes) else no, inner) for yes, no in choices if not yes.data)
 
 
 class _Assuming(Rewriter):

@@ -12,6 +12,9 @@ from ..language.definition import Definition
 from ..language.offloading import Region
 from .launch_shape import NO_LAUNCH, Shape
 
+# For each input and then each output, the order in which `layout` stores its axes. It is empty if none has one.
+Orders = tuple[tuple[int, ...] | None, ...]
+
 
 @dataclass(frozen=True)
 class Twin:
@@ -79,6 +82,8 @@ class Program:
     outputs: tuple[Buffer, ...]
     roots: tuple[Root, ...]
     setup: Program | None = None  # its outputs are the last of the constants
+    orders: Orders = ()
+    tolerance: float = 0  # the largest `error` of its stages, which a check must allow
 
 
 def is_bound(program: Program) -> bool:

@@ -58,6 +58,7 @@ class _Anonymous(Rewriter):
                     each.role,
                     each.reducer,
                     each.axes,
+                    each.intrinsic,
                 )
         return self.buffer(each.buffer) if isinstance(each, Allocate) else None
 

@@ -2,19 +2,17 @@
 
 from dataclasses import replace
 
-from ..ir import algebra, dtypes
+from ..ir import algebra
 from ..ir.index import ZERO, Index, Var, as_index
+from ..ir.narrowing import widest_bytes_of
 from ..ir.nest import SERIAL, VECTORIZED, Block, For, rewrite, stores
-from ..ir.nodes import IndexValue, walk
 from ..ir.rewrite import Substitution
 
 _MOST_REGISTERS = 8  # a vectorized loop that needs more than this becomes a loop over vectors
 
 
 def widest_bytes(block: Block) -> int:
-    nodes = walk(*(node for store in stores(block) for node in (store.target, store.value)))
-    kinds = {node.dtype for node in nodes if not isinstance(node, IndexValue)}
-    return max((dtypes.BYTES[dtypes.computed_in(each)] for each in kinds), default=4)
+    return widest_bytes_of(*(node for store in stores(block) for node in (store.target, store.value)))
 
 
 def lanes_of(loop: For, vector_bytes: int) -> int:

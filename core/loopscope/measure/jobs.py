@@ -63,7 +63,7 @@ class Jobs:
         checker = self._checkers[key]
         outputs, threads = unwritten_outputs(checker), getattr(prepared.code, "threads", None)
         with Loaded(checker, prepared, outputs) as loaded:
-            timing, verdict = _checked_timing(checker, loaded.run, outputs, repeats, threads, loaded.fetch)
+            timing, verdict = _checked_timing(loaded.checker, loaded.run, outputs, repeats, threads, loaded.fetch)
             transfers = [timed(repeated(loaded.transfer)) for _ in range(3)] if loaded.transfer else [0.0]
             return timing._replace(transfer_seconds=min(transfers)), verdict
 
@@ -103,7 +103,8 @@ class Jobs:
             while not running.done():
                 time.sleep(0.0001)
                 seen[stage.value] += 1
-        return seen, running.result(), checker.check(outputs)
+        loaded.fetch()
+        return seen, running.result(), loaded.checker.check(outputs)
 
     def sample(self, key: str, probed: sampling.Probed) -> sampling.Sampled:
         return sampling.sample(self._checkers[key], probed)

@@ -215,7 +215,8 @@ def prepared(problem: Problem, plan: Plan, target: Target, deadline: Deadline) -
 
 
 def compiled(problem: Problem, writer: Any, target: Target, deadline: Deadline) -> Prepared:
-    return Prepared(target.runnable(writer, problem.sizes, deadline), pipeline.constants(writer.program, deadline))
+    code = target.runnable(writer, problem.sizes, deadline)
+    return Prepared.of(writer.program, code, pipeline.constants(writer.program, deadline))
 
 
 def measure(

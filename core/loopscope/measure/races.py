@@ -7,14 +7,15 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..checking.checker import UNWRITTEN, Checker, Verdict
+from ..lower.program import Orders, Program
 from ..runtime.gpu.running import RunPlan, load, resident
 from ..runtime.kernel import Constants
-from ..runtime.native import KernelFiles, Library, unwritten
+from ..runtime.native import KernelFiles, Library, in_order, unwritten
 from .timing import Runner, calls_in_a_batch, timed
 
 _MOST_LOADED = 8
@@ -26,6 +27,12 @@ class Prepared(NamedTuple):
 
     code: KernelFiles | RunPlan
     constants: Constants
+    orders: Orders = ()
+    tolerance: float = 0
+
+    @classmethod
+    def of(cls, program: Program, code: KernelFiles | RunPlan, constants: Constants) -> Self:
+        return cls(code, constants, program.orders, program.tolerance)
 
 
 class Lap(NamedTuple):
@@ -43,11 +50,29 @@ class Loaded(ExitStack):
     """A kernel with its arguments in place. `fetch` brings the outputs from a device, and `transfer` goes both ways."""
 
     run: Runner
+    fetch: Callable[[], object]
 
     def __init__(self, checker: Checker, prepared: Prepared, outputs: list[np.ndarray]) -> None:
         super().__init__()
-        code, given = prepared.code, [*checker.inputs, *prepared.constants.arrays(checker.definition)]
-        self.fetch: Callable[[], object] = list
+        self.checker, arrays = checker.allowing(prepared.tolerance), [*checker.inputs, *outputs]
+        stored = [in_order(*pair) for pair in zip(arrays, prepared.orders, strict=True)] if prepared.orders else arrays
+        count = len(checker.inputs)
+        self._load(
+            checker, prepared.code, [*stored[:count], *prepared.constants.arrays(checker.definition)], stored[count:]
+        )
+        download = self.fetch
+
+        def fetch() -> None:
+            download()
+            for output, made, order in zip(outputs, stored[count:], prepared.orders[count:], strict=False):
+                output.transpose(order or range(output.ndim))[...] = made
+
+        self.fetch = fetch
+
+    def _load(
+        self, checker: Checker, code: KernelFiles | RunPlan, given: list[np.ndarray], outputs: list[np.ndarray]
+    ) -> None:
+        self.fetch = list
         self.transfer: Callable[[], object] | None = None
         if isinstance(code, KernelFiles):
             library = self.library = Library(code.library, code.host_library)
@@ -99,7 +124,7 @@ class Track:
         kernel.fetch()
         if self._agreed and all(map(np.array_equal, self._agreed[0], self._outputs)):
             return self._agreed[1]
-        if (verdict := self._checker.check(self._outputs)).correct:
+        if (verdict := kernel.checker.check(self._outputs)).correct:
             self._agreed = [output.copy() for output in self._outputs], verdict
         return verdict
 

@@ -110,7 +110,8 @@ def sample(checker: Checker, probed: Probed) -> Sampled:
         threads = getattr(probed.threaded.code, "threads", None)
         together = watched(lambda: [timed(threaded.run, batch) for _ in range(rounds)], threads)
         speedup, disturbed = seconds / _typical(together.samples), disturbed or together.disturbed
-    verdict = checker.check(outputs)
+    (threaded if probed.threaded else kernel).fetch()
+    verdict = kernel.checker.check(outputs)
     counting = Loaded(checker, probed.counting, outputs)
     counting.run(1)
     runs = _table(counting.library, probed.blocks).tolist()

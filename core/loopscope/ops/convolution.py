@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..api import Schedule
-from ..auto.rules import cpu, gpu, products
+from ..auto.rules import cpu, gpu, products, winograd_tiles
 from ..auto.rules.call import Call
 from ..auto.rules.register_tiles import register_tiles
 from ..auto.rules.tile_costs import estimated_cycles
@@ -104,6 +104,11 @@ def pixel_vectors(s: Schedule, call: Call) -> Schedule:
 def channel_vectors(s: Schedule, call: Call) -> Schedule:
     """A few pixels by a few vectors of channels. The input is read where it lies, and each result is stored singly."""
     return register_tiles(s, call, along="c")
+
+
+conv2d.implementation("cpu", name="winograd", priority=winograd_tiles.priority, when=winograd_tiles.applies)(
+    winograd_tiles.winograd_tiles
+)
 
 
 def _has_plain_rows(call: Call) -> bool | str:

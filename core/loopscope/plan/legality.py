@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from .. import limits
 from ..errors import ScheduleError, listing
-from ..ir.nest import BLOCK_AXES, COOPERATIVE, GPU_AXES, PARALLEL, SERIAL, THREAD_AXES, UNROLLED, VECTORIZED
+from ..ir.instructions import loops_as_text
+from ..ir.nest import BLOCK_AXES, COOPERATIVE, GPU_AXES, PARALLEL, SERIAL, THREAD_AXES, UNROLLED, VECTORIZED, WIDENED
 from ..ir.printing import show
 from .placed import Placed, PlacedLoop
 
@@ -58,6 +59,34 @@ def check_loops(placed: Placed) -> None:
         raise ScheduleError(
             f"{stage.write_cache.name} would live inside the vectorized loop {outer[VECTORIZED]}; "
             "keep that loop inside the one that it is cached at"
+        )
+
+
+def check_intrinsic(placed: Placed) -> None:
+    """The innermost loops of a tensorized stage must compute the intrinsic's formula, with nothing else inside them."""
+    stage, intrinsic = placed.stage, placed.stage.intrinsic
+    if intrinsic is None:
+        return
+    loops, value = placed.loops[-intrinsic.depth :], placed.in_loops.node(placed.value)
+    axes, reduced = ([loop.var for loop in loops if loop.reduces == reduces] for reduces in (False, True))
+    if intrinsic.arguments(axes, reduced, stage.reducer, value) is None:
+        raise ScheduleError(
+            f"the innermost loops of {stage.name} would not match their intrinsic.\n    {intrinsic}\n"
+            f"    {stage.name}: {loops_as_text(axes, reduced, stage.reducer, value)}\n"
+            "Make them match by split, reorder or narrow, before tensorize."
+        )
+    outside = len(placed.loops) - len(loops)
+    sums_start = placed.reduce_depth if stage.reducer else 0
+    if max(sums_start, placed.cache_depth or 0) > outside or any(e.kind not in (SERIAL, *WIDENED) for e in loops):
+        raise ScheduleError(
+            f"{loops[0]} and the loops inside it would be one instruction, so none can be shared among threads, "
+            "or start a total or a tile.\nKeep those, and a reduce loop, outside it."
+        )
+    guarded = {var for guard in placed.guards for var in guard.condition.loops}
+    if short := [loop for loop in loops if loop.var in guarded and loop.kind == SERIAL]:
+        raise ScheduleError(
+            f"{short[0]} is cut short at an edge, where the instruction would not fit.\n"
+            "Vectorize or unroll it first, so that the edge gets code of its own."
         )
 
 

@@ -222,6 +222,7 @@ class Placed:
     def buffers(self) -> tuple[Buffer, ...]:
         """It has several if it stores all the totals of a reducer that keeps several."""
         stage, shape = self.stage, self._stored(tuple(span.extent for span in self.stored_box))
+        shape = stage.arrangement.shape(shape) if stage.arrangement else shape
         if shape and stage.copy:
             shape = (*shape[:-1], shape[-1] + stage.copy.pad)
         taps = (as_index(len(self.taps)),) if len(self.taps) > 1 else ()
@@ -237,7 +238,7 @@ class Placed:
             places = [index - span.origin for index, span in zip(indices, self.stored_box, strict=True)]
             if folded := self.window or self.fold:
                 places[folded.axis] = algebra.mod(indices[folded.axis], self.stored_box[folded.axis].extent)
-            return self._stored(tuple(places))
+            return self.stage.arrangement.place(places) if self.stage.arrangement else self._stored(tuple(places))
         tap = [each.read for each in self.taps].index(indices)
         return self.slot(tap, tuple(var.index for var in self.packed_loops))
 

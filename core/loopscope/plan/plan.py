@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from bisect import insort
 from collections import ChainMap
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from heapq import heappop, heappush
@@ -21,7 +21,7 @@ from .initial import initial_stages
 from .inlining import Inliner, sources_read
 from .placed import Placed, PlacedLoop, fixed_loops
 from .stage_graph import StageGraph
-from .stages import TOTAL, Loop, Scattering, Site, Stage
+from .stages import TOTAL, Arrangement, Loop, Scattering, Site, Stage
 
 
 class Plan:
@@ -44,6 +44,8 @@ class Plan:
             if each not in region.outputs
         }
         self._given = {names[each]: (each.extents, each.dtype) for each in (*definition.inputs, *definition.constants)}
+        self.inputs = tuple(names[tensor] for tensor in definition.inputs)
+        self._arranged_inputs: dict[str, Arrangement] = {}
         self.graph = StageGraph(initial_stages(definition))
         self.stages = self.graph.stages
         self.placed: dict[str, Placed] = {}
@@ -51,19 +53,32 @@ class Plan:
         self._origins: dict[str, tuple[Any, ...]] = {}  # all that each placed stage was worked out from
         self._settle(set(self.stages))
 
-    def changed(self, *stages: Stage, before: Mapping[str, Stage] | None = None) -> Plan:
-        """A plan with these stages replaced, and a new one ahead of each stage named in `before`."""
+    def changed(self, *stages: Stage, before: Mapping[str, Sequence[Stage]] | None = None) -> Plan:
+        """A plan with these stages replaced, and new ones ahead of each stage named in `before`."""
         plan = copy.copy(self)
         Plan._take_changes(plan, stages, before or {})
         return plan
 
-    def _take_changes(self, stages: tuple[Stage, ...], before: Mapping[str, Stage]) -> None:
+    def with_input(self, name: str, arrangement: Arrangement) -> Plan:
+        """A plan that expects this input in another layout."""
+        plan = self.changed()
+        vars(plan).update(_arranged_inputs=self._arranged_inputs | {name: arrangement})
+        return plan
+
+    def arrangement(self, name: str) -> Arrangement | None:
+        return self.stages[name].arrangement if name in self.stages else self._arranged_inputs.get(name)
+
+    def in_memory(self, name: str, indices: tuple[Index, ...]) -> tuple[Index, ...]:
+        """The indices or the shape of an input or a constant, in the order in which it is stored."""
+        return self._arranged_inputs[name].place(indices) if name in self._arranged_inputs else indices
+
+    def _take_changes(self, stages: tuple[Stage, ...], before: Mapping[str, Sequence[Stage]]) -> None:
         """Finishes a fresh copy of a plan. The tables are copied first, since the original has them too."""
         vars(self).pop("names", None)
         earlier, self.graph = self.placed, self.graph.changed(stages, before)
         self.stages = self.graph.stages
         self.placed, self.readers, self._origins = earlier.copy(), self.readers.copy(), self._origins.copy()
-        names = [stage.name for stage in (*stages, *before.values())]
+        names = [stage.name for stage in (*stages, *(each for added in before.values() for each in added))]
         self._settle(self.graph.affected_by(names))
         if any(name in self.placed and name not in earlier for name in names):
             self.placed = {name: self.placed[name] for name in reversed(self.stages) if name in self.placed}
@@ -311,6 +326,7 @@ def _place(
         placed = copies.with_default_kinds(placed, readers)
     legality.check_loops(placed)
     legality.check_bindings(placed, readers)
+    legality.check_intrinsic(placed)
     if stage.reducer == "last":
         dependences.check_order_of_terms(placed)
     return placed

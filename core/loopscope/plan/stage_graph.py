@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from .inlining import sources_read
 from .stages import Stage
@@ -27,16 +27,17 @@ class StageGraph:
         for stage in stages.values():
             self._index(None, stage)
 
-    def changed(self, replaced: Iterable[Stage], before: Mapping[str, Stage]) -> StageGraph:
-        """A graph with these stages replaced, and a new one ahead of each stage named in `before`."""
+    def changed(self, replaced: Iterable[Stage], before: Mapping[str, Sequence[Stage]]) -> StageGraph:
+        """A graph with these stages replaced, and new ones ahead of each stage named in `before`."""
         graph = copy.copy(self)
         StageGraph._take_changes(graph, replaced, before)
         return graph
 
-    def _take_changes(self, replaced: Iterable[Stage], before: Mapping[str, Stage]) -> None:
+    def _take_changes(self, replaced: Iterable[Stage], before: Mapping[str, Sequence[Stage]]) -> None:
         """Finishes a fresh copy of a graph. The tables are copied first, since the original has them too."""
         self.stages, self._mentioned_by, self.added = self.stages.copy(), self._mentioned_by.copy(), ()
-        for reader, stage in before.items():
+        new = [(reader, stage) for reader, added in before.items() for stage in added]
+        for reader, stage in new:
             self._insert(stage, reader)
         for stage in replaced:
             self._index(self.stages[stage.name], stage)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..ir import algebra
 from ..ir.distances import Distance
-from ..ir.index import ONE, ZERO, Index, Var
+from ..ir.index import ONE, ZERO, Index, Var, as_index
+from ..ir.instructions import Intrinsic
 from ..ir.nest import BLOCK_AXES, SERIAL, THREAD_AXES
 from ..ir.nodes import IndexValue, Node, Reducer
 from .relations import Relation
@@ -50,6 +53,22 @@ class Copy(NamedTuple):
     layout: frozenset[str] | None = None  # the axes that a pack had when its own loops were scheduled
     shared: bool = False
     only: frozenset[str] | None = None  # if set, it serves only the reads that these axes of the reader move
+
+
+class Arrangement(NamedTuple):
+    """How `layout` stores a stage. The axis `block` is cut into pieces of `size`, with the place in one last."""
+
+    order: tuple[int, ...]
+    block: int | None
+    size: int
+
+    def shape(self, extents: Sequence[Index]) -> tuple[Index, ...]:
+        cut = (algebra.ceil_div(extents[n], self.size) if n == self.block else extents[n] for n in self.order)
+        return (*cut, *[as_index(self.size)] * (self.block is not None))
+
+    def place(self, indices: Sequence[Index]) -> tuple[Index, ...]:
+        cut = (algebra.floor_div(indices[n], self.size) if n == self.block else indices[n] for n in self.order)
+        return tuple(cut) if self.block is None else (*cut, algebra.mod(indices[self.block], self.size))
 
 
 class Scattering(NamedTuple):
@@ -118,6 +137,9 @@ class Stage:
     scattering: Scattering | None = None
     scan: InScan | None = None
     dependences: tuple[Dependence, ...] = ()  # those whose read is in this stage's own formulas
+    error: float = 0  # if another algorithm computes it, what that may add to rounding, as a share of a typical element
+    arrangement: Arrangement | None = None
+    intrinsic: Intrinsic | None = None  # it stands for the innermost loops
 
     @property
     def formulas(self) -> list[Node]:

@@ -17,12 +17,15 @@ class Architecture(NamedTuple):
     cache_bytes: int
     has_fma: bool
     numbers: tuple[int, int, int]  # in the headers of ELF, Mach-O and PE files
+    features: str = ""
 
 
 ARCHITECTURES = {
     each.name: each
     for each in (
-        Architecture("x86-64", ("x86_64", "amd64", "x64"), 32, 16, 512 << 10, True, (62, 0x01000007, 0x8664)),
+        Architecture(
+            "x86-64", ("x86_64", "amd64", "x64"), 32, 16, 512 << 10, True, (62, 0x01000007, 0x8664), "__AVX2__"
+        ),
         Architecture("aarch64", ("arm64",), 16, 32, 512 << 10, True, (183, 0x0100000C, 0xAA64)),
         Architecture("armv7", ("armv7l", "armv7a", "armv8l", "armhf"), 16, 16, 128 << 10, False, (40, 12, 0x1C4)),
     )

@@ -19,8 +19,8 @@ TYPICAL_SIZE = 256
 _SEARCHED = 128  # values on either side of a guess
 
 
-def checked_input(name: str, tensor: Tensor, value: Any) -> np.ndarray:
-    """A C-contiguous array in the machine's byte order, copied only if need be."""
+def checked_input(name: str, tensor: Tensor, value: Any, order: tuple[int, ...] | None = None) -> np.ndarray:
+    """An array in the machine's byte order that is contiguous with its axes in this order, copied only if need be."""
     if type(value) in (bool, int, float) and tensor.ndim == 0 and _takes_number(tensor.dtype, value):
         try:
             value = np.array(value, tensor.dtype)
@@ -35,6 +35,8 @@ def checked_input(name: str, tensor: Tensor, value: Any) -> np.ndarray:
         raise ArgumentError(
             f'{name} must be {tensor.dtype}, but is {array.dtype}; convert it with .astype("{tensor.dtype}")'
         )
+    if order and array.ndim == len(order):
+        return checked_input(name, tensor, array.transpose(order)).transpose(np.argsort(order))
     return array if is_direct(array) else np.array(array, tensor.dtype, order="C")
 
 

@@ -163,6 +163,7 @@ class Toolchain:
     vector_bytes: int
     has_fma: bool
     handicap: str = ""  # why it cannot use all of this processor's instructions, if it cannot
+    features: tuple[str, ...] = ()  # the macros that it defines for dot products
 
 
 def candidate_commands() -> Iterator[tuple[str, ...]]:
@@ -188,14 +189,16 @@ def try_toolchain(command: tuple[str, ...]) -> Toolchain:
     status, banner = _run([*command, "--version"], None, Deadline())
     if status != 0 or not banner.strip():
         raise BuildError(banner.strip() or f"{shlex.join(command)} --version failed")
-    source = bundled_source("loopscope_pool.h") + bundled_source("host.c")
+    source = "".join(map(bundled_source, ("loopscope_pool.h", "host.c", "repeat.c")))
     failure: Exception | None = None
     for machine_flags in (native_flags(family(banner.splitlines()[0])), ()):
         compiler = Compiler(command, banner.splitlines()[0], machine_flags)
         try:
             path = compiler.build(source)
             library = ctypes.CDLL(str(path))
-            return Toolchain(compiler, path, library.ls_vector_bytes(), bool(library.ls_has_fma()), _handicap(failure))
+            library.ls_features.restype = ctypes.c_char_p
+            found = library.ls_vector_bytes(), bool(library.ls_has_fma())
+            return Toolchain(compiler, path, *found, _handicap(failure), tuple(library.ls_features().decode().split()))
         except (BuildError, OSError) as error:
             failure = error
     raise BuildError(str(failure))

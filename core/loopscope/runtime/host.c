@@ -24,6 +24,30 @@ LS_EXPORT int ls_has_fma(void) {
 #endif
 }
 
+/* The macros that say which dot products of small integers the compiler may use. */
+LS_EXPORT const char *ls_features(void) {
+    return ""
+#ifdef __SSE2__
+    " __SSE2__"
+#endif
+#ifdef __AVX2__
+    " __AVX2__"
+#endif
+#ifdef __AVX512BW__
+    " __AVX512BW__"
+#endif
+#ifdef __AVXVNNI__
+    " __AVXVNNI__"
+#endif
+#ifdef __AVX512VNNI__
+    " __AVX512VNNI__"
+#endif
+#ifdef __ARM_FEATURE_DOTPROD
+    " __ARM_FEATURE_DOTPROD"
+#endif
+    ;
+}
+
 typedef const char *(*ls_entry_point)(void *const *buffers, const int64_t *sizes, const ls_pool *pool, char *workspace);
 
 /* Repeating here keeps Python's overhead out of the timings of small kernels. It returns a region that failed. */

@@ -1,6 +1,8 @@
 """A built schedule, callable on NumPy arrays."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -14,10 +16,12 @@ from ..language.definition import Definition, Sizes, concrete
 from ..language.swapped_inputs import OrderCheck
 from ..language.tensor import Tensor
 from ..lower.memory import THREADS
+from ..lower.program import Orders
 from . import arguments, linking
 from .compiler import toolchain
 from .deadline import Deadline
 from .native import KernelFiles, Library, aligned_empty
+from .repeats import CheckedCall
 
 
 class BuiltFor(Protocol):
@@ -67,11 +71,6 @@ class Constants(NamedTuple):
         return [*(data[name] for name in self.given), *made]
 
 
-def _blank(tensor: Tensor, sizes: Sizes) -> np.ndarray:
-    """What stands in for an input that nothing reads."""
-    return np.zeros(concrete(tensor.extents, sizes), tensor.dtype)
-
-
 class Kernel:
     """Call it with an array for each input, by position or by name. It returns the output, or a tuple of them.
 
@@ -82,8 +81,9 @@ class Kernel:
     `out=` gives arrays to write into. `sizes=` gives the sizes that no array's shape determines.
     """
 
-    def __init__(self, definition: Definition, target: BuiltFor, constants: Constants) -> None:
+    def __init__(self, definition: Definition, target: BuiltFor, constants: Constants, orders: Orders = ()) -> None:
         self._definition = definition
+        self._orders = {t: o for t, o in zip(definition.inputs + definition.outputs, orders, strict=False) if o}
         self.target: Any = target
         self._inputs = {definition.names[tensor]: tensor for tensor in definition.inputs}
         self._constants, self._making = constants.arrays(definition), constants
@@ -101,7 +101,11 @@ class Kernel:
         definition, names = self._definition, self._definition.names
         arrays, constants = self._with_defaults_replaced(arrays, named) if self._defaults else (arrays, self._constants)
         given, out, sizes = self._sort_arguments(arrays, named)
-        inputs = {t: arguments.checked_input(name, t, given[name]) for name, t in self._inputs.items() if name in given}
+        inputs = {
+            t: arguments.checked_input(name, t, given[name], self._orders.get(t))
+            for name, t in self._inputs.items()
+            if name in given
+        }
         shapes = {tensor: array.shape for tensor, array in inputs.items()}
         as_given = out
         if out is not None:
@@ -117,19 +121,31 @@ class Kernel:
         bound, workspace_bytes = self._bind(sizes, shapes, out is None)
         self._order_check.before_call(len(arrays), shapes, sizes)
         if len(inputs) < len(self._inputs):
-            inputs = {t: inputs[t] if t in inputs else _blank(t, bound) for t in definition.inputs}
+            inputs = {t: inputs[t] if t in inputs else self._empty(t, bound) for t in definition.inputs}  # never read
         outputs = [
-            out[place]
-            if out and arguments.is_direct(out[place])
-            else aligned_empty(concrete(t.extents, bound), t.dtype)
+            out[place] if out and arguments.is_direct(self._stored(t, out[place])) else self._empty(t, bound)
             for place, t in enumerate(definition.outputs)
         ]
-        self._run([*inputs.values(), *constants, *outputs], bound, workspace_bytes)
+        stored_inputs, stored_outputs = (
+            starmap(self._stored, inputs.items()),
+            map(self._stored, definition.outputs, outputs),
+        )
+        self._run([*stored_inputs, *constants, *stored_outputs], bound, workspace_bytes)
         for array, result in zip(out or (), outputs, strict=False):
             if array is not result:
                 array[...] = result
         results = as_given or outputs
         return results[0] if len(results) == 1 else tuple(results)
+
+    def _stored(self, tensor: Tensor, array: np.ndarray) -> np.ndarray:
+        """A view whose axes are in the order that `layout` gave the tensor."""
+        return array.transpose(self._orders[tensor]) if tensor in self._orders else array
+
+    def _empty(self, tensor: Tensor, sizes: Sizes) -> np.ndarray:
+        shape, order = concrete(tensor.extents, sizes), self._orders.get(tensor)
+        if order is None:
+            return aligned_empty(shape, tensor.dtype)
+        return aligned_empty([shape[axis] for axis in order], tensor.dtype).transpose(np.argsort(order))
 
     def _with_defaults_replaced(self, arrays: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, list[np.ndarray]]:
         """The other arrays, and the constants for this call. Whatever is made of a replaced one is made again."""
@@ -190,43 +206,75 @@ class Kernel:
         raise NotImplementedError
 
 
+class _Repeat(NamedTuple):
+    """How to make a call like an earlier one. `outputs` has the shape and dtype of each array to allocate for it."""
+
+    keywords: tuple[str, ...]
+    run: Callable[..., bool]
+    outputs: list[tuple[tuple[int, ...], np.dtype[Any]]]
+
+
 class CpuKernel(Kernel):
     """A kernel that is loaded into this process, and runs in its threads."""
 
     def __init__(self, writer: KernelWriter, target: BuiltFor, constants: Constants) -> None:
-        super().__init__(writer.program.definition, target, constants)
+        super().__init__(writer.program.definition, target, constants, writer.program.orders)
         built = build(writer)
         self._built, self._library = built, Library(built.library, built.host_library)
-        self._checked: tuple[list[Any], Sizes, int] | None = None
         self._spare_workspaces: list[np.ndarray] = []  # fresh pages cost more than many kernels do
+        self._last_looks: object = None
+        self._repeat: _Repeat | None = None
 
     def __call__(self, /, *arrays: Any, **named: Any) -> Any:
-        """A call like the last skips the checks, which take as long as many kernels do."""
-        out: Any = named.get("out") if len(named) == 1 and "out" not in self._inputs else None
-        given: tuple[Any, ...] = (*arrays, out)
-        if not all(type(each) is np.ndarray for each in given):
-            return super().__call__(*arrays, **named)
-        looks, last = [(each.dtype, each.shape, each.flags.num) for each in given], self._checked
-        if last and last[0] == looks and not any(np.may_share_memory(out, each) for each in arrays):
-            self._run([*arrays, *self._constants, out], *last[1:])
-            return out
+        if self._repeat:
+            keywords, run, outputs = self._repeat
+            if keywords == tuple(named):
+                if not outputs:
+                    if run(*arrays, *named.values()):
+                        return named["out"]
+                elif self._last_looks is None:  # it is not worth allocating for a call that may be another kind
+                    results = [aligned_empty(*each) for each in outputs]
+                    if run(*arrays, *named.values(), *results):
+                        return results[0] if len(results) == 1 else tuple(results)
         result = super().__call__(*arrays, **named)
-        if len(arrays) == len(self._inputs) and all(map(arguments.is_direct, given)):
-            shapes = dict(
-                zip(self._definition.inputs + self._definition.outputs, (e.shape for e in given), strict=True)
-            )
-            self._checked = (looks, *self._bind(None, shapes, False))
+        self._remember(arrays, named, result)
         return result
+
+    def _remember(self, arrays: tuple[Any, ...], named: dict[str, Any], result: Any) -> None:
+        """After two calls in a row that look the same, any further ones skip the checks."""
+        names, given = [*self._inputs, "out"], (*arrays, *named.values())
+        is_plain = all(type(each) is np.ndarray and arguments.is_direct(each) for each in given)
+        is_whole = len(given) - ("out" in named) == len(self._inputs) and set(named) <= set(names[len(arrays) :])
+        if not (is_plain and is_whole) or "out" in self._inputs or self._definition.regions or self._orders:
+            return
+        looks = (tuple(named), [each.shape for each in given])
+        is_repeated, self._last_looks = looks == self._last_looks, looks
+        if not is_repeated:
+            return
+        by_name = dict(zip(names, arrays, strict=False)) | named
+        outputs = result if isinstance(result, tuple) else (result,)
+        buffers = [*(by_name[name] for name in self._inputs), *self._constants, *outputs]
+        places = [len(buffers) - 1 if name == "out" else names.index(name) for name in by_name]
+        places += [] if "out" in named else range(len(buffers) - len(outputs), len(buffers))
+        tensors = self._definition.inputs + self._definition.outputs
+        shapes = (each.shape for each in (*buffers[: len(self._inputs)], *outputs))
+        sizes, scratch = self._bind(None, dict(zip(tensors, shapes, strict=True)), False)
+        numbers = [sizes[var] for var in self._definition.sizes]
+        call = CheckedCall(buffers, places, len(outputs), numbers, self.target.threads, self._workspace(scratch))
+        allocated = [] if "out" in named else [(each.shape, each.dtype) for each in outputs]
+        self._repeat, self._last_looks = _Repeat(tuple(named), self._library.repeater(call), allocated), None
 
     def _workspace_bytes(self, sizes: Sizes) -> int:
         return self._built.workspace_bytes(sizes, self.target.threads)
 
+    def _workspace(self, size: int) -> np.ndarray:
+        """Scratch memory that no other thread is using."""
+        with suppress(IndexError):
+            if (spare := self._spare_workspaces.pop()).size >= size:
+                return spare
+        return aligned_empty((size,), np.uint8)
+
     def _run(self, buffers: list[np.ndarray], sizes: Sizes, workspace_bytes: int) -> None:
-        try:
-            workspace = self._spare_workspaces.pop()
-        except IndexError:
-            workspace = None
-        if workspace is None or workspace.size < workspace_bytes:
-            workspace = aligned_empty((workspace_bytes,), np.uint8)
+        workspace = self._workspace(workspace_bytes)
         self._library.run(buffers, [sizes[var] for var in self._definition.sizes], self.target.threads, workspace)
         self._spare_workspaces[:] = [workspace]

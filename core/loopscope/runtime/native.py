@@ -4,7 +4,7 @@ import ctypes
 import math
 import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from ..errors import RegionFailed
 from ..lower.memory import ALIGNMENT
 from . import dlls
 from .gpu.devices import DeviceError
+from .repeats import CheckedCall, repeater
 
 
 class KernelCrashed(DeviceError):
@@ -43,6 +44,12 @@ def aligned_copy(array: np.ndarray) -> np.ndarray:
     copy = aligned_empty(array.shape, array.dtype)
     copy[...] = array
     return copy
+
+
+def in_order(array: np.ndarray, order: Sequence[int] | None) -> np.ndarray:
+    """The array with its axes in this order, and contiguous. It is copied only if its memory has another order."""
+    turned = array.transpose(order) if order else array
+    return turned if turned.flags.c_contiguous and turned.flags.aligned else aligned_copy(turned)
 
 
 def _address(array: np.ndarray) -> int:
@@ -81,7 +88,7 @@ class Library:
     """A loaded kernel. It is unloaded when dropped, so that exploring does not pile libraries up."""
 
     def __init__(self, path: Path | str, host_library: Path | str) -> None:
-        self._call = _caller(str(host_library))
+        self._host, self._call = str(host_library), _caller(str(host_library))
         library = self._library = dlls.load(path)
         self._entry = ctypes.cast(library.ls_entry, ctypes.c_void_p).value
         weakref.finalize(self, _unload, library._handle).atexit = False  # noqa: SLF001  (ctypes documents it)
@@ -89,6 +96,9 @@ class Library:
     def integer(self, name: str) -> ctypes.c_int:
         """A global variable of the library."""
         return ctypes.c_int.in_dll(self._library, name)
+
+    def repeater(self, call: CheckedCall) -> Callable[..., bool]:
+        return repeater(call, self._entry or 0, self, self._host)
 
     def run(
         self, buffers: Sequence[np.ndarray], sizes: Sequence[int], threads: int, workspace: np.ndarray, times: int = 1

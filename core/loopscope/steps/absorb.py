@@ -52,6 +52,8 @@ class Absorb(Step):
             finish=element if producer.reducer else None,
             at=stage.at,
             store=stage.store,
+            error=max(stage.error, producer.error),
+            arrangement=stage.arrangement,
         )
         # What is left of the producer is a formula in terms of the total, which is inlined like any other.
         rest = (producer.finish or Load(TOTAL, (), producer.dtype)) if producer.reducer else producer.value

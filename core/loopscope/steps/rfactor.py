@@ -91,7 +91,7 @@ class Rfactor(Step):
         if stage.scan and partial.dependences:  # it reads the scan, so it goes where the reduction was
             depth = max(depth, plan.placed[stage.name].reduce_depth)
         partial = replace(partial, at=Site(stage.name, loops[depth - 1].name) if depth else stage.at)
-        return plan.changed(combined, *moved, before={stage.name: partial})
+        return plan.changed(combined, *moved, before={stage.name: [partial]})
 
     def _partial(self, plan: Plan, stage: Stage) -> tuple[Stage, dict[str, str]]:
         """The stage of partial results, and the name that each reduce loop has there."""

@@ -61,10 +61,12 @@ class CpuTarget(Target, kind="cpu"):
     def own_hardware(self) -> Hardware:
         if self.arch:
             typical = ARCHITECTURES[self.arch]
-            return Hardware(self.own_name(), self.arch, typical.vector_bytes, typical.registers, typical.cache_bytes)
+            sizes = typical.vector_bytes, typical.registers, typical.cache_bytes
+            return Hardware(self.own_name(), self.arch, *sizes, typical.features)
         width, second = self.vector_bytes, machine.data_caches()[:2][-1]
         registers = 32 if width == 64 or architectures.here() == "aarch64" else 16
-        return Hardware(self.own_name(), machine.model(), width, registers, second.bytes // second.cores)
+        features = " ".join(toolchain().features)
+        return Hardware(self.own_name(), machine.model(), width, registers, second.bytes // second.cores, features)
 
     def own_vector_bytes(self) -> int:
         return ARCHITECTURES[self.arch].vector_bytes if self.arch else toolchain().vector_bytes

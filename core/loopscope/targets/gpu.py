@@ -101,7 +101,8 @@ class GpuTarget(Target):
         self.require_device()
         binary = self.binary(writer)
         driver = load(self.kind, self.number, binary)
-        return GpuKernel(writer.program.definition, self, constants, driver, partial(self._run_plan, writer, binary))
+        plan = partial(self._run_plan, writer, binary)
+        return GpuKernel(writer.program.definition, self, constants, driver, plan, writer.program.orders)
 
     def runnable(self, writer: GpuWriter, sizes: Sizes, deadline: Deadline | None) -> RunPlan:
         self.require_device()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from ..codegen.listing import SourceLine
@@ -29,6 +29,7 @@ class Hardware:
     vector_bytes: int
     registers: int
     cache_bytes: int
+    features: str = field(default="", compare=False)  # the C compiler's macros for dot products, between spaces
 
 
 class Offers(NamedTuple):

@@ -22,7 +22,8 @@ from functools import cached_property
 
 from ..api import Schedule
 from ..auto.automatic import Graph
-from ..auto.records import TRIAL_NOISE, Key, Record, Records, described
+from ..auto.layouts import is_at_interface
+from ..auto.records import TRIAL_NOISE, Record, Records, described
 from ..errors import BuildError, LoopscopeError
 from ..measure.races import ratio
 from ..steps.step import Step
@@ -105,7 +106,7 @@ class Search:
         self._openings = [*self._given, self._space.default(), *([Candidate(rival, "records")] if rival else [])]
         self._name = secrets.token_hex(4)
         self._alternatives = self._space.alternatives() if guided else []
-        self._key = Key.of(graph.start.definition, graph.sizes, graph.target)
+        self._key = graph.key()
         self.trials: list[Trial] = []
         self.winner: Trial | None = None
         self.cost = 0.0  # the seconds that one more candidate takes
@@ -447,7 +448,8 @@ class Search:
         Each step is left out in turn. One result lacks all the steps that made no difference, and one lacks just one.
         """
         steps, start = winner.schedule.steps, self._graph.start
-        places = sorted(range(len(steps)), key=lambda place: (steps[place].is_vital, -place))
+        own = [place for place, step in enumerate(steps) if not is_at_interface(step, start.definition)]
+        places = sorted(own, key=lambda place: (steps[place].is_vital, -place))
         tried: dict[tuple[Step, ...], int] = {}
         first = len(self.trials)
         while places and not self._stop.is_set() and (room := int((end - time.monotonic()) / self.cost)) > 1:

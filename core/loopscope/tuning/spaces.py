@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ..api import Schedule
 from ..auto.automatic import Graph
 from ..auto.fusion import Group, placement_of
+from ..auto.layouts import interface_of
 from ..auto.rules.knobs import Knobs
 from ..auto.rules.placement import CHEAPER_THAN_MEMORY
 from ..auto.strategies import Strategy
@@ -54,7 +55,7 @@ class _ByRules:
         if (group, worth) not in self._strategies:
             definition = graph.start.definition if self._is_whole() else group.definition
             sizes = {var: graph.sizes[var] for var in definition.sizes}
-            self._strategies[group, worth] = Strategy(definition, graph.target, sizes, worth)
+            self._strategies[group, worth] = Strategy(definition, graph.target, sizes, worth, graph.layouts)
         strategy = self._strategies[group, worth]
         usable = {each.name: each for each, refusal in strategy.candidates if refusal is None}
         return strategy.schedule(usable[knobs.choice(f"{group.name}: implementation", usable)], knobs)
@@ -80,7 +81,7 @@ class Space:
                 return texts.index(wanted[name])
             return self._dice.randrange(len(texts)) if self._dice.random() < adventure else 0
 
-        knobs, start = Knobs(pick), self._graph.start
+        knobs, start = Knobs(pick), self._graph.start.replay(self._graph.interface)
         s = self._template(start, knobs)
         if not isinstance(s, Schedule) or s.definition is not start.definition:
             raise ScheduleError(
@@ -91,6 +92,8 @@ class Space:
     def _tried(self, make: Callable[[], Candidate]) -> Candidate | None:
         with suppress(ScheduleError):
             candidate = make()
+            if set(interface_of(candidate.schedule)) != set(self._graph.interface):
+                return None
             return candidate if self.written_out(candidate.schedule) <= _MOST_WRITTEN_OUT else None
         return None
 

@@ -14,7 +14,10 @@ from ..targets import Target
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Task:
-    """A fusion group that occurs `count` times. `schedule` is its computation, with no steps. `ls.tune` takes it."""
+    """A fusion group that occurs `count` times. `ls.tune` takes it.
+
+    `schedule` is its computation. Its only steps are any layouts that it shares with the groups around it.
+    """
 
     name: str
     operators: tuple[str, ...]
@@ -34,7 +37,9 @@ def tasks_of(graph: Graph, distinct: Sequence[Sequence[Group]]) -> list[Task]:
     for first, *others in distinct:
         sizes = {var.name: value for var, value in first.sizes(graph.sizes).items()}
         tasks.append(
-            Task(first.name, tuple(first.operators), 1 + len(others), graph.strategy(first).start, graph.target, sizes)
+            Task(
+                first.name, tuple(first.operators), 1 + len(others), graph.strategy(first).laid_out, graph.target, sizes
+            )
         )
     return tasks
 

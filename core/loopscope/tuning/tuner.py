@@ -20,7 +20,8 @@ from ..api import Schedule
 from ..auto.automatic import Graph, Source, without_steps
 from ..auto.division import Division, Projector, line_of
 from ..auto.fusion import Group
-from ..auto.records import Key, Records
+from ..auto.layouts import has_own_steps
+from ..auto.records import Records
 from ..errors import ArgumentError, BuildError, brief
 from ..formats.files import PathLike
 from ..language.tensor import Tensor
@@ -221,7 +222,7 @@ class Tuner:
             if executor is None:
                 self._check_regions()
             self._closing = opened.pop_all()
-        self._start, self._by_groups = given if given.steps else None, by_groups
+        self._start, self._by_groups = given if has_own_steps(given) else None, by_groups
         self._template, self._seed, self._guided = template, int(seed), search == "guided"
         self._stop, self._on_trial = Following(cancel), on_trial
         self._findings = Findings()
@@ -271,16 +272,16 @@ class Tuner:
         return self._start is None or self._start.steps == self._graph.assembled({}).steps
 
     def _best_recorded(self, start: Schedule) -> Schedule | None:
-        key = Key.of(start.definition, self._graph.sizes, self._graph.target)
+        key = self._graph.key()
         return self._records.best(key, start) if self._records else None
 
     def _recorded_groups(self, groups: Iterable[Group]) -> dict[Group, Schedule]:
         """The records' best for each group that has records of its own, apart from those of the whole."""
         graph, found = self._graph, dict[Group, Schedule]()
         if self._records:
-            whole = Key.of(graph.start.definition, graph.sizes, graph.target)
+            whole = graph.key()
             for group in groups:
-                key = Key.of(group.definition, graph.sizes, graph.target)
+                key = graph.key(group)
                 if key != whole and (known := self._records.best(key, graph.strategy(group).start)):
                     found[group] = known
         return found
@@ -327,7 +328,7 @@ class Tuner:
         division = Division(Projector(graph), line_of(graph.start, start.steps))
         starts = {group: division.schedule_of(group) for group, *_ in division.distinct}
         # Until it is timed, a group with steps of its own cannot be called slower than the records' best.
-        ruled = (group for group, s in starts.items() if not s.steps or _is_by_rules(graph, group, s))
+        ruled = (group for group, s in starts.items() if not has_own_steps(s) or _is_by_rules(graph, group, s))
         self._findings.recorded, self._findings.division = dict(self._recorded_groups(ruled).items()), division
         end = self._began + seconds - _ASSEMBLY_SECONDS * len(graph.groups) * len(graph.start.stages)
         tasks = sorted(
@@ -339,9 +340,10 @@ class Tuner:
             names = {group.whole.names[each] for each in group.inputs}
             given = {name: array for name, array in self._problem.given.items() if name in names}
             self._findings.counts[group] = task.count
-            own = Graph(task.schedule, graph.target, task.sizes)
+            begun = starts[group] if has_own_steps(starts[group]) else None
+            own = Graph(begun or task.schedule, graph.target, task.sizes)
             problem = Problem.of(group.definition, task.sizes, given)
-            search = self._search(group, task.name, own, problem, starts[group] if starts[group].steps else None)
+            search = self._search(group, task.name, own, problem, begun)
             try:
                 search.open(seconds)
             except BuildError as error:

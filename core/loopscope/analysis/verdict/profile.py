@@ -117,7 +117,9 @@ def _probed(problem: Problem, writer: TracingWriter, assembly: Assembly, target:
         library = tools.compiler.build(source, deadline, files, ["ls_probed.s", *externals.link_options])
         workspace = Built(library, tools.host_library, writer.memory.total).workspace_bytes(problem.sizes, threads)
         arguments.check_memory(writer.program.definition, (), problem.sizes, workspace)
-        return Prepared(KernelFiles(str(library), str(tools.host_library), threads, workspace), constants)
+        return Prepared.of(
+            writer.program, KernelFiles(str(library), str(tools.host_library), threads, workspace), constants
+        )
 
     nest = (each for root in writer.program.roots for each in statements(root.body))
     forks = target.threads > 1 and any(isinstance(each, For) and each.kind == PARALLEL for each in nest)

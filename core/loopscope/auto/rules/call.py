@@ -1,7 +1,7 @@
 """What an implementation is told about the operator call that it schedules."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ from ...errors import ScheduleError, listing
 from ...ir import algebra
 from ...ir.index import Index
 from ...language.definition import Sizes
+from ...plan.plan import Plan
 from ...targets import Target
 from .knobs import Knobs
 from .placement import Placement
@@ -54,6 +55,13 @@ class Call:
         :meta private:
         """
         return self.placement.settled(self.start)
+
+    def for_plan(self, plan: Plan) -> "Call":
+        """The call, after a step that added stages.
+
+        :meta private:
+        """
+        return replace(self, placement=self.placement.with_stages_of(plan))
 
     def typical(self, extent: Index) -> int:
         """:meta private:"""

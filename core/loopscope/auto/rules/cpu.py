@@ -4,12 +4,11 @@ import math
 
 from ...api import Schedule
 from ...ir import dtypes
-from ...ir.index import ONE
 from ...ir.nest import PARALLEL
 from . import scans
 from .call import Call
 from .inner_loops import inner_loops, is_slow, sums_along_rows
-from .stage_facts import StageFacts, ordered, parallelized, split
+from .stage_facts import StageFacts, in_storage_order, ordered, parallelized, running_loops, split
 
 _BLOCK_BYTES, _SMALLEST_BLOCK_BYTES, _LOOSEST = 16 << 10, 256, 8
 _ROWS_ALIVE = 4  # of a typical sliding window
@@ -20,7 +19,7 @@ def has_blocks(call: Call) -> bool | str:
 
 
 def has_long_sums(call: Call) -> bool | str:
-    facts = StageFacts(call.settled, call.stage, call)
+    facts = StageFacts(in_storage_order(call.settled, call.stage), call.stage, call)
     return sums_along_rows(facts, facts.data_loops) or "it has no long reduction along the rows of what it reads"
 
 
@@ -36,7 +35,8 @@ def partial_sums(s: Schedule, call: Call) -> Schedule:
 
 def blocks(s: Schedule, call: Call) -> Schedule:
     """The stages take their turn on one block of the result, which is small enough to stay in cache."""
-    s, name = call.placement.settled(s), call.stage
+    name = call.stage
+    s = in_storage_order(call.placement.settled(s), name)
     attached = [each for each in call.placement.attached_to(name) if not s.plan.stages[each].inlined]
     if not attached:
         return inner_loops(s, name, call, [])
@@ -54,7 +54,7 @@ def blocks(s: Schedule, call: Call) -> Schedule:
         return _in_registers(s, facts, attached, outer, strip, call)
     if outer:
         around = [*outer, strip] if strip and style == "slide" else outer
-        inside = [loop for loop in _running(s, name) if loop not in around]
+        inside = [loop for loop in running_loops(s, name) if loop not in around]
         work = facts.length(*facts.data_loops, *facts.reduce_loops) * (len(attached) + 1)
         s = parallelized(ordered(s, name, [*around, *inside]), name, outer, work, call)
         loops = s.loops(name)
@@ -88,10 +88,6 @@ def _with_prefetches(s: Schedule, name: str, attached: list[str], call: Call) ->
     return s.prefetch(slow[0], name)
 
 
-def _running(s: Schedule, stage: str) -> list[str]:
-    return [loop.var.name for loop in s.plan.placed[stage].loops if loop.var.extent != ONE]
-
-
 def _is_parallel(s: Schedule, stage: str, place: int) -> bool:
     return s.plan.stages[stage].loops[place].kind == PARALLEL
 
@@ -105,7 +101,8 @@ def _blocked(s: Schedule, facts: StageFacts, scratch: float, call: Call) -> tupl
     name, outer, strip = facts.name, list[str](), None
     axes = [axis.name for axis in facts.placed.stage.axes]
     budget = _BLOCK_BYTES * call.choose(name, "block size", [1, 0.25, 4])
-    for loop, halo in ((axes[axis], halo) for axis, halo in sorted(call.placement.shared[name].items())):
+    halos = {axes[axis]: halo for axis, halo in call.placement.shared[name].items()}
+    for loop, halo in ((loop, halos[loop]) for loop in s.loops(name) if loop in halos):
         length, is_last = facts.length(loop), loop == facts.data_loops[-1]
         # Short rows would defeat the prefetcher, so a row is cut only if it is far too long.
         if (halo or is_last) and scratch <= budget * (_LOOSEST if outer else 1):
@@ -135,10 +132,10 @@ def _in_registers(
     """Walks along a strip of unrolled rows one vector at a time, so that shared values stay in registers."""
     name = facts.name
     s, across, lane = split(s, name, s.loops(name)[-1], facts.lanes * call.choose(name, "vectors", [1, 2]))
-    rest = [loop for loop in _running(s, name) if loop not in (*outer, across, strip, lane)]
+    rest = [loop for loop in running_loops(s, name) if loop not in (*outer, across, strip, lane)]
     s = ordered(s, name, [*outer, *rest, across, strip, lane]).unroll(name, strip).vectorize(name, lane)
     for each in attached:
         s = s.compute_at(each, name, across)
-        for place, loop in enumerate(reversed(_running(s, each))):
+        for place, loop in enumerate(reversed(running_loops(s, each))):
             s = s.unroll(each, loop) if place else s.vectorize(each, loop)
     return parallelized(s, name, outer, facts.length(*facts.data_loops), call)

@@ -1,9 +1,10 @@
 """Where each stage belongs: inlined, absorbed by what follows it, attached inside a reader, or at the root."""
 
+import copy
 import math
 from collections.abc import Iterator, Set
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from ...api import Schedule
 from ...errors import ScheduleError
@@ -20,8 +21,8 @@ from ...steps.inline import Inline
 from ...steps.replay import runs_of
 from ...steps.step import Step
 
-_COSTS = {"div": 4, "sqrt": 4, "floordiv": 8, "mod": 8, "exp": 12, "log": 15, "tanh": 15, "erf": 25, "power": 40}
-_COSTS |= {"sin": 20, "cos": 20}
+COSTS = {"div": 4, "sqrt": 4, "floordiv": 8, "mod": 8, "exp": 12, "log": 15, "tanh": 15, "erf": 25, "power": 40}
+COSTS |= {"sin": 20, "cos": 20}
 CHEAPER_THAN_MEMORY = 4  # operations that may be repeated for an element, rather than storing and loading it
 _MOST_INLINED, _MOST_ATTACHED, _MOST_USES = 200, 12, 64
 
@@ -83,6 +84,15 @@ class Placement:
         for name, stage in reversed(plan.stages.items()):
             if name not in self.constant:
                 self._place(stage, chained.get(name))
+
+    def with_stages_of(self, plan: Plan) -> Self:
+        """A copy that also knows which of the stages that steps have added are constant."""
+        later = copy.copy(self)
+        later.plan, later.constant = plan, set(self.constant)
+        for name in (each for each in plan.stages if each in plan.placed and each not in self.plan.stages):
+            later.constant |= {name} if Placement._is_constant(later, plan.stages[name]) else set()
+        later.plan = self.plan
+        return later
 
     def _bytes(self, name: str) -> Index:
         shape, dtype = self.plan.shape_and_dtype(name)
@@ -188,7 +198,7 @@ class Placement:
         """The work for one element, beyond reading one."""
         nodes, reads = list(walk(stage.value)), loads(stage.value)
         offsets = [flatten(each.indices, self.plan.shape_and_dtype(each.source)[0]) for each in reads]
-        arithmetic = sum(_COSTS.get(node.name, 1) if isinstance(node, Op) else isinstance(node, Cast) for node in nodes)
+        arithmetic = sum(COSTS.get(node.name, 1) if isinstance(node, Op) else isinstance(node, Cast) for node in nodes)
         addressing = sum(not isinstance(atom, Var) for offset in offsets for atom in offset.atoms)
         return 0 if is_padding(stage) else arithmetic + addressing + max(len(reads) - 1, 0)
 

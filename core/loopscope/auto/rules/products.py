@@ -56,11 +56,26 @@ def applies(call: Call) -> bool | str:
     found = sides(facts)
     if facts.has_bounds_from_data or any(each.offset.data for each in facts.reads):
         return "it reads at indices that come from data"
+    if len(found) == 2 and _is_tiny(facts, found):
+        return "its matrices are too small to fill a vector"
     if len(found) == 2 and (is_product(stage) or is_product(call.placement.lead(call.stage))):
         return True
     if len(found) == 1 and is_constant(found[0], call) and facts.length(*found[0].loops) >= facts.lanes:
         return True
     return "no two operands are both used again, and no constant one can be packed beforehand"
+
+
+def _is_tiny(facts: StageFacts, found: list[Side]) -> bool:
+    loops = [loop for side in found for loop in side.loops]
+    are_short = all(facts.length(*each) < facts.lanes for each in (*(side.loops for side in found), facts.reduce_loops))
+    return are_short and facts.is_fixed(*loops) and len(loops) < len(facts.data_loops)
+
+
+def has_two_sides(s: Schedule, call: Call) -> bool:
+    facts = StageFacts(s, call.stage, call)
+    return (
+        is_product(s.plan.stages[call.stage]) and len(sides(facts)) == 2 and not any(e.offset.data for e in facts.reads)
+    )
 
 
 def is_constant(side: Side, call: Call) -> bool:

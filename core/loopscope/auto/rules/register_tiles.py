@@ -18,7 +18,11 @@ Where the whole of the columns' operand stays in the cache, the strips go outsid
 import math
 
 from ...api import Schedule
+from ...language.intrinsics import DotProduct
+from ...plan.stages import Site
 from .call import Call
+from .dot_products import narrowed_for_dots
+from .inner_loops import inner_loops
 from .products import Side, is_constant, is_read_elsewhere, with_groups_apart
 from .stage_facts import StageFacts, fused, in_tile, ordered, parallelized, split
 from .tile_costs import RegisterTile, possible_tiles
@@ -32,7 +36,33 @@ _SHORT_SUM = 7  # terms; a reduce loop this short is unrolled whole
 
 def register_tiles(s: Schedule, call: Call, along: str | None = None) -> Schedule:
     """A tile of sums stays in registers, and the operand that it takes by vectors is packed in the order of its use."""
-    name, s = call.stage, with_groups_apart(call.placement.settled(s), call)
+    plain = call.placement.settled(s)
+    s, dot = narrowed_for_dots(plain, call)
+    if not dot:
+        return tiled_product(s, call, along)
+    if along is None:  # the factors' own layouts decide, since their narrow copies can be made in any order
+        facts = StageFacts(with_groups_apart(plain, call), call.stage, call)
+        along = min(possible_tiles(facts, call, None), key=lambda tile: tile.cycles).columns.loops[-1]
+    added, call = s.plan.graph.added, call.for_plan(s.plan)
+    s = tiled_product(s, call, along, dot=dot)
+    for each in added:
+        if each not in call.placement.constant:
+            pack = dict(s.plan.stages[call.stage].redirects).get(each)
+            s = _filled_directly(s, each, pack) if pack and len(s.loops(pack)) > 1 else inner_loops(s, each, call, [])
+    return s
+
+
+def _filled_directly(s: Schedule, factor: str, pack: str) -> Schedule:
+    """A factor that is packed anyway needs no copy of its own. The pack is made one instruction's operand at a time."""
+    s, operand = fused(s.inline(factor), pack, s.loops(pack)[-2:])
+    return s.vectorize(pack, operand)
+
+
+def tiled_product(
+    s: Schedule, call: Call, along: str | None, packs_at: Site | None = None, dot: DotProduct | None = None
+) -> Schedule:
+    """`packs_at` is for a product inside another stage's loops: its columns are packed there, or with no loop, once."""
+    name, s = call.stage, with_groups_apart(s, call)
     facts = StageFacts(s, name, call)
     tile = _chosen_tile(facts, call, along)
     columns, rows = tile.columns, tile.rows
@@ -44,7 +74,12 @@ def register_tiles(s: Schedule, call: Call, along: str | None = None) -> Schedul
     s, column = fused(s, name, columns.loops)
     s, panel, lane = split(s, name, column, tile.vectors * facts.lanes)
     s, blocks, strips, row = _row_loops(s, facts, tile, call) if rows.loops else (s, [], [], [])
-    s, sums, unrolled = _sum_loops(s, facts, tile, call)
+    s, sums, unrolled = _sum_loops(s, facts, tile, call) if not dot else (s, _walking_rows(facts, rows), [])
+    inner = [lane]
+    if dot:  # each instruction takes one vector of columns, and a few terms
+        s, vector, lane = split(s, name, lane, facts.lanes)
+        s, sums[-1], terms = split(s, name, sums[-1], dot.terms)
+        inner, unrolled = [vector, lane, terms], [vector]
     columns_stay = not blocks and _columns_stay_in_cache(facts, columns, call)
     strips_first = bool(strips) and call.choose(name, "rows outermost", [columns_stay, not columns_stay])
     stretches: list[str] = []
@@ -53,13 +88,13 @@ def register_tiles(s: Schedule, call: Call, along: str | None = None) -> Schedul
 
     # Put them in order, and make the tile.
     outer = [*batch, *blocks, *([*strips, panel] if strips_first else [panel, *stretches, *strips])]
-    s = in_tile(ordered(s, name, [*outer, *sums, *row, lane]), name, outer[-1])
+    s = in_tile(ordered(s, name, [*outer, *sums, *row, *inner]), name, outer[-1])
     for loop in (*unrolled, *row):
         s = s.unroll(name, loop)
-    s = s.vectorize(name, lane)
+    s = s.vectorize(name, lane).tensorize(name, lane, dot.name) if dot else s.vectorize(name, lane)
 
     # Pack the operands. A loop of None means once, before all the loops.
-    if is_constant(columns, call):
+    if is_constant(columns, call) or packs_at:
         pack_loop = None
     elif blocks or strips_first:  # each panel is used several times over, so all of them are packed beforehand
         pack_loop = _last_moving(facts, batch, columns)
@@ -67,6 +102,8 @@ def register_tiles(s: Schedule, call: Call, along: str | None = None) -> Schedul
         pack_loop = panel
     if strips or is_constant(columns, call):
         s = _packed(s, facts, columns, lane, stretches[0] if stretches and pack_loop == panel else pack_loop)
+    for _, pack in s.plan.stages[name].redirects if packs_at and packs_at.loop else ():
+        s = s.compute_at(pack, *packs_at)  # type: ignore[misc]
     if row and is_constant(rows, call):
         s = _packed(s, facts, rows, row[0], None)
     elif call.choose(name, "pack rows", [False, True]) and strips:
@@ -147,6 +184,7 @@ def _sum_loops(s: Schedule, facts: StageFacts, tile: RegisterTile, call: Call) -
     row_stride = max((facts.stride(each, rows.loops[-1]) for each in rows.reads), default=math.inf)
     overlapping = [loop for loop in given if any(facts.stride(each, loop) <= row_stride < 8 for each in rows.reads)]
     orders = [overlapping + [loop for loop in given if loop not in overlapping], given, given[1:] + given[:1]]
+    orders.insert(0 if not overlapping else len(orders), _walking_rows(facts, rows))
     sums = list(call.choose(name, "order of the sum", [tuple(each) for each in orders]))
     most = call.choose(name, "unrolled terms", [4, 1, 2, _WHOLE_WINDOW] if len(sums) > 1 else [4, 1, 2])
     if not sums or most == 1:
@@ -156,6 +194,14 @@ def _sum_loops(s: Schedule, facts: StageFacts, tile: RegisterTile, call: Call) -
         return s, sums, short or sums[-1:]
     s, outer, inner = split(s, name, sums[-1], 8 if most == _WHOLE_WINDOW else most)
     return s, [*sums[:-1], outer, inner], [inner]
+
+
+def _walking_rows(facts: StageFacts, rows: Side) -> list[str]:
+    """The reduce loops, with a long one that walks along the memory of the rows' operand moved innermost."""
+    reads = rows.reads or facts.reads
+    long = [loop for loop in facts.reduce_loops if facts.length(loop) > _SHORT_SUM]
+    walking = [loop for loop in long if all(facts.stride(each, loop) == 1 for each in reads)]
+    return [*(loop for loop in facts.reduce_loops if loop not in walking), *walking]
 
 
 def _columns_stay_in_cache(facts: StageFacts, columns: Side, call: Call) -> bool:

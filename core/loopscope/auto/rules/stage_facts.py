@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from ...api import Schedule
 from ...ir import dtypes
+from ...ir.borders import Interior, is_border
 from ...ir.index import ONE, Index, flatten
+from ...ir.narrowing import narrowed
 from ...ir.nodes import Bundle, Holds, IndexValue, Load, Node, loads, walk
 from ...language.definition import fresh_name
 from ...plan.stages import TOTAL
@@ -17,7 +19,7 @@ _WORTH_THREADS = 1 << 16  # elementary steps; fewer take less time than waking t
 
 
 class Access(NamedTuple):
-    """A read or a write of a tensor: its place in memory, counted in elements, and the bytes of one element."""
+    """A read or a write of a tensor: its place in memory away from the borders, and the bytes of one element."""
 
     source: str
     offset: Index
@@ -46,7 +48,10 @@ class StageFacts:
         nodes = list(walk(*filter(None, (value, finish))))
         tests = [node.index for node in nodes if isinstance(node, Holds | IndexValue)]
         self._tested = {var for index in (*tests, *(guard for guard, _ in placed.guards)) for var in index.loops}
-        widest = max((dtypes.BYTES[node.dtype] for node in nodes if not isinstance(node, IndexValue)), default=4)
+        atoms = (atom for node in nodes for index in node.indices for atom in index.all_atoms())
+        self._clamped = {var for atom in atoms if is_border(atom) for var in atom.variables}
+        computed = walk(*(narrowed(each) for each in (value, finish) if each))
+        widest = max((dtypes.BYTES[node.dtype] for node in computed if not isinstance(node, IndexValue)), default=4)
         self.element_bytes = max(widest, self.store.bytes)
         self.lanes = max(call.target.vector_bytes // self.element_bytes, 1)
         self.operations = len(nodes)
@@ -67,8 +72,9 @@ class StageFacts:
         if producer := self._plan.placed.get(load.source):
             offset = producer.buffer.offset(producer.locate(load.indices))
         else:
-            offset = flatten(load.indices, self._plan.shape_and_dtype(load.source)[0])
-        return Access(load.source, offset, dtypes.BYTES[load.dtype])
+            shape = self._plan.shape_and_dtype(load.source)[0]
+            offset = flatten(*(self._plan.in_memory(load.source, each) for each in (load.indices, shape)))
+        return Access(load.source, Interior().index(offset), dtypes.BYTES[load.dtype])
 
     def length(self, *loops: str) -> int:
         """Their iterations, with a typical value for each symbolic size."""
@@ -89,6 +95,9 @@ class StageFacts:
             outer, inner = self.vars[loop], self.vars[run[0]]
             slopes = [(each.offset.slope(outer), each.offset.slope(inner)) for each in accesses]
             if {outer, inner} & self._tested or not all(a and b and a == b * inner.extent for a, b in slopes):
+                break
+            # The borders of a loop can be peeled off only if it is the outermost of those that are fused.
+            if inner in self._clamped or (outer in self._clamped and self.length(*run) >= 2 * self.lanes):
                 break
             run.insert(0, loop)
         return run
@@ -123,6 +132,20 @@ def ordered(s: Schedule, stage: str, loops: Sequence[str]) -> Schedule:
         wanted = [*(e for e in own if e not in loops and e not in idle), *loops[:place], *idle, *loops[place:]]
     moved = [new for old, new in zip(own, wanted, strict=True) if old != new]
     return s.reorder(stage, *moved) if moved else s
+
+
+def running_loops(s: Schedule, stage: str) -> list[str]:
+    """Those that have more than one iteration."""
+    return [loop.var.name for loop in s.plan.placed[stage].loops if loop.var.extent != ONE]
+
+
+def in_storage_order(s: Schedule, name: str) -> Schedule:
+    """Makes the loops of a stage that has a layout walk along its memory, unless steps have changed them already."""
+    stage = s.plan.stages[name]
+    axes, own = [each.name for each in stage.axes], s.loops(name)
+    if not stage.arrangement or own[: len(axes)] != axes:
+        return s
+    return ordered(s, name, [*(axes[place] for place in stage.arrangement.order), *own[len(axes) :]])
 
 
 def in_tile(s: Schedule, stage: str, at: str | None) -> Schedule:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...language.definition import Definition, Sizes
+from ...lower.program import Orders
 from ..kernel import BuiltFor, Constants, Kernel
 from .devices import DeviceError, Driver, LaunchCall, backend
 
@@ -77,8 +78,9 @@ class GpuKernel(Kernel):
         constants: Constants,
         driver: Driver,
         plan: Callable[[Sizes], RunPlan],
+        orders: Orders = (),
     ) -> None:
-        super().__init__(definition, target, constants)
+        super().__init__(definition, target, constants, orders)
         self._driver, self._plan_at, self._turn = driver, plan, threading.Lock()
 
     def _workspace_bytes(self, sizes: Sizes) -> int:

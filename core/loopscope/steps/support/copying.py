@@ -96,4 +96,4 @@ def with_copy(plan: Plan, reader: str, copy: Copy, at: str | None, name: str) ->
     axes = tuple(axis_var(name, axis, extent) for axis, extent in zip(names, shape, strict=True))
     value = Load(source, tuple(axis.index for axis in axes), dtype)
     added = Stage(name, dtype, axes, value, tuple(map(Loop, names)), at=site, copy=copy)
-    return plan.changed(replace(stage, redirects=(*stage.redirects, (source, name))), before={reader: added})
+    return plan.changed(replace(stage, redirects=(*stage.redirects, (source, name))), before={reader: [added]})

@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from ...ir.instructions import Intrinsic
 from ...language.tensor import Tensor
 
 class StepMethods:
@@ -65,6 +66,44 @@ class StepMethods:
             B[i] = A[i] + 1                C[i] = (A[i] + 1) * 2
         for i in range(8):
             C[i] = B[i] * 2
+        """
+
+    def layout(
+        self, stage: str | Tensor, order: tuple[int, ...] | None = None, *, block: int | None = None, size: int = 16
+    ) -> Self:
+        """Stores a stage with its axes in another `order`, as `np.transpose` numbers them. All its readers follow.
+
+        Neighbours along the last stored axis are neighbours in memory, which is where vectors are quick. For images
+        with the axes (image, channel, row, column), `order=(0, 2, 3, 1)` is the layout that is called NHWC.
+
+        `block` names an axis to cut into pieces of `size` elements. The place within a piece becomes a further, last
+        axis. For such images, `block=1` is the layout that is called NCHWc.
+
+        An input or an output can be given an order too. The kernel still takes and gives arrays of the usual shape, but
+        it wants their memory in that order, as in a transposed view. It copies an array that is not. Timings leave that
+        out.
+        """
+
+    def narrow(self, stage: str | Tensor, left: str, right: str) -> Self:
+        """Stores the two factors of an int32 product in small dtypes, as `<stage>_left` and `<stage>_right`.
+
+        The sum's longest axis goes last in both, and is padded with zeros to a multiple of four. That is the form in
+        which `tensorize` can use the processor's dot products.
+
+        A factor such as `a - zero_point` may not fit, though `a` does. The offset is then moved out of the sum, since
+        the sum of `(a - p) * b` is the sum of `a * b`, less `p` times the sum of `b`. The result stays exactly the
+        same.
+        """
+
+    def online_softmax(self, stage: str | Tensor, block: int = 256) -> Self:
+        """Computes `softmax(scores) @ values` for one `block` of keys at a time, and joins the blocks as it goes.
+
+        Name the stage of the last product. It gets the reduce loop `block`. Inside that are the scores, and four new
+        stages: the block's largest score (`_top`), its `_weights`, their `_total`, and the weighted `_values`.
+
+        If a `where` on the indices makes the scores of a whole block -inf, as a causal mask does, the block is skipped.
+
+        This changes how results are rounded, about as much as another order of summing does.
         """
 
     def pack(
@@ -158,6 +197,14 @@ class StepMethods:
                                                           P[(y + i) % 3] = ...
         """
 
+    def tensorize(self, stage: str | Tensor, loop: str, intrinsic: str | Intrinsic) -> Self:
+        """Runs `loop` and the loops inside it as one instruction, whose formula they must match.
+
+        An intrinsic is such an instruction, with its formula and its C. The dot products of small integers on x86 and
+        Arm are built in, and `ls.intrinsic` adds others. On a processor that lacks the instruction, the loops run as
+        written.
+        """
+
     def tile(self, stage: str | Tensor, /, **factors: int) -> Self:
         """Splits each named loop, and puts all the outer parts outside all the inner ones.
 
@@ -172,3 +219,15 @@ class StepMethods:
 
     def vectorize(self, stage: str | Tensor, loop: str) -> Self:
         """Runs a loop's iterations in the lanes of vector instructions. A long loop becomes a loop over vectors."""
+
+    def winograd(self, stage: str | Tensor, tile: int = 4) -> Self:
+        """Computes a 3×3 convolution in tiles of 2×2 or 4×4 results, with 2.25 or 4 times fewer multiplications.
+
+        It adds stages that copy the image (`_image`), transform its tiles (`_half_in`, `_in`) and the filters
+        (`_half_filters`, `_filters`), multiply the two (`_products`), and transform back (`_half_out`, `_out`).
+        Constant filters are transformed once, when the kernel is built. The stride and the dilation must be 1, with no
+        groups.
+
+        This changes how results are rounded. In float32, the stated error is 2e-5 of a typical result with `tile=2`, and
+        3e-4 with `tile=4`. The check allows that much. A NaN or an infinity spoils its whole tile.
+        """

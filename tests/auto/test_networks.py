@@ -1,0 +1,151 @@
+"""The rules that reach beyond one loop nest: layouts, Winograd, attention, dot products, and short axes."""
+
+import numpy as np
+import pytest
+
+import loopscope as ls
+from helpers import assert_equal
+from loopscope import ops
+from loopscope.auto.automatic import Graph
+from loopscope.auto.division import Division, Projector, line_of
+from loopscope.ops.convolution import numpy_conv
+from machines import CPUS
+
+NUMBERS = np.random.default_rng(0)
+HERE = ls.target("cpu", threads=2)
+TARGETS = [HERE, *(ls.Target("cpu", 1, _remote=each) for each in CPUS[::2])]
+
+
+def weights(*shape):
+    return ls.constant(NUMBERS.standard_normal(shape, np.float32) / np.float32(np.prod(shape[1:]) ** 0.5))
+
+
+def network(side=20):
+    x = ops.relu(ops.conv2d(ls.placeholder((1, 3, side, side), name="X"), weights(32, 3, 3, 3), padding=1), "first")
+    y = ops.relu(ops.conv2d(x, weights(32, 32, 3, 3), padding=1), "second")
+    y = ops.conv2d(y, weights(32, 1, 3, 3), padding=1, groups=32, name="depthwise")
+    y = ops.concat([ops.add(ops.conv2d(y, weights(32, 32, 1, 1)), x, "sum"), x], 1)
+    return ops.conv2d(ops.max_pool2d(y, 3, 2, 1, name="pooled"), weights(24, 64, 3, 3), stride=2, name="last")
+
+
+def kinds(s):
+    return {step.kind for step in s.steps}
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("side", [20, ls.var("side")])
+def test_a_network_keeps_its_channels_last_between_its_ends(target, side):
+    sizes = None if isinstance(side, int) else {"side": 21}
+    s = ls.auto_schedule(network(side), target, sizes=sizes)
+    laid_out = {step.stage for step in s.steps if step.kind == "layout"}
+    assert {"first", "second", "depthwise", "pooled"} <= laid_out and not laid_out & {"X", "last"}
+    assert "winograd" in kinds(s)
+    assert s.measure(HERE, sizes=sizes, repeats=1).status == "ok"
+
+
+def test_each_group_is_timed_in_the_layouts_that_it_has_in_the_whole():
+    graph = Graph(network(), HERE)
+    division = Division(Projector(graph), line_of(graph.start, graph.assembled({}).steps))
+    assert len(division.groups) == len(graph.groups)
+    for group in division.groups:
+        alone = division.schedule_of(group)
+        assert set(alone.steps) == set(graph.by_rules(group).steps)
+        assert alone.measure(HERE, repeats=1).status == "ok"
+
+
+def test_records_of_groups_are_used_with_their_layouts_and_without(tmp_path):
+    outputs, path = network(8), tmp_path / "records.jsonl"
+    tasks = [task for task in ls.extract_tasks(outputs, HERE) if task.name == "depthwise"]
+    assert [step.kind for step in tasks[0].schedule.steps] == ["layout"] * 2
+    for source, has_layouts in ((ls.Schedule.of(tasks[0].schedule.definition), False), (tasks[0], True)):
+        best = ls.tune(source, HERE, seconds=1, records=path).best
+        s = ls.auto_schedule(outputs, HERE, records=path)
+        assert ("layout" in kinds(best)) == ("layout" in kinds(s)) == has_layouts
+        assert s.measure(HERE, repeats=1).status == "ok"
+
+
+def test_a_forced_implementation_gets_the_layout_that_it_was_written_for():
+    assert "layout" not in kinds(ls.auto_schedule(network(), HERE, force={"last": "pixel_vectors"}))
+
+
+@pytest.mark.parametrize(("batch", "side", "filters"), [(1, 58, 40), (3, 30, 16), (2, 7, 33)])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_winograd_by_the_rules(batch, side, filters, threads):
+    x, w = NUMBERS.standard_normal((batch, 24, side, side), np.float32), weights(filters, 24, 3, 3)
+    target = ls.target("cpu", threads)
+    s = ls.auto_schedule(ops.conv2d(ls.placeholder(x.shape), w, padding=1), target, force={"conv2d": "winograd"})
+    np.testing.assert_allclose(s.build(target)(x), numpy_conv(np.float64(x), w.data, 1, 1, 1, 1), atol=1e-4)
+
+
+@pytest.mark.parametrize(("heads", "length", "causal"), [(3, 300, False), (1, 530, True), (2, ls.var("n"), True)])
+def test_a_long_attention_never_stores_its_scores(heads, length, causal):
+    q, k, v = (ls.placeholder((1, heads, length, 16), name=each) for each in "qkv")
+    written_out = ops.matmul(ops.softmax(ops.matmul(q, ops.transpose(k, (0, 1, 3, 2)))), v)
+    sizes = None if isinstance(length, int) else {"n": 401}
+    s = ls.auto_schedule(ops.attention(q, k, v, causal=True) if causal else written_out, HERE, sizes=sizes)
+    assert "online_softmax" in kinds(s) and s.stats(sizes)["scratch_bytes"].sum() < 400_000
+    assert s.measure(HERE, sizes=sizes, repeats=1).status == "ok"
+
+
+def whole(dtype, *shape):
+    return NUMBERS.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+
+@pytest.mark.parametrize("target", [HERE, ls.target("cpu", 1, arch="x86-64")])
+@pytest.mark.parametrize(("left", "right"), [("uint8", "int8"), ("int8", "uint8")])
+@pytest.mark.parametrize("is_constant", [True, False])
+def test_integer_layers_use_dot_products_and_stay_exact(target, left, right, is_constant):
+    for operator, a, b, options in (
+        (ops.quantized_matmul, whole(left, 13, 50), whole(right, 50, 37), {}),
+        (ops.quantized_conv2d, whole(left, 1, 18, 7, 9), whole(right, 20, 18, 3, 3), {"padding": 1}),
+    ):
+        A, B = ls.placeholder(a.shape, left), ls.constant(b) if is_constant else ls.placeholder(b.shape, right)
+        result, arrays = operator(A, B, 3, 5, **options), [a] if is_constant else [a, b]
+        s = ls.auto_schedule(result, target, inputs=[A, B][: len(arrays)])
+        assert "ls_intrinsic_" in s.source(target) or not target.hardware.features
+        centred = np.int64(a) - 3, np.int64(b) - 5
+        expected = numpy_conv(*centred, 1, 1, 1, 1) if options else np.matmul(*centred)
+        assert_equal(s.build(HERE)(*arrays), np.int32(expected))
+
+
+@pytest.mark.parametrize("length", [1024, 1001])
+def test_a_long_sum_of_bytes_uses_dot_products(length):
+    w, x, k = whole("int8", 5, length), whole("int8", length), ls.reduce_axis(length)
+    W, X = ls.placeholder(w.shape, "int8"), ls.placeholder(x.shape, "int8")
+    s = ls.auto_schedule(ls.compute((5,), lambda i: ls.sum(W[i, k].astype("int32") * X[k].astype("int32"), k)), HERE)
+    assert "ls_intrinsic_" in s.source(HERE) or not HERE.hardware.features
+    assert_equal(s.build(HERE)(w, x), np.int32(w) @ np.int32(x))
+
+
+@pytest.mark.parametrize("width", [200, ls.var("w")])
+def test_the_interior_of_a_clamped_colour_image_is_plain_vector_code(width):
+    x, X = whole("uint8", 4, 200, 3), ls.placeholder((4, width, 3), "uint8")
+    Y = ls.compute(X.shape, lambda y, x, c: X[y, ls.maximum(x - 1, 0), c] ^ X[y, ls.minimum(x + 1, width - 1), c])
+    s, padded = ls.auto_schedule(Y, HERE), np.pad(x, [(0, 0), (1, 1), (0, 0)], "edge")
+    widest = [line for line in s.source(HERE).splitlines() if f"*(u8x{HERE.vector_bytes} *)&" in line]
+    assert widest and not any("{" in line for line in widest)
+    assert_equal(s.build(HERE)(x), padded[:, :-2] ^ padded[:, 2:])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])
+@pytest.mark.parametrize("place", [lambda i: 2 * i + 1, lambda i: 3 * i, lambda i: i // 2, lambda i: 200 - i])
+def test_elements_near_each_other_are_loaded_by_shuffles(dtype, place):
+    X, x = ls.placeholder((382,), dtype), np.arange(382).astype(dtype)
+    s = ls.Schedule(ls.compute((128,), lambda i: X[place(i)], name="Y")).vectorize("Y", "i")
+    assert "shufflevector" in s.source(HERE) or HERE.lanes(dtype) < 16
+    assert_equal(s.build(HERE)(x), x[place(np.arange(128))])
+
+
+def test_packed_nibbles_are_unpacked_in_lanes_no_wider_than_the_floats():
+    w, k = whole("uint8", 3, 128), ls.reduce_axis(256)
+    W = ls.placeholder(w.shape, "uint8")
+    s = ls.auto_schedule(ls.compute((3,), lambda i: ls.sum(((W[i, k // 2] >> k % 2 * 4) & 15).astype("float32"), k)))
+    assert "i64x" not in s.source()
+    assert_equal(s.build()(w), np.float32(np.int32(w & 15).sum(1) + np.int32(w >> 4).sum(1)))
+
+
+def test_tiny_products_fill_their_vectors_from_several_rows():
+    a, b = np.float32(NUMBERS.integers(-4, 5, (2, 50, 3, 3)))
+    s = ls.auto_schedule(ops.matmul(ls.placeholder(a.shape), ls.placeholder(b.shape)), HERE)
+    assert "pack" not in kinds(s)
+    assert_equal(s.build(HERE)(a, b), a @ b)
