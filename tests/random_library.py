@@ -199,7 +199,9 @@ def _prepared(number):
     with np.errstate(all="ignore"):
         numpy_baseline(definition, trial.inputs, [theirs], trial.sizes)()
         size = np.abs(np.nan_to_num(ours.astype(float), posinf=0, neginf=0))
-        allowed = 4 * (0 if slack is None else slack) + 1e-4 * (size + size.mean()) * (ours.dtype.kind == "f")
+        name = ours.dtype.name
+        share = max(1e-4, 4 * float(dtypes.float_limits(name).eps)) if name in dtypes.FLOATS else 0
+        allowed = 4 * (0 if slack is None else slack) + share * (size + size.mean())
     assert not differs(theirs.reshape(-1), Value(ours, allowed)).any(), "the formulas differ from NumPy"
     return graph, trial
 

@@ -16,6 +16,8 @@ from loopscope.ir import dtypes
 
 DTYPES = ["float32"] * 4 + ["float64", "int32", "int32", "int8", "uint8", "int16", "int64"]
 DTYPES += [name for name in (*dtypes.FLOATS, *dtypes.INTEGERS) if name not in DTYPES]
+FOR_A_GPU = {"bind"}
+NEED_THEIR_FORMULA = {"winograd", "online_softmax", "narrow", "tensorize"}  # `steps/test_algorithms.py` brings those
 LARGEST_EXACT = 1 << 10  # a product of two, summed a few times, still fits float32's 24 bits
 
 
@@ -155,6 +157,13 @@ class Program:
         n, at = picked[0], np.arange(picked[1] - 2)
         made = self.along(x, n - 2, lambda read, i: read(i) + read(i + 1) * 2 - read(i + 2))
         return made, a.take(at, self.axis) + a.take(at + 1, self.axis) * 2 - a.take(at + 2, self.axis)
+
+    def make_clamped_stencil(self, x, a):
+        if not (picked := self.pick_axis(x, a, 1)):
+            return None
+        (n, length), shifts = picked, self.random.sample(range(-2, 3), 2)
+        made = self.along(x, n, lambda read, i: sum(read(ls.minimum(ls.maximum(i + d, 0), n - 1)) for d in shifts))
+        return made, sum(a.take(np.arange(length) + d, self.axis, mode="clip") for d in shifts)
 
     def make_padding(self, x, a):
         if not (picked := self.pick_axis(x, a)):

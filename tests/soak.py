@@ -27,19 +27,12 @@ from loopscope.steps.step import STEP_TYPES
 from onnx_import.test_node_cases import check_the_stated_count
 from random_graphs import check_rules
 from random_library import check_library
-from random_programs import Program, kind_of
+from random_programs import FOR_A_GPU, NEED_THEIR_FORMULA, Program, kind_of
 from random_recurrences import RecurrentProgram
 from steps.test_algorithms import CHECKS
 from steps.test_random_schedules import check_kept, check_sanitized, check_values
 
-_NEED_THEIR_FORMULA = {
-    "bind",
-    "skew",
-    "winograd",
-    "online_softmax",
-    "narrow",
-    "tensorize",
-}  # or a GPU, so they are rare
+_RARE = {"skew", *FOR_A_GPU, *NEED_THEIR_FORMULA}
 
 
 def on_cpu(seed, folder, kind):
@@ -89,7 +82,7 @@ def try_seed(target, seed):
 def main(target="cpu", count=5000, first=0, processes=None):
     if target == "node-cases":
         return check_the_stated_count()
-    kinds, failures = Counter(dict.fromkeys(set(STEP_TYPES) - _NEED_THEIR_FORMULA, 0)), 0
+    kinds, failures = Counter(dict.fromkeys(set(STEP_TYPES) - _RARE, 0)), 0
     operators, unchecked = Counter(dict.fromkeys(ls.ops.__all__, 0)), 0
     with ProcessPoolExecutor(processes) as pool:
         for used, called, failure in pool.map(partial(try_seed, target), range(first, first + count), chunksize=8):
@@ -105,7 +98,7 @@ def main(target="cpu", count=5000, first=0, processes=None):
         print(f"The rarest operator is {rarest}, in {times}. For {unchecked}, the reference could not tell.")
     print(f"{count} cases, {failures} failures")
     return failures > 0 or (
-        target in ("cpu", "library") and min(kinds[each] for each in set(kinds) - _NEED_THEIR_FORMULA) < 0.05 * count
+        target in ("cpu", "library") and min(kinds[each] for each in set(kinds) - _RARE) < 0.05 * count
     )
 
 

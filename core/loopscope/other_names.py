@@ -8,7 +8,7 @@ OF_A_SCHEDULE = {
     "reverse_compute_inline": "absorb(stage, producer), or inline(producer)",
     **dict.fromkeys(("rolling_buffer", "store_root", "fold_storage"), "store_at(stage, consumer)"),
     **dict.fromkeys(("in_", "clone_in"), "cache_read(stage, source), or cache_write(stage)"),
-    "transform_layout": "cache_read(stage, source, order=...), or pack(stage, source)",
+    "transform_layout": "layout(stage, order), cache_read(stage, source, order=...), or pack(stage, source)",
     "reorder_storage": "cache_read(stage, source, order=...)",
     **dict.fromkeys(("storage_align", "align_storage"), "cache_read(stage, source, pad=...)"),
     **dict.fromkeys(("store_in", "set_scope"), 'cache_read(stage, source, scope="shared")'),

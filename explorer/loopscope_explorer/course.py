@@ -247,6 +247,21 @@ def _private_bins() -> Exercise:
     )
 
 
+def _no_scores() -> Exercise:
+    Q, K, V = (ls.placeholder((256, 32), name=name) for name in "QKV")
+    return Exercise(
+        "Attention without its scores",
+        workloads.attention_of(Q, K, V),
+        [goals.scratch_at_most(2 << 10), goals.no_recomputation()],
+        task="The scores and their weights take half a megabyte. Keep only a small block of them at a time.",
+        hints=[
+            "Even one row of the scores and one of the weights is too much, so no compute_at is enough.",
+            "Click the stage `O`, and take the online softmax with blocks of 64.",
+        ],
+        solution=lambda s: s.online_softmax("O", block=64),
+    )
+
+
 EXERCISES: dict[str, Callable[[], Exercise]] = {
     "along-rows": _along_rows,
     "shape-the-nest": _shape_the_nest,
@@ -261,6 +276,7 @@ EXERCISES: dict[str, Callable[[], Exercise]] = {
     "host-part": _host_part,
     "wavefront": _wavefront,
     "private-bins": _private_bins,
+    "no-scores": _no_scores,
 }
 
 

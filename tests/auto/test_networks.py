@@ -43,6 +43,15 @@ def test_a_network_keeps_its_channels_last_between_its_ends(target, side):
     assert s.measure(HERE, sizes=sizes, repeats=1).status == "ok"
 
 
+def test_a_long_kernel_is_compiled_in_pieces(each_compiler, monkeypatch):
+    s, x = ls.auto_schedule(network(8), HERE), NUMBERS.standard_normal((1, 3, 8, 8), np.float32)
+    expected = ls.Schedule(s.outputs).build()(x)
+    monkeypatch.setattr("loopscope.runtime.kernel._CHARACTERS_FOR_A_CORE", 1000)
+    monkeypatch.setattr("loopscope.runtime.machine.usable_cores", lambda: 3)
+    monkeypatch.setattr("loopscope.runtime.linking.build", None)
+    np.testing.assert_allclose(s.build(HERE)(x), expected, atol=1e-3)
+
+
 def test_each_group_is_timed_in_the_layouts_that_it_has_in_the_whole():
     graph = Graph(network(), HERE)
     division = Division(Projector(graph), line_of(graph.start, graph.assembled({}).steps))
@@ -149,3 +158,15 @@ def test_tiny_products_fill_their_vectors_from_several_rows():
     s = ls.auto_schedule(ops.matmul(ls.placeholder(a.shape), ls.placeholder(b.shape)), HERE)
     assert "pack" not in kinds(s)
     assert_equal(s.build(HERE)(a, b), a @ b)
+
+
+@pytest.mark.parametrize("shifts", [(-1, 0, 1), (-2, 1), (1, 3)])
+def test_a_window_slides_across_clamped_borders(shifts):
+    x, X = np.float32(NUMBERS.integers(9, size=(70, 600))), ls.placeholder((70, 600))
+    B = ls.compute(X.shape, lambda y, x: ls.sqrt(X[y, x] * X[y, x]), "B")
+    Y = ls.compute(X.shape, lambda y, x: sum(B[ls.minimum(ls.maximum(y + d, 0), 69), x] for d in shifts), "Y")
+    by_hand = ls.Schedule(Y).compute_at("B", "Y", "y").store_at("B", "Y")
+    for s in (by_hand, ls.auto_schedule(Y, HERE)):
+        assert_equal(s.build(HERE)(x), sum(x.take(np.arange(70) + d, 0, mode="clip") for d in shifts))
+        if min(shifts) < 0:  # otherwise the last boxes would lie wholly outside
+            assert s.stats().loc["B", "scratch_bytes"] <= 4 * 2400 and s.stats().loc["B", "recomputation"] < 1.2

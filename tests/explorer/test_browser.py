@@ -428,13 +428,15 @@ def test_the_passes_are_stepped_through_from_the_nest_to_the_c(user):
     expect(user.root.locator(".ls-pass-about pre")).to_contain_text(["unrolled for i", "# i = 0"])
     assert places() == before
     user.page.keyboard.press("ArrowLeft")
+    expect(name).to_contain_text("match_intrinsics")
+    user.page.keyboard.press("ArrowLeft")
     expect(name).to_contain_text("peel_edges")
     user.picks("C", "i")
     user.page.keyboard.press("[")
     expect(name).to_contain_text(re.compile(r"trim_loops \d+ lines? added"))
     expect(user.nest.locator(".ls-picked")).to_contain_text("for i in range(10):")
     user.looks("passes")
-    for key in "]]]]]]":
+    for key in "]]]]]]]":
         user.page.keyboard.press(key)
     expect(user.root.locator(".ls-listing .ls-picked").first).to_be_visible()
     expect(stops.get_by_label("Next pass")).to_have_attribute("aria-disabled", "true")

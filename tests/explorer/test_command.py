@@ -83,7 +83,7 @@ def test_the_manuals_commands_work_after_the_readmes_set_up(page):
 def test_start_py_installs_what_a_command_needs_and_keeps_cuda_12(tmp_path):
     extras_for = runpy.run_path(ROOT / "start.py")["extras_for"]
     extras_for.__globals__["ENVIRONMENT"] = tmp_path
-    assert extras_for("grade", ["one-copy", "hand-ins"]) == ["onnx", "opencl"]
+    assert extras_for("grade", ["one-copy", "hand-ins"]) == ["onnx", "opencl", "pretrained"]
     assert {"cluster", "cuda"} < set(extras_for("tune", ["a.onnx", "--scheduler", "tls://a:1", "--target=cuda"]))
     site = "Lib/site-packages" if os.name == "nt" else "lib/python3.11/site-packages"
     (tmp_path / site / "cuda_bindings-12.9.4.dist-info").mkdir(parents=True)

@@ -39,6 +39,7 @@ QUOTED = {
     "12": ["result: True", "dla_1", "NETWORK_WORKSPACE_BYTES"],
     "13": ["at the distance (1, -1, 0)", "8 MB"],
     "14": ["H[image[y, x]] += 1", "2 KB", "512 KB"],
+    "15": ["plain: 21233664", "tile=2: 9437184", "tile=4: 5308416", "1048576 scores", "557056 scores"],
 }
 
 

@@ -24,11 +24,14 @@ ONE = ls.target(threads=1)
 
 
 def small_model(folder):
-    """Its groups are b, then d and f, which are alike, and then the pool and the softmax."""
+    """Its groups are b, then d and f, which are alike, and then the pool and the softmax.
+
+    The filters of d and f have one row, so that Winograd's algorithm does not replace their loops.
+    """
     text = """(float[N,3,20,20] x) => (float[N,16] y) {
-        a = Conv <pads=[1,1,1,1]> (x, first)  b = Relu(a)  c = Conv <pads=[1,1,1,1]> (b, w)  d = Relu(c)
-        e = Conv <pads=[1,1,1,1]> (d, w)  f = Relu(e)  g = GlobalAveragePool(f)  h = Flatten(g)  y = Softmax(h) }"""
-    onnx.save(model(text, first=signed(16, 3, 3, 3) / 16, w=signed(16, 16, 3, 3) / 64), folder / "net.onnx")
+        a = Conv <pads=[1,1,1,1]> (x, first)  b = Relu(a)  c = Conv <pads=[0,1,0,1]> (b, w)  d = Relu(c)
+        e = Conv <pads=[0,1,0,1]> (d, w)  f = Relu(e)  g = GlobalAveragePool(f)  h = Flatten(g)  y = Softmax(h) }"""
+    onnx.save(model(text, first=signed(16, 3, 3, 3) / 16, w=signed(16, 16, 1, 3) / 64), folder / "net.onnx")
     return str(folder / "net.onnx")
 
 
@@ -225,6 +228,18 @@ def random_action(d, dice):
     )
 
 
+def unshared(steps):
+    """A layout belongs both to the group that writes the tensor and to those that read it."""
+    return [step for step in steps if step.kind != "layout"]
+
+
+def test_like_groups_stay_alike_when_their_steps_are_replaced(net):
+    before = groups_of(done(net, "auto_schedule").ex.schedule)
+    net.act("open_group", name="d", implementation="vectors").act("leave_group")
+    assert rows(net)["d"] == (2, "vectors")
+    assert groups_of(net.ex.schedule)["b"] == before["b"] and before["b"][0].kind == "layout"
+
+
 def test_views_the_saved_file_and_the_whole_always_agree(net, timed, tmp_path):
     dice, moves_in_groups = random.Random(0), 0
     net.bench.stopwatch._delay = 0
@@ -237,12 +252,12 @@ def test_views_the_saved_file_and_the_whole_always_agree(net, timed, tmp_path):
         assert "Unexpected" not in shown, (action, shown)
         whole = net.whole.current.schedule
         groups = groups_of(whole)
-        assert sum(map(len, groups.values())) == len(whole.steps)
+        assert sum(len(unshared(each)) for each in groups.values()) == len(unshared(whole.steps))
         for group, view in net.whole.parts.items():
             if view.is_apart and not group.members:
                 assert view.current.schedule.steps == groups[group.name]
         if was_in.whole and action != "use_target" and len(was_in.start.stages) < 5:
-            moved = {name for name in before if before[name] != groups[name]}
+            moved = {name for name in before if unshared(before[name]) != unshared(groups[name])}
             assert moved <= {"d", "f"} or moved <= set(was_in.start.stages)
             moves_in_groups += bool(moved)
         net.ex.save(tmp_path / "saved.json")

@@ -97,7 +97,7 @@ def test_exporting_again_replaces_its_own_files_and_no_others(tmp_path):
     (tmp_path / "net_regions" / "notes.txt").write_text("mine")
     ls.Schedule(matmul(2, 3, 4)).export(tmp_path, name="net")
     files = sorted(path.name for path in tmp_path.rglob("*") if path.is_file() and not path.name.startswith("other"))
-    assert files == ["Makefile", "net.c", "net.h", "net_check.bin", "net_check.c", "notes.txt"]
+    assert files == ["CMakeLists.txt", "Makefile", "net.c", "net.h", "net_check.bin", "net_check.c", "notes.txt"]
     assert make(tmp_path, "check").stdout.count("correct") == 2
 
 

@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 
 def test_the_lab_never_overwrites_a_users_notebook(tmp_path):
     (first, *_) = lab.copy_notebooks(tmp_path / "new")
-    assert nbformat.read(first, 4).cells and len(list(first.parent.iterdir())) == 14
+    assert nbformat.read(first, 4).cells and len(list(first.parent.iterdir())) == 15
     first.write_text("my edits")
     assert lab.copy_notebooks(tmp_path / "new")[0].read_text() == "my edits"
 

@@ -203,7 +203,8 @@ def test_a_mismatch_shows_both_formulas_and_later_steps_cannot_cause_one():
 
 def test_a_saved_schedule_holds_no_code_of_an_intrinsic(tmp_path):
     four_at_a_time().tensorize("Y", "i_inner", own_intrinsic()).save(path := tmp_path / "s.json")
-    assert "for (int" not in (text := path.read_text())
+    text = path.read_text()
+    assert "for (int" not in text
     path.write_text(text.replace("twice_plus", "other"))
     with pytest.raises(ls.LoopscopeError, match=r"run its ls\.intrinsic"):
         ls.load(path)

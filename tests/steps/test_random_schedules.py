@@ -7,7 +7,7 @@ from helpers import assert_equal, require, run
 from loopscope.checking.checker import Checker as Trial
 from loopscope.steps.step import STEP_TYPES
 from random_library import SCHEDULES_OF_A_GRAPH, check_library
-from random_programs import Program
+from random_programs import FOR_A_GPU, NEED_THEIR_FORMULA, Program
 from random_recurrences import RecurrentProgram
 from sanitizer import COMPILER, run_sanitized
 
@@ -72,7 +72,8 @@ def test_no_access_strays(seed, tmp_path):
 
 def test_the_seeds_cover_every_kind_of_step():
     programs = [*map(Program, range(100)), *map(RecurrentProgram, range(10))]
-    assert {step.kind for each in programs for step in each.schedule().steps} == set(STEP_TYPES) - {"bind"}
+    used = {step.kind for each in programs for step in each.schedule().steps}
+    assert used | NEED_THEIR_FORMULA == set(STEP_TYPES) - FOR_A_GPU
 
 
 @pytest.mark.parametrize("seed", range(10))

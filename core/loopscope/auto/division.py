@@ -7,7 +7,7 @@ into the next, *joins* them: they then count as one group, since neither can run
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, takewhile
 
 from ..api import Schedule
 from ..errors import ScheduleError
@@ -89,6 +89,11 @@ def _carried(
 def _added(move: Move) -> Sequence[str]:
     before, after = move
     return added_by(after.steps[-1], before.plan, after.plan)
+
+
+def _repeats_a_layout(before: Schedule, after: Schedule) -> bool:
+    step = after.steps[-1]
+    return isinstance(step, Layout) and before.plan.arrangement(step.stage) == after.plan.arrangement(step.stage)
 
 
 class Division:
@@ -201,7 +206,9 @@ class Division:
         kept = min(len(now), len(steps)) if kept is None else kept
         dropped = {place for group in alike for place in self.places(group)[kept:]}
         if dropped and min(dropped) + len(dropped) < len(self._moves):
-            kept, dropped = 0, {place for group in alike for place in self.places(group)}
+            # The layouts that it shares with its neighbours stay where they are, ahead of those groups' steps too.
+            kept = len(list(takewhile(lambda step: is_at_interface(step, alike[0].definition), now[:kept])))
+            dropped = {place for group in alike for place in self.places(group)[kept:]}
         line, moves = self._without(dropped), list(pairwise(wanted))
         names = [self._projector.names(group, alike[0]) for group in alike]
         for group, own in zip(alike, names, strict=True):
@@ -209,7 +216,9 @@ class Division:
                 own.update(zip(_added(move), _added(self._moves[place]), strict=True))
         for move in moves[kept:]:
             for own in names:
-                line.append(_carried(move, line[-1], own, {}))
+                after = _carried(move, line[-1], own, {})
+                if not _repeats_a_layout(line[-1], after):  # one of these groups may read what another writes
+                    line.append(after)
         return line
 
     def _check_own(self, alike: Sequence[Group], steps: Sequence[Step]) -> None:

@@ -11,7 +11,7 @@ from .expressions import indented
 from .external import with_external_code
 from .loops import LoopWriter
 from .names import Scope, comment, string
-from .text import HAS_BUILTIN, function, with_unused
+from .text import HAS_BUILTIN, function, signature, with_unused
 from .types import CType
 
 _PRELUDE = """\
@@ -69,16 +69,31 @@ class KernelWriter(LoopWriter):
         for item in dict.fromkeys(named):
             self.names[item] = self.scope.claim(item.name)
         self._functions: list[str] = []
+        self._roots: list[tuple[str, list[str]]] = []  # each root's declaration, and the functions that make it
         self._function_names, self._interleaves = Scope(), False
         self._functions.append(self._run_function())
 
     def text(self, ending: str | None = None) -> str:
         """The file. It ends with `ending`, or with the entry point that Python calls."""
+        return self._file([*self.externals.declarations, *self._functions, ending or self._entry_point()])
+
+    def pieces(self, count: int) -> list[str]:
+        """The same code as several files of about equal length, which can be compiled at once and then linked."""
+        files: list[list[str]] = [[] for _ in range(count)]
+        for _, functions in sorted(self._roots, key=lambda root: -sum(map(len, root[1]))):
+            min(files, key=lambda each: sum(map(len, each))).extend([*functions[:-1], _linked(functions[-1])])
+        files[-1] += [
+            *(f"{_linked(declared)};" for declared, _ in self._roots),
+            self._functions[-1],
+            self._entry_point(),
+        ]
+        return [self._file(each) for each in files if each]
+
+    def _file(self, functions: list[str]) -> str:
         helpers = self.helpers.text()
         parts = [_PRELUDE, HAS_BUILTIN * ("LS_HAS_BUILTIN" in helpers), _INTERLEAVED * self._interleaves, helpers]
         parts.insert(1, _OLD_GCC * any("convertvector" in each for each in (helpers, *self._functions)))
-        parts += [*self.externals.declarations, *self._functions]
-        return "\n\n".join(filter(None, [*parts, ending or self._entry_point()])) + "\n"
+        return "\n\n".join(filter(None, [*parts, *functions])) + "\n"
 
     def pointer_type(self, buffer: Buffer, written: bool) -> str:
         return f"{'' if written else 'const '}{CType(buffer.dtype).name} *"
@@ -138,10 +153,11 @@ class KernelWriter(LoopWriter):
     def _root_function(self, root: Root) -> tuple[str, list[str]]:
         """Writes the stage's function. Returns its name, and those of its arguments."""
         name = "ls_compute_" + self._function_names.claim(root.stage)
-        parameters = self._captures(root.body, None)
+        parameters, first = self._captures(root.body, None), len(self._functions)
         lines = with_unused((each.name for each in parameters), self.nest(root.body))
         # Kept apart, so that each is compiled knowing that its buffers do not overlap.
         self._functions.append(function(self._head(name, root.body), parameters, lines))
+        self._roots.append((signature(f"static void {name}", parameters), self._functions[first:]))
         return name, [parameter.name for parameter in parameters]
 
     def _head(self, name: str, block: Block) -> str:
@@ -201,6 +217,11 @@ class KernelWriter(LoopWriter):
         ]
         pool, bounds = _POOL[1], f"{self.index(loop.start)}, {self.index(loop.stop)}"
         return [f"{pool}->run({pool}, {name}_task, &({name}_captures){{{', '.join(values)}}}, {bounds});"]
+
+
+def _linked(static: str) -> str:
+    """The function as one that other files of the same library can call."""
+    return static.replace("static", '__attribute__((visibility("hidden")))', 1)
 
 
 def _is_product(term: Node) -> bool:

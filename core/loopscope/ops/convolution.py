@@ -106,9 +106,10 @@ def channel_vectors(s: Schedule, call: Call) -> Schedule:
     return register_tiles(s, call, along="c")
 
 
-conv2d.implementation("cpu", name="winograd", priority=winograd_tiles.priority, when=winograd_tiles.applies)(
-    winograd_tiles.winograd_tiles
-)
+@conv2d.implementation("cpu", priority=winograd_tiles.priority, when=winograd_tiles.applies)
+def winograd(s: Schedule, call: Call) -> Schedule:
+    """Winograd's algorithm, which needs fewer multiplications, and rounds a little more."""
+    return winograd_tiles.winograd_tiles(s, call)
 
 
 def _has_plain_rows(call: Call) -> bool | str:

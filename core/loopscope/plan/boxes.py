@@ -5,7 +5,8 @@ from functools import reduce
 from typing import NamedTuple
 
 from ..ir import algebra, ranges
-from ..ir.index import ZERO, Index, Var
+from ..ir.borders import inside_border, is_border
+from ..ir.index import ZERO, Clamp, Index, Var
 
 
 class Span(NamedTuple):
@@ -33,3 +34,24 @@ def span_of(indices: Sequence[Index], outer: frozenset[Var], length: Index) -> S
     if contrived or ranges.proves(extent - length):
         return Span(ZERO, length, low, high)
     return Span(low, algebra.maximum(extent, 0), low, high)
+
+
+def unclamped_span(indices: Sequence[Index], outer: frozenset[Var], length: Index, known: ranges.Facts) -> Span | None:
+    """The span as if no index were clamped to the ends of the axis, so that it moves evenly and a window can slide.
+
+    If a span reaches beyond an end and also into the axis, it holds that end. So it still has all that is read.
+    """
+    free = [_unclamped(index, length) for index in indices]
+    if free == list(indices):
+        return None
+    span = span_of(free, outer, length)
+    return span if ranges.proves(span.high, known) and ranges.proves(length - 1 - span.low, known) else None
+
+
+def _unclamped(index: Index, length: Index) -> Index:
+    match index.atoms:
+        case [Clamp() as clamp] if index == clamp.index and is_border(clamp):
+            moving, limit, _ = inside_border(clamp)
+            if limit == (ZERO if clamp.is_max else length - 1):
+                return _unclamped(moving, length)
+    return index

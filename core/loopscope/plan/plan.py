@@ -320,7 +320,7 @@ def _place(
     if stage.is_pack:
         placed = copies.place_pack(stage, value, path, readers[0])
     else:
-        box = scans.box_in(host, stage) if host and stage.follows_host else _box(stage, path, readers)
+        box = scans.box_in(host, stage) if host and stage.follows_host else _box(stage, path, readers, host)
         placed = Placed(stage, value, finish, path, box, conditions=conditions, scattering=scattering)
     if stage.copy:
         placed = copies.with_default_kinds(placed, readers)
@@ -332,12 +332,18 @@ def _place(
     return placed
 
 
-def _box(stage: Stage, path: tuple[PlacedLoop, ...], readers: list[Placed]) -> tuple[boxes.Span, ...]:
+def _box(
+    stage: Stage, path: tuple[PlacedLoop, ...], readers: list[Placed], host: Placed | None
+) -> tuple[boxes.Span, ...]:
     if not path:
         return tuple(map(boxes.whole_axis, stage.shape))
     outer, whole = fixed_loops(stage, path), stage.whole_axes
     wanted = [read.indices for reader in readers for read in reader.reads(stage.name, outer)]
-    return tuple(
-        boxes.whole_axis(length) if axis in whole else boxes.span_of([each[axis] for each in wanted], outer, length)
-        for axis, length in enumerate(stage.shape)
-    )
+    known = tuple(guard.condition for guard in host.guards if guard.kind == "tail") if host else ()
+
+    def span(axis: int, length: Index) -> boxes.Span:
+        indices = [each[axis] for each in wanted]
+        sliding_span = boxes.unclamped_span(indices, outer, length, known) if stage.store else None
+        return sliding_span or boxes.span_of(indices, outer, length)
+
+    return tuple(boxes.whole_axis(n) if axis in whole else span(axis, n) for axis, n in enumerate(stage.shape))

@@ -9,9 +9,10 @@ import subprocess
 import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib import resources
 from pathlib import Path
 from types import MappingProxyType
@@ -59,6 +60,10 @@ def position_flags() -> tuple[str, ...]:
     return () if sys.platform == "win32" else ("-fPIC",)
 
 
+def _linking_flags() -> tuple[str, ...]:
+    return ("-shared", *position_flags(), *("-pthread", "-lm") * (sys.platform != "win32"))
+
+
 def bundled_source(name: str) -> str:
     return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
 
@@ -89,7 +94,7 @@ class Compiler:
         options: Sequence[str] = (),
     ) -> Path:
         """A shared library, from the cache if it is there. `files` are more sources and headers, by name."""
-        linking = ("-shared", *position_flags(), *("-pthread", "-lm") * (sys.platform != "win32"))
+        linking = _linking_flags()
         texts = [source, *options, *(text for each in files.items() for text in each)]
 
         def make(path: Path) -> None:
@@ -97,9 +102,24 @@ class Compiler:
                 path.with_name(name).write_text(text, encoding="utf-8")
             self.compile(source, path, [*(name for name in files if name.endswith(".c")), *options, *linking], deadline)
 
-        return disk_cache.cached(
-            "\n".join([*self.command, self.version, *self.flags, machine.fingerprint(), *texts]), make
-        )
+        return disk_cache.cached(self._key(texts), make)
+
+    def build_in_pieces(self, sources: Sequence[str], deadline: Deadline | None = None) -> Path:
+        """A shared library from several files, each of which has a compiler of its own."""
+
+        def make(path: Path) -> None:
+            objects = [path.with_name(f"piece_{number}.o") for number in range(len(sources))]
+            own = partial(self.compile, options=["-c", *position_flags()], deadline=deadline)
+            with ThreadPoolExecutor(len(sources) - 1 or 1) as pool:
+                others = pool.map(own, sources[1:], objects[1:])
+                own(sources[0], objects[0])  # in this thread, which shows the progress
+                list(others)
+            self.compile("", path, [*(each.name for each in objects), *_linking_flags()], deadline)
+
+        return disk_cache.cached(self._key(sources), make)
+
+    def _key(self, texts: Sequence[str]) -> str:
+        return "\n".join([*self.command, self.version, *self.flags, machine.fingerprint(), *texts])
 
     def compile(self, source: str, output: Path, options: Sequence[str], deadline: Deadline | None = None) -> None:
         output.with_suffix(".c").write_text(source, encoding="utf-8")

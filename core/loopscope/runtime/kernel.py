@@ -17,11 +17,13 @@ from ..language.swapped_inputs import OrderCheck
 from ..language.tensor import Tensor
 from ..lower.memory import THREADS
 from ..lower.program import Orders
-from . import arguments, linking
+from . import arguments, linking, machine
 from .compiler import toolchain
 from .deadline import Deadline
 from .native import KernelFiles, Library, aligned_empty
 from .repeats import CheckedCall
+
+_CHARACTERS_FOR_A_CORE = 100_000  # of C; less is compiled sooner than a further compiler starts and links
 
 
 class BuiltFor(Protocol):
@@ -47,7 +49,13 @@ class Built(NamedTuple):
 
 def build(writer: KernelWriter, deadline: Deadline | None = None) -> Built:
     tools = toolchain()
-    library = linking.build(tools.compiler, writer.text(), writer.externals, deadline)
+    source = writer.text()
+    count = min(machine.usable_cores(), len(source) // _CHARACTERS_FOR_A_CORE)
+    # A subclass adds to the whole text, and the code of regions is linked in another way.
+    if count > 1 and type(writer) is KernelWriter and not writer.externals.symbols:
+        library = tools.compiler.build_in_pieces(writer.pieces(count), deadline)
+    else:
+        library = linking.build(tools.compiler, source, writer.externals, deadline)
     return Built(library, tools.host_library, writer.memory.total)
 
 

@@ -10,6 +10,7 @@ import loopscope as ls
 from loopscope.inspection.devices import chosen_compiler
 
 from . import (
+    algorithms,
     analyses,
     automatic,
     compiler,
@@ -20,6 +21,7 @@ from . import (
     hinted,
     kernels,
     page,
+    plain_loops,
     real_models,
     soak,
     tuning,
@@ -31,6 +33,8 @@ SUITES = {
     "kernels": kernels.figures,
     "auto": automatic.figures,
     "everyday": everyday.figures,
+    "loops": plain_loops.figures,
+    "algorithms": algorithms.figures,
     "hints": hinted.figures,
     "tuning": tuning.figures,
     "compiler": compiler.figures,

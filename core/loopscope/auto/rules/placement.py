@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 from ...api import Schedule
 from ...errors import ScheduleError
 from ...ir import algebra, dtypes
+from ...ir.borders import Interior
 from ...ir.index import ONE, Index, Quotient, Var, flatten, product
 from ...ir.nodes import Cast, Holds, Load, Node, Op, Select, loads, walk
 from ...ir.rewrite import Substitution
@@ -209,7 +210,7 @@ class Placement:
                 continue
             found, offsets = set[Shared | None](), set[Index]()
             for use in uses:
-                index, known = use.indices[place], self._aligned[use.nest]
+                index, known = Interior().index(use.indices[place]), self._aligned[use.nest]
                 moving = index.loops & set(self.plan.stages[use.nest].axes) - {
                     v for v in index.loops if v.extent == ONE
                 }

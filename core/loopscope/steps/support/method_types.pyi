@@ -228,6 +228,6 @@ class StepMethods:
         Constant filters are transformed once, when the kernel is built. The stride and the dilation must be 1, with no
         groups.
 
-        This changes how results are rounded. In float32, the stated error is 2e-5 of a typical result with `tile=2`, and
-        3e-4 with `tile=4`. The check allows that much. A NaN or an infinity spoils its whole tile.
+        This changes how results are rounded. In float32, the stated error is 2e-5 of a typical result with `tile=2`,
+        and 3e-4 with `tile=4`. The check allows that much. A NaN or an infinity spoils its whole tile.
         """
