@@ -175,7 +175,7 @@ class Contest:
         out, names = unwritten(self.output.shape, "float32"), [each.name for each in schedule.inputs]
         arrays = [self.inputs[int(str(name)[1:])] for name in names]
         run = partial(schedule.build(ls.target("cpu", threads=1)), *arrays, out=out)
-        if not (verdict := self._checker.check([run()])).correct:
+        if not (verdict := self._checker.allowing(schedule.program.tolerance).check([run()])).correct:
             raise WrongResult(f"{self.entry.title}: {verdict.message}")
         return run
 

@@ -31,7 +31,8 @@ def against_the_rules(title: str, start: ls.Schedule, threads: int) -> Figure:
     def runner(schedule: ls.Schedule) -> Run:
         """Both write to one array when timed, since its place in memory changes the speed of a copy."""
         kernel = schedule.build(target)
-        if not (verdict := checker.check([kernel(*inputs, out=unwritten(out.shape, out.dtype.name))])).correct:
+        result = kernel(*inputs, out=unwritten(out.shape, out.dtype.name))
+        if not (verdict := checker.allowing(schedule.program.tolerance).check([result])).correct:
             raise WrongResult(f"{title}: {verdict.message}")
         return partial(kernel, *inputs, out=out)
 
