@@ -170,3 +170,11 @@ def test_a_window_slides_across_clamped_borders(shifts):
         assert_equal(s.build(HERE)(x), sum(x.take(np.arange(70) + d, 0, mode="clip") for d in shifts))
         if min(shifts) < 0:  # otherwise the last boxes would lie wholly outside
             assert s.stats().loc["B", "scratch_bytes"] <= 4 * 2400 and s.stats().loc["B", "recomputation"] < 1.2
+
+
+def test_sharing_a_convolution_among_threads_does_not_copy_its_weights():
+    weights = ls.constant(np.ones((2048, 1024, 1, 1), "float32"))
+    result = ls.ops.conv2d(ls.placeholder((1, 1024, 14, 14)), weights, stride=2)
+    s = ls.auto_schedule(result, ls.target(threads=2), force={"conv2d": "channel_vectors"})
+    assert "parallel" in {step.kind for step in s.steps}
+    assert max(each.buffer.bytes.constant for each in s.plan.placed.values()) < 1.1 * weights.data.nbytes

@@ -16,6 +16,7 @@ Where the whole of the columns' operand stays in the cache, the strips go outsid
 """
 
 import math
+from itertools import takewhile
 
 from ...api import Schedule
 from ...language.intrinsics import DotProduct
@@ -87,6 +88,10 @@ def tiled_product(
         s, stretches, sums = _stretch_loops(s, facts, sums, unrolled, call)
 
     # Put them in order, and make the tile.
+    is_streamed = is_constant(columns, call) and not _columns_stay_in_cache(facts, columns, call)
+    if is_streamed and not (blocks or strips_first):  # so a panel is fetched once, and serves all the rows of an image
+        idle = [loop for loop in batch if not _last_moving(facts, [loop], columns) and facts.length(loop) > 1]
+        batch, strips = [loop for loop in batch if loop not in idle], [*idle, *strips]
     outer = [*batch, *blocks, *([*strips, panel] if strips_first else [panel, *stretches, *strips])]
     s = in_tile(ordered(s, name, [*outer, *sums, *row, *inner]), name, outer[-1])
     for loop in (*unrolled, *row):
@@ -110,6 +115,9 @@ def tiled_product(
         s = _packed(s, facts, rows, row[0], strips[0] if strips_first else [None, *batch, *blocks][-1])
 
     shared = [loop for loop in _loops_for_threads(facts, call, outer, pack_loop, panel) if loop not in stretches]
+    if is_streamed and panel in shared:  # fused with a loop that reads the same columns, it would have a copy for each
+        shared = [*takewhile(lambda loop: _last_moving(facts, [loop], columns), reversed(batch * (not blocks)))]
+        shared = [*reversed(shared), panel]
     extents = [s.plan.placed[name].graph.loops[loop].extent for loop in shared]
     if math.prod(map(call.typical, extents)) < call.target.threads and strips and strips[0] not in shared:
         shared = strips  # too few panels to go round, so the threads share the strips of each
