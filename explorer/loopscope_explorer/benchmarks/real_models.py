@@ -5,7 +5,6 @@ import statistics
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ import loopscope as ls
 from loopscope.inspection.files import with_batch_of_one
 from loopscope.inspection.models import onnxruntime_function, open_model
 from loopscope.inspection.text import brief, format_bytes, format_seconds
+from loopscope.inspection.timing import problem_of
 
 from .browser import Lab, chromium
 from .contests import in_turns, speed_figure, speedup
@@ -80,13 +80,10 @@ def checks(files: Sequence[Path]) -> Iterator[Figure]:
         yield _NO_FILES
     for path in files:
         model, target = open_model(path, partial=True), ls.target("cpu", 1)
-        sizes = with_batch_of_one(model, None)
-        start, m = time.perf_counter(), None
-        with suppress(ls.ArgumentError):
-            schedule = ls.auto_schedule(model, target, sizes=sizes)
-            m = schedule.measure(target, sizes=sizes, repeats=1, timeout=600)
-        outcome = f"{m.status}, in {format_seconds(time.perf_counter() - start)}" if m else "its sizes are not known"
-        yield Figure(f"{path.stem}, checked whole", outcome, "ok", bool(m and m.correct))
+        sizes, start = problem_of(model, with_batch_of_one(model, None)).named_sizes, time.perf_counter()
+        m = ls.auto_schedule(model, target, sizes=sizes).measure(target, sizes=sizes, repeats=1, timeout=600)
+        outcome = f"{m.status}, in {format_seconds(time.perf_counter() - start)}"
+        yield Figure(f"{path.stem}, checked whole", outcome, "ok", m.correct)
 
 
 def _map_of(path: Path, lab: Lab, page: Any) -> Iterator[Figure]:
