@@ -25,6 +25,7 @@ OPTIONAL = (
     "onnxruntime",
     "opencl",
     "pretrained",
+    "webgpu",
 )  # extras wanted only where they come ready-built
 OTHER_TOOLS = {
     "test": ["pytest", "-n", "2", "--dist", "loadgroup"],
@@ -70,8 +71,9 @@ def extras_for(command: str, options: "list[str]") -> "list[str]":
     cuda = "cuda12" if any(ENVIRONMENT.glob(f"{PACKAGES}/cuda_bindings-12.*")) else "cuda"
     words = {word for option in options for word in option.split("=")}
     if command in ("test", "bench"):
-        return ["test", "cluster", cuda, "docs", "onnxruntime", "onnx", "opencl", "pretrained"]
+        return ["test", "cluster", cuda, "docs", "onnxruntime", "onnx", "opencl", "pretrained", "webgpu"]
     wanted = {"cluster": "--scheduler" in words, cuda: "cuda" in words, "docs": command == "manual"}
+    wanted["webgpu"] = "webgpu" in words
     return [*(extra for extra, is_wanted in wanted.items() if is_wanted), "onnx", "opencl", "pretrained"]
 
 

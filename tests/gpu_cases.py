@@ -1,5 +1,7 @@
 """GPU schedules with their inputs and NumPy's results. Every device, simulator and compiler is given the same ones."""
 
+import random
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +11,7 @@ from helpers import assert_equal, matmul, signed
 from loopscope import ops
 from loopscope_explorer import gpu_workloads, workloads
 from loopscope_explorer.programs import binning, stencils
-from random_programs import Program
+from random_programs import Program, random_step
 from random_recurrences import RecurrentProgram
 
 
@@ -110,6 +112,30 @@ def strided_register_tiles():
     return register_tiles(gpu_workloads.strided_matmul, 76)
 
 
+def pipelined_register_tiles():
+    return register_tiles(lambda s: gpu_workloads.pipelined_matmul(s, depth=4, stages=3), 76)
+
+
+def shuffled(threads, rows, reducer):
+    """The last block has rows of threads with no work, in the same warp as others."""
+    A, k, a = ls.placeholder((7, 150)), ls.reduce_axis(150), signed(7, 150)
+    s = bound(ls.Schedule(ls.compute((7,), lambda i: getattr(ls, reducer)(A[i, k], axis=k), name="M")), "M", "i", rows)
+    s = s.bind("M", "thread", "threadIdx.y").split("M", "k", threads).bind("M", "k_inner", "threadIdx.x")
+    return Case(s.shuffle("M"), [a], [getattr(a, reducer)(axis=1)])
+
+
+def shuffles_in_parts_of_a_warp():
+    return shuffled(8, 4, "sum")
+
+
+def shuffles_in_several_warps():
+    return shuffled(96, 2, "max")
+
+
+def shuffles_of_several_totals():
+    return shuffled(64, 3, "argmax")
+
+
 def cpu_schedule_carried_over():
     a, b = signed(13, 9), signed(9, 40)
     return Case(workloads.tuned_matmul(ls.Schedule(matmul(13, 40, 9))).map_to_gpu(), [a, b], [a @ b])
@@ -134,9 +160,13 @@ def reserved_names():
         "*/",
         "get_local_id",
         "stream",
+        "select",
+        "var",
+        "vec2u",
+        "filter",
     ]:
         x = ls.compute((9,), lambda i, x=x: ls.floor(ls.exp(x[i] * 0) + 0.5) + x[i], name=name, loops=["half"])
-    return Case(ls.Schedule(ops.add(x, ls.constant(a, name="constant"))).map_to_gpu(), [a], [a + 11 + a])
+    return Case(ls.Schedule(ops.add(x, ls.constant(a, name="constant"))).map_to_gpu(), [a], [a + 15 + a])
 
 
 def histogram_by_atomics():
@@ -176,15 +206,38 @@ CASES = [
     neighbours, small_tiles, negative_row_maxima, row_sums_by_rfactor, chain, transpose, stencil, softmax,
     softmax_in_four_launches, register_tiles, strided_register_tiles, cpu_schedule_carried_over, empty, reserved_names,
     histogram_by_atomics, wavefronts_in_a_block, a_launch_for_each_step, argmax_across_threads,
+    pipelined_register_tiles, shuffles_in_parts_of_a_warp, shuffles_in_several_warps, shuffles_of_several_totals,
 ]  # fmt: skip
 
 
-def recurrent_case(seed):
-    return random_case(seed, RecurrentProgram)
+def recurrent_case(seed, target="opencl"):
+    return random_case(seed, target, RecurrentProgram)
 
 
-def random_case(seed, kind=Program):
-    program = kind(seed)
-    schedule = program.gpu_schedule()
+def pipelined_case(seed, target="opencl"):
+    """Every other one is a product with random tiles, which random formulas seldom are."""
+    if seed % 2:
+        return random_case(seed, target, way=Program.pipelined_schedule)
+    pick = random.Random(seed).choice
+    rows, columns, depth = (pick(range(1, most)) for most in (40, 70, 30))
+    a, b, shape = signed(rows, depth), signed(depth, columns), [pick([n, n, ls.var()]) for n in (rows, columns, depth)]
+    s = ls.Schedule(matmul(*shape)).tile("C", i=pick([4, 8]), j=pick([8, 16])).split("C", "k", pick([1, 3, 4, 8]))
+    axes = {"i_outer": "blockIdx.y", "j_outer": "blockIdx.x", "i_inner": "threadIdx.y", "j_inner": "threadIdx.x"}
+    for loop, axis in axes.items():
+        s = s.bind("C", loop, axis)
+    for source in pick(["A", "B", "AB", "AB"]):
+        s = pick([s.cache_read, s.pack])("C", source, at="k_outer", scope="shared")
+    s = s.pipeline("C", "k_outer", pick([2, 2, 3, 4]))
+    s = pick([s, s.warp_tile("C", 4)])
+    for _ in range(pick(range(3))):
+        with suppress(ls.BuildError):
+            (after := random_step(random.Random(pick(range(999))), s, target).map_to_gpu()).source(target)
+            s = after
+    return Case(s, [a, b], [a @ b])
+
+
+def random_case(seed, target="opencl", kind=Program, way=None):
+    program = kind(seed, "float32" if target == "webgpu" else "float64")
+    schedule = way(program, target) if way else program.gpu_schedule(target)
     inputs, expected = ([each.array for each in group] for group in (program.inputs, program.outputs))
     return Case(schedule, inputs, expected, program.sizes_for(schedule))

@@ -16,7 +16,7 @@ from loopscope.ir import dtypes
 
 DTYPES = ["float32"] * 4 + ["float64", "int32", "int32", "int8", "uint8", "int16", "int64"]
 DTYPES += [name for name in (*dtypes.FLOATS, *dtypes.INTEGERS) if name not in DTYPES]
-FOR_A_GPU = {"bind"}
+FOR_A_GPU = {"bind", "pipeline", "shuffle", "warp_tile"}
 NEED_THEIR_FORMULA = {"winograd", "online_softmax", "narrow", "tensorize"}  # `steps/test_algorithms.py` brings those
 LARGEST_EXACT = 1 << 10  # a product of two, summed a few times, still fits float32's 24 bits
 
@@ -27,7 +27,7 @@ def random_step(choose, s, target, favoured=()):
     for option in (each for each in s.options(target) if is_exact(each.step)):
         by_kind[kind_of(option.step)].append(option)
     kinds = choose.sample(sorted(by_kind), len(by_kind))
-    favoured = favoured if target == "cpu" else ("bind", "shared cache_read", "shared pack", "compute_at")
+    favoured = favoured if target == "cpu" else (*FOR_A_GPU, "shared cache_read", "shared pack", "compute_at")
     if favoured and choose.random() < 0.5:
         kinds.sort(key=lambda kind: kind not in favoured)
     for kind in kinds:
@@ -46,16 +46,23 @@ def kind_of(step):
     return "shared " * (getattr(step, "scope", "") == "shared") + step.kind
 
 
+def _is_at_a_bound_loop(s, step):
+    at = getattr(step, "at", "")
+    return at is None or any(loop.name == at and "Idx" in loop.kind for loop in s.plan.stages[step.stage].loops)
+
+
 class Known(NamedTuple):
     tensor: ls.Tensor
     array: np.ndarray
 
 
 class Program:
-    def __init__(self, seed):
+    def __init__(self, seed, widest="float64"):
+        """WebGPU has no float64, so there the `widest` float is float32."""
+        self.widest = widest
         self.random = random.Random(seed)
         self.numbers = np.random.default_rng(seed)
-        self.dtype = self.random.choice(DTYPES)
+        self.dtype = self.random.choice(DTYPES).replace("float64", widest)
         self.symbolic = self.random.random() < 0.3
         self.inputs, self.sizes = [], {}
         self.known = [self.given([self.extent() for _ in range(self.random.choice([1, 2, 2, 2, 3]))])]
@@ -105,7 +112,7 @@ class Program:
         return ls.compute(x.shape, lambda *i: formula(ls, x[i])), formula(np, a)
 
     def make_cast(self, x, a):
-        dtype = self.random.choice(["int16", "int64", "float32", "float64", "bool"])
+        dtype = self.random.choice(["int16", "int64", "float32", self.widest, "bool"])
         if a.dtype.kind != "f" and np.abs(a.astype(float)).max(initial=0) > 100:
             return None
         return ls.compute(x.shape, lambda *i: x[i].astype(dtype).astype(x.dtype) + 1), a.astype(dtype).astype(
@@ -252,15 +259,34 @@ class Program:
             s = random_step(self.random, s, "cpu")
         return s
 
-    def gpu_schedule(self, most_steps=12):
+    def gpu_schedule(self, target="opencl", most_steps=12):
         """A step after which the schedule would pass a GPU's limits is left out."""
         s = self.start()
         for _ in range(self.random.randint(1, most_steps)):
-            after = s.map_to_gpu() if self.random.random() < 0.1 else random_step(self.random, s, "opencl")
+            after = s.map_to_gpu() if self.random.random() < 0.1 else random_step(self.random, s, target)
             with suppress(ls.BuildError):
-                after.map_to_gpu().source("opencl")
+                after.map_to_gpu().source(target)
                 s = after
         return s.map_to_gpu()
+
+    def pipelined_schedule(self, target="opencl"):
+        """Random steps seldom reach a shared copy inside a loop that a thread runs, so this one starts with some."""
+        s = self.start()
+        for stage in s.stages:
+            for loop in (each.name for each in s.plan.stages[stage].loops if each.reduces):
+                with suppress(ls.ScheduleError):
+                    s = s.split(stage, loop, self.random.randint(1, 4))
+        s = s.map_to_gpu()
+        for kinds in (
+            [("shared cache_read", "shared pack")] * 3 + [("pipeline",)] * 2 + [()] * self.random.randint(0, 4)
+        ):
+            found = [e.step for e in s.options(target) if not e.refusal and (kind_of(e.step) in kinds or not kinds)]
+            found = [each for each in found if is_exact(each) and not (kinds and _is_at_a_bound_loop(s, each))]
+            with suppress(ls.BuildError):
+                after = s.apply(self.random.choice(found)).map_to_gpu() if found else s
+                after.source(target)
+                s = after
+        return s
 
     def sizes_for(self, schedule):
         return {var.name: self.sizes[var.name] for var in schedule._plan.definition.sizes}

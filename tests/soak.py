@@ -2,8 +2,9 @@
 
 cpu                      random formulas and steps; every fifth also under AddressSanitizer
 recurrences              the same with scans, ragged axes, scatters and reducers; every 25th under AddressSanitizer
-opencl                   as cpu, for a GPU; run it under `oclgrind --data-races` too
-recurrences-opencl       as recurrences, for a GPU
+opencl, webgpu           as cpu, for a GPU; run the first under `oclgrind --data-races` too
+recurrences-opencl       as recurrences, for a GPU; likewise recurrences-webgpu
+pipelined-opencl         random steps around `pipeline`; likewise pipelined-webgpu
 library                  random steps on graphs of every library operator
 rules-cpu, rules-opencl  larger graphs, by random implementations and knobs
 algorithms               random steps after winograd, online_softmax, narrow and tensorize
@@ -22,7 +23,7 @@ from pathlib import Path
 import loopscope as ls
 from accelerators.test_partition import check_partition
 from fuzzing import check_damage
-from gpu_cases import random_case
+from gpu_cases import pipelined_case, random_case, recurrent_case
 from loopscope.steps.step import STEP_TYPES
 from onnx_import.test_node_cases import check_the_stated_count
 from random_graphs import check_rules
@@ -45,8 +46,9 @@ def on_cpu(seed, folder, kind):
 
 
 def on_gpu(seed, kind):
-    case = random_case(seed, kind)
-    case.check("opencl")
+    family, _, target = kind.rpartition("-")
+    case = {"": random_case, "recurrences": recurrent_case, "pipelined": pipelined_case}[family](seed, target)
+    case.check(target)
     assert case.schedule.lower().lines
     if seed % 5 == 0:
         case.check("cpu")
@@ -72,7 +74,7 @@ def try_seed(target, seed):
             elif target in ("cpu", "recurrences"):
                 schedule = on_cpu(seed, Path(folder), Program if target == "cpu" else RecurrentProgram)
             else:
-                schedule = on_gpu(seed, Program if target == "opencl" else RecurrentProgram)
+                schedule = on_gpu(seed, target)
         operators = {each.tag.operator for each in schedule._plan.definition.computed if each.tag}
         return set(map(kind_of, schedule.steps)), operators if told else None, None
     except Exception:

@@ -25,6 +25,8 @@ moved.keep_earlier_paths()
 _ON_FIRST_USE = {
     "Target": ".targets",
     "target": ".targets",
+    "to_device": ".targets",
+    "DeviceArray": ".runtime.gpu.arrays",
     "Call": ".auto.rules.call",
     "Accelerator": ".accelerators.accelerator",
     "Partition": ".accelerators.partitioning",
@@ -68,8 +70,9 @@ if TYPE_CHECKING:
     from .language.offloading import Match, Operation, Region
     from .measure.measuring import Measurement
     from .patterns import Pattern
+    from .runtime.gpu.arrays import DeviceArray
     from .runtime.kernel import Kernel
-    from .targets import Target, target
+    from .targets import Target, target, to_device
     from .tracing import trace
     from .tuning.tasks import Task, extract_tasks
     from .tuning.tuner import TuneResult, tune
@@ -94,6 +97,7 @@ __all__ = [
     "Call",
     "Code",
     "DefinitionError",
+    "DeviceArray",
     "FileError",
     "InputOrderWarning",
     "Intrinsic",
@@ -154,6 +158,7 @@ __all__ = [
     "sum",
     "tanh",
     "target",
+    "to_device",
     "trace",
     "tune",
     "var",

@@ -32,6 +32,11 @@ def strided_matmul(s: Schedule, depth: int = 16) -> Schedule:
     return s.unroll("C", "ki").unroll("C", "ii").unroll("C", "half").vectorize("C", "jj")
 
 
+def pipelined_matmul(s: Schedule, depth: int = 8, stages: int = 2) -> Schedule:
+    """Likewise, with a patch of 4 × 8 threads for each warp, and the next tiles fetched during the work on these."""
+    return strided_matmul(s, depth).warp_tile("C", 4).pipeline("C", "ko", stages)
+
+
 def fused_chain(s: Schedule) -> Schedule:
     """For elementwise stages of one axis: one launch, in which each thread moves 16 bytes at a time."""
     *inner, last = s.stages

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import loopscope as ls
-from gpu_cases import a_launch_for_each_step, histogram_by_atomics, wavefronts_in_a_block
+from gpu_cases import a_launch_for_each_step, histogram_by_atomics, shuffles_in_several_warps, wavefronts_in_a_block
 from helpers import assert_equal, matmul, signed
 from loopscope import lower, ops
-from loopscope.lower.passes import CPU_PASSES, GPU_PASSES
+from loopscope.lower.passes import CPU_PASSES, CUDA_PASSES
 
 SSE, AVX2 = ls.target("cpu", arch="aarch64"), ls.target("cpu", arch="x86-64")
 
@@ -92,7 +92,8 @@ def test_every_pass_for_a_gpu_shows_a_change_somewhere(target):
     packed = ls.Schedule(matmul(8, 8, 8)).pack("C", "B")
     long = long_vector()[0].bind("C", "i", "blockIdx.x").prefetch("C", "A", 8)
     schedules = [
-        ls.auto_schedule(matmul(64, 64, 32), target),
+        ls.auto_schedule(matmul(64, 64, 64), target),
+        shuffles_in_several_warps().schedule,
         layers(),
         row_sums,
         packed,
@@ -101,7 +102,9 @@ def test_every_pass_for_a_gpu_shows_a_change_somewhere(target):
         bound_cube()[0],
         *(case().schedule for case in (histogram_by_atomics, wavefronts_in_a_block, a_launch_for_each_step)),
     ]
-    assert set().union(*(changing(s.map_to_gpu(), target) for s in schedules)) == {each.name for each in GPU_PASSES}
+    assert set().union(*(changing(s.map_to_gpu(), target) for s in schedules)) == {
+        each.name for each in ls.target(target).passes
+    }
 
 
 def test_a_nest_that_a_gpu_cannot_run_is_refused_with_the_way_out():
@@ -110,7 +113,7 @@ def test_a_nest_that_a_gpu_cannot_run_is_refused_with_the_way_out():
 
 
 def test_each_pass_is_a_file_that_opens_with_a_nest_before_and_after():
-    for each in (*CPU_PASSES, *GPU_PASSES):
+    for each in (*CPU_PASSES, *CUDA_PASSES):
         (file,) = Path(lower.__file__).parent.rglob(f"{each.name}.py")
         summary, sketch, *_ = each.about.split("\n\n")
         assert summary in file.read_text(encoding="utf-8") and "  ->  " in sketch

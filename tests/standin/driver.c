@@ -3,6 +3,8 @@
  * API's reference, and so do the rules: initialise first, have a current context, stay within allocations, launch
  * no empty or oversized grid, record events before reading them, and expect every call to fail after a fault.
  *
+ * A launch on a stream that was created waits there until something needs it, so a missing wait gives a wrong result.
+ *
  * A cubin is recognised by its copy in $STANDIN_MODULES, beside which lies the same text built for the CPU.
  */
 #define _GNU_SOURCE
@@ -20,8 +22,9 @@
 enum {
     INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, INVALID_DEVICE = 101, INVALID_IMAGE = 200,
     INVALID_CONTEXT = 201, INVALID_HANDLE = 400, NOT_FOUND = 500, ILLEGAL_ADDRESS = 700, LAUNCH_FAILED = 719,
+    CAPTURE_UNSUPPORTED = 900,
 };
-enum { PAGE = 4096, MOST_ALLOCATIONS = 256 };
+enum { PAGE = 4096, MOST_ALLOCATIONS = 256, MOST_SHARED = 99 << 10, MOST_STREAMS = 16 };
 
 static int initialized, fault, primary_context;
 static __thread void *current_context;
@@ -50,6 +53,7 @@ int cuDeviceGetName(char *name, int length, int device) { NEEDS_DEVICE(device); 
 int cuDeviceTotalMem(size_t *bytes, int device) { NEEDS_DEVICE(device); return *bytes = (size_t)1 << 30, 0; }
 int cuDeviceGetAttribute(int *value, int attribute, int device) { /* 75 and 76 are the compute capability */
     NEEDS_DEVICE(device);
+    if (attribute == 97) return *value = MOST_SHARED, 0; /* the shared memory that a block can ask for */
     return *value = attribute == 75 ? setting("STANDIN_CAPABILITY", 9) : 0, attribute == 75 || attribute == 76 ? 0 : INVALID_VALUE;
 }
 
@@ -58,7 +62,71 @@ int cuCtxSetCurrent(void *context) {
     NEEDS_DEVICE(0);
     return context && context != &primary_context ? INVALID_CONTEXT : (current_context = context, 0);
 }
-int cuCtxSynchronize(void) { NEEDS_CONTEXT; return 0; }
+
+/* What a compiled kernel exports. `shared_bytes` is the most that its launches may ask for. */
+typedef struct { int (*run)(const unsigned *, void **); int parameters; unsigned shared_bytes; } Function;
+typedef struct { Function *function; unsigned extents[7]; uint64_t values[64]; } Launch;
+typedef struct { int exists, captures, count; Launch *launches; } Queue; /* a stream or a graph */
+static Queue streams[MOST_STREAMS];
+
+static sigjmp_buf after_launch;
+static void on_stray_access(int signal) { siglongjmp(after_launch, 1); }
+
+static void perform(Launch *launch) {
+    struct sigaction ours = {.sa_handler = on_stray_access}, theirs;
+    void *parameters[64];
+    for (int n = 0; n < 64; n++) parameters[n] = &launch->values[n];
+    sigaction(SIGSEGV, &ours, &theirs);
+    if (sigsetjmp(after_launch, 1)) fault = ILLEGAL_ADDRESS;
+    else if (!fault && !launch->function->run(launch->extents, parameters)) fault = LAUNCH_FAILED;
+    sigaction(SIGSEGV, &theirs, NULL);
+}
+static int is_default(Queue *stream) { return (uintptr_t)stream < 2; }
+static int is_stream(Queue *stream) { return is_default(stream) || (stream >= streams && stream < streams + MOST_STREAMS && stream->exists); }
+static void drain(Queue *stream) {
+    if (is_default(stream) || stream->captures) return;
+    for (int n = 0; n < stream->count; n++) perform(&stream->launches[n]);
+    stream->count = 0;
+}
+
+int cuCtxSynchronize(void) {
+    NEEDS_CONTEXT;
+    for (int n = 0; n < MOST_STREAMS; n++) drain(&streams[n]);
+    return fault;
+}
+int cuStreamCreate(Queue **stream, unsigned flags) {
+    NEEDS_CONTEXT;
+    for (int n = 0; n < MOST_STREAMS; n++)
+        if (!streams[n].exists) return (*stream = &streams[n])->exists = 1, 0;
+    return OUT_OF_MEMORY;
+}
+int cuStreamDestroy(Queue *stream) { NEEDS_CONTEXT; return drain(stream), stream->exists = 0; }
+int cuStreamBeginCapture(Queue *stream, int mode) {
+    NEEDS_CONTEXT;
+    return is_default(stream) ? CAPTURE_UNSUPPORTED : (drain(stream), !(stream->captures = 1));
+}
+int cuStreamEndCapture(Queue *stream, Queue **graph) {
+    NEEDS_CONTEXT;
+    if (is_default(stream) || !stream->captures) return INVALID_VALUE;
+    *(*graph = malloc(sizeof **graph)) = *stream;
+    return *stream = (Queue){.exists = 1}, 0;
+}
+int cuGraphInstantiateWithFlags(Queue **runnable, Queue *graph, unsigned long long flags) {
+    NEEDS_CONTEXT;
+    *(*runnable = malloc(sizeof **runnable)) = *graph;
+    (*runnable)->launches = memcpy(malloc(graph->count * sizeof(Launch)), graph->launches, graph->count * sizeof(Launch));
+    return (*runnable)->captures = 0;
+}
+int cuGraphInstantiate(Queue **runnable, Queue *graph, unsigned long long flags) { return cuGraphInstantiateWithFlags(runnable, graph, flags); }
+int cuGraphDestroy(Queue *graph) { NEEDS_CONTEXT; return free(graph->launches), free(graph), 0; }
+int cuGraphExecDestroy(Queue *runnable) { return cuGraphDestroy(runnable); }
+int cuGraphUpload(Queue *runnable, Queue *stream) { NEEDS_CONTEXT; return runnable->captures ? INVALID_VALUE : 0; }
+int cuGraphLaunch(Queue *runnable, Queue *stream) {
+    NEEDS_CONTEXT;
+    if (runnable->captures || !is_default(stream)) return INVALID_VALUE;
+    for (int n = 0; n < runnable->count; n++) perform(&runnable->launches[n]);
+    return 0;
+}
 
 static int starts_with_file(const unsigned char *image, const char *path) {
     FILE *file = fopen(path, "rb");
@@ -132,35 +200,39 @@ int cuMemsetD8(char *memory, unsigned char byte, size_t bytes) {
     return on_device(memory, bytes) ? (memset(memory, byte, bytes), 0) : INVALID_VALUE;
 }
 
-int cuEventCreate(double **event, unsigned flags) { NEEDS_CONTEXT; return flags ? INVALID_VALUE : !(*event = calloc(1, 8)); }
-int cuEventDestroy(double *event) { NEEDS_CONTEXT; return free(event), 0; }
-int cuEventSynchronize(double *event) { NEEDS_CONTEXT; return event ? 0 : INVALID_HANDLE; }
-int cuEventRecord(double *event, void *stream) {
+typedef struct { double time; Queue *stream; } Event;
+int cuEventCreate(Event **event, unsigned flags) { NEEDS_CONTEXT; return flags ? INVALID_VALUE : !(*event = calloc(1, sizeof **event)); }
+int cuEventDestroy(Event *event) { NEEDS_CONTEXT; return free(event), 0; }
+int cuEventSynchronize(Event *event) { NEEDS_CONTEXT; return event ? (drain(event->stream), fault) : INVALID_HANDLE; }
+int cuStreamWaitEvent(Queue *stream, Event *event, unsigned flags) { return is_stream(stream) ? cuEventSynchronize(event) : INVALID_HANDLE; }
+int cuEventRecord(Event *event, Queue *stream) {
     struct timespec now;
     NEEDS_CONTEXT;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return stream ? INVALID_HANDLE : (*event = now.tv_sec * 1e3 + now.tv_nsec / 1e6, 0);
+    return is_stream(stream) ? (*event = (Event){now.tv_sec * 1e3 + now.tv_nsec / 1e6, stream}, 0) : INVALID_HANDLE;
 }
-int cuEventElapsedTime(float *milliseconds, double *start, double *end) {
+int cuEventElapsedTime(float *milliseconds, Event *start, Event *end) {
     NEEDS_CONTEXT;
-    return *start && *end ? (*milliseconds = *end - *start, 0) : INVALID_HANDLE;
+    return start->time && end->time ? (*milliseconds = end->time - start->time, 0) : INVALID_HANDLE;
 }
 
-static sigjmp_buf after_launch;
-static void on_stray_access(int signal) { siglongjmp(after_launch, 1); }
+int cuFuncSetAttribute(Function *function, int attribute, int value) { /* 8 is the shared memory that it may ask for */
+    NEEDS_CONTEXT;
+    return attribute == 8 && value <= MOST_SHARED ? (function->shared_bytes = value, 0) : INVALID_VALUE;
+}
 
 /* Like a real launch, this one succeeds even if the kernel faults. The next call reports that. */
-int cuLaunchKernel(int (*function)(const unsigned *, void **), unsigned gx, unsigned gy, unsigned gz, unsigned bx,
-                   unsigned by, unsigned bz, unsigned shared_bytes, void *stream, void **parameters, void **extra) {
-    const unsigned extents[] = {gx, gy, gz, bx, by, bz}, most[] = {0x7FFFFFFF, 65535, 65535, 1024, 1024, 64};
-    struct sigaction ours = {.sa_handler = on_stray_access}, theirs;
+int cuLaunchKernel(Function *function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
+                   unsigned shared_bytes, Queue *stream, void **parameters, void **extra) {
+    const unsigned most[] = {0x7FFFFFFF, 65535, 65535, 1024, 1024, 64};
+    Launch launch = {function, {gx, gy, gz, bx, by, bz, shared_bytes}};
     NEEDS_CONTEXT;
-    if (!function || stream) return INVALID_HANDLE;
-    if (!parameters || extra || shared_bytes || bx * by * bz > 1024) return INVALID_VALUE;
+    if (!function || !is_stream(stream)) return INVALID_HANDLE;
+    if (!parameters || extra || shared_bytes > function->shared_bytes || bx * by * bz > 1024) return INVALID_VALUE;
     for (int axis = 0; axis < 6; axis++)
-        if (!extents[axis] || extents[axis] > most[axis]) return INVALID_VALUE;
-    sigaction(SIGSEGV, &ours, &theirs);
-    if (sigsetjmp(after_launch, 1)) fault = ILLEGAL_ADDRESS;
-    else if (!function(extents, parameters)) fault = LAUNCH_FAILED;
-    return sigaction(SIGSEGV, &theirs, NULL);
+        if (!launch.extents[axis] || launch.extents[axis] > most[axis]) return INVALID_VALUE;
+    for (int n = 0; n < function->parameters; n++) launch.values[n] = *(uint64_t *)parameters[n];
+    if (is_default(stream)) return perform(&launch), 0;
+    stream->launches = realloc(stream->launches, ++stream->count * sizeof launch);
+    return stream->launches[stream->count - 1] = launch, 0;
 }

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -26,12 +27,26 @@ def pytest_sessionstart():
     subprocess.run([*CXX, "-x", "c++-header", HERE / "cuda_on_cpu.h", "-o", MODULES / "cuda_on_cpu.h.gch"], check=True)
 
 
+def on_the_cpu(source):
+    """No macro can stand in for inline assembly, or for an array without a size."""
+    source = re.sub(r"#if __CUDA_ARCH__ >= 800", "#if 1", source)
+    source = re.sub(
+        r'(?s)asm volatile\("cp\.async\.c[ag]\.[^;]*, (\d+);.*?\);', r"standin::start_copy(to, from, \1);", source
+    )
+    source = re.sub(r'asm volatile\("cp\.async\.commit_group; \S+ (\d+);.*', r"standin::finish_copies_but(\1);", source)
+    return re.sub(r"extern __shared__ char (\w+).*", r"char *\1 = standin::requested_memory;", source)
+
+
 def compile_for_both(source, architecture):
     compiled = _compile_cuda(source, architecture)
     cubin = MODULES / f"{hashlib.sha256(compiled.cubin).hexdigest()}.cubin"
     if not cubin.exists():
         text = "\n".join(
-            ['#include "cuda_on_cpu.h"', source, *(f"STANDIN_KERNEL({name})" for name in compiled.resources)]
+            [
+                '#include "cuda_on_cpu.h"',
+                on_the_cpu(source),
+                *(f"STANDIN_KERNEL({name})" for name in compiled.resources),
+            ]
         )
         command = [*CXX, "-shared", "-I", MODULES, "-I", HERE, "-x", "c++", "-", "-o", f"{cubin}.so"]
         subprocess.run(command, input=text, text=True, check=True)

@@ -15,6 +15,7 @@ from gpu_cases import (
     CASES,
     bound,
     neighbours,
+    pipelined_case,
     random_case,
     reserved_names,
     small_tiles,
@@ -131,6 +132,12 @@ def two_stages():
         (lambda s: s.bind("P", "i", "warp"), "the axes are blockIdx.x"),
         (lambda s: s.cache_read("P", "A", scope="shared"), "bind one to blockIdx first"),
         (lambda s: ls.Schedule(matmul(4, 5, 6)).bind("C", "k", "blockIdx.x"), "would race"),
+        (lambda s: s.pipeline("B", "block"), "no copy into shared memory is made at `block`"),
+        (lambda s: s.cache_read("B", "P", at="block", scope="shared").pipeline("B", "block"), "do not follow each"),
+        (lambda s: small_tiles().schedule.pipeline("C", "k_outer", stages=1), "stages"),
+        (lambda s: s.shuffle("B"), "no reduce loop of B is bound"),
+        (lambda s: s.warp_tile("B"), "two adjacent loops"),
+        (lambda s: small_tiles().schedule.warp_tile("C", 2), "Use 4 or 8 rows"),
     ],
 )
 def test_what_would_race_is_refused(steps, message):
@@ -149,10 +156,10 @@ def test_gpu_schedules_also_run_on_the_cpu_and_are_kept(case, tmp_path):
 
 def test_a_missing_device_says_what_to_install():
     code = """
-import sys; sys.modules.update(pyopencl=None, cuda=None)
+import sys; sys.modules.update(pyopencl=None, cuda=None, wgpu=None)
 import loopscope as ls
 s = ls.Schedule(ls.compute((4,), lambda i: i)).map_to_gpu()
-for target in ("opencl", "cuda"):
+for target in ("opencl", "cuda", "webgpu", "browser"):
     assert s.source(target) and s.options(target)
     try:
         s.measure(target)
@@ -163,6 +170,7 @@ assert s.measure().correct
     shown = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert 'pip install ".[opencl]"' in shown
     assert 'pip install ".[cuda]"' in shown
+    assert 'pip install ".[webgpu]"' in shown and "no page offers its browser's GPU" in shown
 
 
 def under_oclgrind(code, folder):
@@ -190,6 +198,7 @@ def under_oclgrind(code, folder):
     [
         "(case() for case in CASES)",
         "map(random_case, range(100, 160))",
+        "map(pipelined_case, range(100, 140))",
         "map(recurrent_case, [*range(100, 130), 1343])",
     ],
 )
@@ -229,6 +238,53 @@ def test_the_matmuls_tile_stays_in_registers(schedule, shape, nvrtc):
     launch = schedule(ls.Schedule(matmul(*shape))).launches("cuda").loc["C"]
     assert (launch["spilled_bytes"], launch["stack_bytes"], launch["block"]) == (0, 0, (16, 16, 1))
     assert 64 < launch["registers"] <= 255
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90"])
+def test_the_pipelined_product_has_no_spills_and_copies_in_the_background(architecture, nvrtc):
+    from loopscope.runtime.gpu.nvrtc import compile_cuda
+
+    compiled = compile_cuda(
+        gpu_workloads.pipelined_matmul(ls.Schedule(matmul(*[4096] * 3))).source("cuda"), architecture
+    )
+    ((registers, _, stack, spilled),) = compiled.resources.values()
+    assert (stack, spilled) == (0, 0) and 64 < registers <= 255
+    assert ("cp.async.cg" in compiled.ptx) == (architecture != "sm_75")
+
+
+def test_a_pipeline_has_one_barrier_for_each_iteration():
+    lines = small_tiles().schedule.pipeline("C", "k_outer", stages=3).lower().lines
+    events = [e.text if e.kind == "barrier" else e.stage for e in lines if e.kind in ("barrier", "store")]
+    fills = ["A_shared", "B_pack"]
+    assert events == ["C", *fills * 2, "barrier()", *fills, "C", "barrier(copies_in_flight=1)"]
+
+
+def test_the_random_pipelines_are_mostly_pipelined():
+    sources = [pipelined_case(seed).schedule.source("cuda") for seed in range(100, 140)]
+    assert sum("ls_finish_copies" in each for each in sources[::2]) >= 15
+    assert sum("ls_finish_copies" in each for each in sources[1::2]) >= 4
+
+
+def test_shuffles_take_the_place_of_barriers_on_cuda_alone():
+    s = ls.auto_schedule(workloads.row_sums(8, 100), "cuda")
+    assert "sum_by_shuffles(threadIdx.x" in str(s.lower())
+    assert s.source("cuda").count("__shfl_xor_sync") == 5 and "__syncthreads" not in s.source("cuda")
+    assert "barrier(" in s.source("opencl")
+
+
+def test_a_warp_tile_gives_each_warp_a_patch():
+    s = gpu_workloads.tiled_matmul(ls.Schedule(matmul(128, 128, 16))).warp_tile("C", 4)
+    assert s.launches("opencl")["block"].item() == (32, 8, 1)
+    assert s.loops("C")[2:4] == ["warp", "lane"]
+
+
+@pytest.mark.parametrize("target", ["cuda", "opencl", "webgpu"])
+def test_the_rules_climb_the_whole_ladder_within_the_devices_limits(target):
+    s = ls.auto_schedule(matmul(1024, 1024, 1024), ls.Target(target, 1, number=99))  # a device that is not here
+    assert {"warp_tile", "pipeline"} - {step.kind for step in s.steps} == (
+        {"pipeline"} if target == "webgpu" else set()
+    )
+    assert s.source(ls.Target(target, 1, number=99))
 
 
 def test_vector_loads_reach_the_ptx(nvrtc):

@@ -17,7 +17,7 @@ from loopscope.targets.cpu import CpuTarget
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("kind", ["cpu", "cuda", "opencl"])
+@pytest.mark.parametrize("kind", ["cpu", "cuda", "opencl", "webgpu", "browser"])
 def test_a_target_is_the_same_value_however_it_was_made(kind):
     made = ls.target(kind, threads=1) if kind == "cpu" else ls.target(kind)
     same = [ls.Target(kind, 1), pickle.loads(pickle.dumps(made)), dataclasses.replace(made)]
@@ -39,7 +39,7 @@ def test_a_new_target_is_one_class(monkeypatch, tmp_path):
 
 
 def test_no_code_outside_the_targets_compares_a_targets_kind():
-    compares = re.compile(r"""(==|!=|\bin) \(?["'](cpu|cuda|opencl)["']|isinstance\(.*, \w+Target\)""")
+    compares = re.compile(r"""(==|!=|\bin) \(?["'](cpu|cuda|opencl|webgpu|browser)["']|isinstance\(.*, \w+Target\)""")
     sources = [path for folder in ("core", "explorer") for path in (ROOT / folder).rglob("*.py")]
     found = [path.name for path in sources if "targets" not in path.parts and compares.search(path.read_text("utf-8"))]
     assert len(sources) > 100 and found == []

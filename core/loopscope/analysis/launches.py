@@ -20,7 +20,6 @@ from ..lower.gpu.fit_to_loads import wide_accesses
 from ..lower.gpu.launches import Launch
 from ..lower.program import Program
 from ..targets import Target
-from ..targets.gpu_limits import shared_bytes
 
 if TYPE_CHECKING:
     import pandas
@@ -38,7 +37,7 @@ def launch_rows(writer: GpuWriter, target: Target | None, sizes: Sizes) -> dict[
         row = {
             "grid": concrete(launch.shape.grid, sizes),
             "block": launch.shape.block,
-            "shared_bytes": shared_bytes(launch),
+            "shared_bytes": writer.shared_bytes(launch),
             "repeats": math.prod(concrete(tuple(var.extent for var in launch.repeats), sizes)),
         }
         rows[launch.name] = row | resources.get(name, {})
@@ -49,7 +48,7 @@ def launch_table(program: Program, target: Target, sizes: Sizes) -> pandas.DataF
     import pandas
 
     if not target.has_blocks:
-        raise BuildError('the CPU has no launches; use the target "cuda" or "opencl"')
+        raise BuildError('the CPU has no launches; use the target "cuda", "opencl" or "webgpu"')
     rows = launch_rows(pipeline.writer(program, target), target, sizes)
     return pandas.DataFrame(list(rows.values()), pandas.Index(list(rows), name="stage"))
 

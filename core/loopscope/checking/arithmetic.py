@@ -18,6 +18,7 @@ from ..ir.nodes import VIEWS
 # The stated accuracy of the kernels' math functions, in units in the last place.
 ULPS = {"exp": 2, "log": 2, "tanh": 3, "erf": 2, "sin": 2, "cos": 2, "power": 4}
 GPU_ULPS = 16  # the most that the OpenCL standard allows any of them; CUDA promises less
+WGSL_ULPS = 32  # a device that needs so many is held only to what WGSL promises, in plain arithmetic too
 
 
 class Value(NamedTuple):
@@ -79,12 +80,37 @@ def operate(name: str, dtype: str, operands: tuple[Value, ...], least_ulps: int 
     arrays = [operand.array for operand in operands]
     approximate = name in ULPS and dtype in dtypes.FLOATS
     result = FUNCTIONS[name](*map(wide, arrays)).astype(dtype) if approximate else FUNCTIONS[name](*arrays)
-    if all(operand.slack is None for operand in operands):
+    looseness = _looseness(name, arrays, result) if least_ulps >= WGSL_ULPS and dtype == "float32" else None
+    if looseness is None and all(operand.slack is None for operand in operands):
         return Value(result, rounding(result, dtype, ulps + 1) if approximate else None)
-    slack = _carried(name, result, operands)
+    is_exact = all(operand.slack is None for operand in operands)
+    slack = (0 if is_exact else _carried(name, result, operands)) + (0 if looseness is None else looseness)
     if dtype in dtypes.FLOATS and name not in ("floor", "round", "neg", "abs", "maximum", "minimum"):
         slack = slack + rounding(result, dtype, ulps + 1)
     return Value(result, slack)
+
+
+def _looseness(name: str, arrays: list[Any], result: Any) -> Any:
+    """The further error that WGSL allows an operation, or None if it has none.
+
+    A compiler may fuse and regroup additions and products, which changes only those that round. It may also take a
+    subnormal for 0.
+    """
+    a, b, eps = wide(arrays[0]), wide(arrays[-1]), float(np.finfo("float32").eps)
+    size, smallest = np.abs(wide(result)), float(np.finfo("float32").tiny)
+    if name in ("add", "sub", "mul"):
+        if not np.any(rounds := (FUNCTIONS[name](a, b) != result) & np.isfinite(size)):
+            return None
+        error = rounds * eps * (size if name == "mul" else np.abs(a) + np.abs(b))
+    elif name in ("div", "sqrt"):
+        error = 4 * eps * size
+    elif name in ("exp", "power"):
+        error = 4 * eps * size * (np.abs(a) if name == "exp" else np.abs(b) * (1 + np.abs(np.log2(np.abs(a)))))
+    elif name in ULPS:
+        error = 2.0**-11 + 4 * eps * np.abs(a) if name in ("sin", "cos") else 1e-5 if name == "tanh" else 2.0**-20
+    else:
+        return None
+    return np.nan_to_num(error + np.zeros(size.shape), posinf=0) + smallest
 
 
 def _viewed(value: Value, dtype: str) -> Value:

@@ -16,7 +16,7 @@ from ..ir.nodes import LONG_ROUTINES, Node, Op, Reduce, Scatter, walk
 from ..language.definition import Definition, Sizes, concrete
 from ..language.operators import is_whole_call, operator_of, parts_of
 from ..language.tensor import Tensor
-from .arithmetic import Value, rounding, wide
+from .arithmetic import WGSL_ULPS, Value, rounding, wide
 from .baseline import by_reference
 from .reference import Reference
 
@@ -121,10 +121,10 @@ class MeasuredReference:
         return _Layer(inputs, members, compute, *self._errors(members))
 
     def _errors(self, stages: Sequence[Tensor]) -> tuple[float, float]:
-        """Plain arithmetic has none, since a kernel rounds it just as NumPy does."""
+        """Plain arithmetic has none, since a kernel rounds it just as NumPy does, unless it is WGSL."""
         nodes = [node for each in stages if each.body for node in walk(each.body) if node.dtype in dtypes.FLOATS]
         if not any(map(_may_round_otherwise, nodes)):
-            return 0, 0
+            return 2 * (self._ulps >= WGSL_ULPS and any(isinstance(node, Op) for node in nodes)), 0
 
         def of_sums(tensors: Sequence[Tensor]) -> float:
             axes = (node.axes for each in tensors for node in _sums(each) if node.dtype in dtypes.FLOATS)

@@ -4,7 +4,10 @@ import math
 import re
 
 from ..ir import dtypes
-from ..ir.nest import BLOCK_AXES, THREAD_AXES
+from ..ir.nest import BLOCK_AXES, THREAD_AXES, WARP, Barrier
+from ..ir.nodes import FromPartner, Node
+from ..ir.printing import Text, call
+from .expressions import StoreWriter, cast_to
 from .halves import Conversions
 from .helpers import Helpers
 from .types import CType
@@ -17,7 +20,7 @@ _WORDS = """
     as_double as_float MAXFLOAT vload_half vstore_half_rte
 """
 # Names of either language, the functions that kernels call, vector types, and anything that looks like a macro.
-RESERVED = re.compile(
+_RESERVED = re.compile(
     "|".join(_WORDS.split())
     + rf"|({'|'.join(_FUNCTIONS.values())}|fmod|copysign)f?|get_\w+|(cl|cu|cuda)[_A-Z]\w*|[A-Z0-9]+_[A-Z0-9_]{{2,}}"
     + r"|(u?(char|short|int|long|longlong)|float|double|half|bool)\d+"
@@ -52,6 +55,9 @@ class Dialect(Helpers):
     restrict: str
     spaces: tuple[str, str]  # qualify pointers into global and shared memory
     overloads_math: bool  # whether one name, such as `sqrt`, serves every float type
+    reserved = _RESERVED
+    most_declared_bytes: float = math.inf  # of shared memory
+    background_copy_bytes: tuple[int, ...] = ()  # that a thread can have copied into shared memory while it goes on
 
     def __init__(self, index_type: CType) -> None:
         super().__init__()
@@ -61,6 +67,19 @@ class Dialect(Helpers):
         raise NotImplementedError
 
     def position(self, axis: str) -> str:
+        raise NotImplementedError
+
+    def named_index(self, name: str, value: str) -> str:
+        return f"const {self.index_type.name} {name} = {value};"
+
+    def loop_head(self, name: str, start: str, stop: str) -> str:
+        return f"for ({self.index_type.name} {name} = {start}; {name} < {stop}; {name}++) {{"
+
+    def barrier_lines(self, barrier: Barrier) -> list[str]:
+        return [self.full_barrier if barrier.orders_main_memory else self.barrier]
+
+    def background_copy(self, count: int) -> str:
+        """The function that starts a copy of so many bytes, given where to and where from."""
         raise NotImplementedError
 
     def from_bits(self, bits: str) -> str:
@@ -107,6 +126,33 @@ class Cuda(Dialect):
     barrier, shared, restrict = "__syncthreads();", "__shared__", "__restrict__"
     full_barrier = barrier
     spaces, overloads_math = ("", ""), False
+    most_declared_bytes, background_copy_bytes = 48 << 10, (4, 8, 16)
+
+    def background_copy(self, count: int) -> str:
+        """The form "cg" passes by the first-level cache, and exists only for 16 bytes."""
+        name = f"ls_start_copy_of_{count}"
+        lines = [
+            f"void {name}(void *to, const void *from) {{",
+            "#if __CUDA_ARCH__ >= 800",
+            f'    asm volatile("cp.async.{"cg" if count == 16 else "ca"}.shared.global [%0], [%1], {count};"',
+            '                 :: "r"((unsigned)__cvta_generic_to_shared(to)), "l"(__cvta_generic_to_global(from))',
+            '                 : "memory");',
+            "#else",
+            f"    *({self.type(CType('uint32', count // 4))} *)to = *(const {CType('uint32', count // 4).name} *)from;",
+            '    asm volatile("" ::: "memory"); /* the buffers have another type */',
+            "#endif",
+            "}",
+        ]
+        return self.define(name, lambda: "\n".join(lines))
+
+    def barrier_lines(self, barrier: Barrier) -> list[str]:
+        """The copies that were started since the last wait become a group. A wait leaves so many groups unfinished."""
+        if (count := barrier.copies_in_flight) is None:
+            return [self.barrier]
+        name = f"ls_finish_copies_but_{count}"
+        wait = f'asm volatile("cp.async.commit_group; cp.async.wait_group {count};" ::: "memory");'
+        text = f"void {name}() {{\n#if __CUDA_ARCH__ >= 800\n    {wait}\n#endif\n}}"
+        return [f"{self.define(name, lambda: text)}();", self.barrier]
 
     def kernel_head(self, name: str, block: tuple[int, ...]) -> str:
         return f'extern "C" __global__ void __launch_bounds__({math.prod(block)}) {name}'
@@ -166,3 +212,16 @@ class OpenCl(Dialect):
         if name == "tanh":  # the standard lets it stop short of 1, and PoCL's does
             return "(V a) { return fabs(a) > 20 ? copysign((V)1, a) : tanh(a); }"
         return super()._template(name, ctype)
+
+
+class GpuStoreWriter(StoreWriter):
+    """Writes one store of CUDA or OpenCL."""
+
+    def spelled(self, node: Node) -> Text:
+        if not isinstance(node, FromPartner):
+            return super().spelled(node)
+        # The other rows of threads in the same warp may not come here at all, so the mask names only this row.
+        rank = "(threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z))"
+        mask = f"{2**node.width - 1:#x}u" + f" << ({rank} & {WARP - node.width})" * (node.width < WARP)
+        shuffled = call("__shfl_xor_sync", [Text(mask), self.value(node.value), Text(str(node.bit))])
+        return shuffled if dtypes.BYTES[node.dtype] >= 4 else cast_to(CType(node.dtype).name, shuffled)

@@ -118,10 +118,16 @@ class StoreWriter(CIndexPrinter):
             costly = node.depth > 1 or isinstance(node, Load)
             if ((node in self._shared and costly) or node.depth % _DEEPEST == 0) and text.text not in self.temporaries:
                 name = self.temporary()
-                self.lines.append(f"const {type_name()} {name} = {text.text};")
+                self.lines.append(self.named_value(name, type_name(), text))
                 text = Text(name)
             self._known[node, wide] = text
         return self._known[node, wide]
+
+    def named_value(self, name: str, type_name: str, value: Text) -> str:
+        return f"const {type_name} {name} = {value.text};"
+
+    def variable_of(self, name: str, type_name: str) -> str:
+        return f"{type_name} {name};"
 
     @contextmanager
     def branch(self) -> Iterator[list[str]]:
@@ -143,10 +149,13 @@ class StoreWriter(CIndexPrinter):
                 otherwise = spell(node.otherwise)
             if then_lines or otherwise_lines:
                 name = self.temporary()
-                self.lines += [f"{type_name} {name};", f"if ({condition.text}) {{"]
+                self.lines += [self.variable_of(name, type_name), f"if ({condition.text}) {{"]
                 self.lines += [*indented([*then_lines, f"{name} = {then.text};"]), "} else {"]
                 self.lines += [*indented([*otherwise_lines, f"{name} = {otherwise.text};"]), "}"]
                 return Text(name)
+        return self.choice(node, condition, then, otherwise)
+
+    def choice(self, node: Select, condition: Text, then: Text, otherwise: Text) -> Text:
         joined = isinstance(node.condition, Op) and node.condition.name in ("and", "or", "xor")  # clang wants brackets
         return Text(f"{condition.at(ADD if joined else COMPARE)} ? {then.at(COMPARE)} : {otherwise.at(COMPARE)}", OR)
 
@@ -154,7 +163,7 @@ class StoreWriter(CIndexPrinter):
         return cast_to("int64_t", self.value(node))
 
     def value(self, node: Node) -> Text:
-        return self.once(node, False, lambda: self._spell(self.without_halves(node)), lambda: CType(node.dtype).name)
+        return self.once(node, False, lambda: self.spelled(self.without_halves(node)), lambda: CType(node.dtype).name)
 
     def without_halves(self, node: Node) -> Node:
         """The form of a value that C can compute, if its last step works on halves."""
@@ -166,7 +175,7 @@ class StoreWriter(CIndexPrinter):
     def view(self, value: Text, source: CType, target: CType) -> Text:
         return Text(self.helpers.view(value.at(UNARY), source, target), UNARY)
 
-    def _spell(self, node: Node) -> Text:
+    def spelled(self, node: Node) -> Text:
         ctype = CType(node.dtype)
         match node:
             case Const():

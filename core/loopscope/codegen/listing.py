@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ..ir.nest import Buffer, For, Statement
 from .gpu_kernel import GpuWriter
 from .kernel import KernelWriter
+from .wgsl.kernel import WgslWriter
 
 _MARK = "\0"
 
@@ -38,6 +39,10 @@ class AnnotatingGpuWriter(GpuWriter):
 
     def statement(self, statement: Statement) -> list[str]:
         return _marked(statement, super().statement(statement))
+
+
+class AnnotatingWgslWriter(AnnotatingGpuWriter, WgslWriter):
+    """The same for WGSL."""
 
 
 def annotated_lines(text: str) -> list[SourceLine]:

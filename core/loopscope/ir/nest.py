@@ -19,6 +19,12 @@ BLOCK_AXES = ("blockIdx.x", "blockIdx.y", "blockIdx.z")
 THREAD_AXES = ("threadIdx.x", "threadIdx.y", "threadIdx.z")
 GPU_AXES = BLOCK_AXES + THREAD_AXES
 COOPERATIVE = "cooperative"  # a copy's loops, whose iterations all the threads of a block share
+WARP = 32  # threads with neighbouring numbers, which an NVIDIA GPU runs in step
+
+
+def fills_warps(threads: int) -> bool:
+    """Whether rows of so many threads lie evenly in warps, with none cut by a warp's end."""
+    return threads > 1 and (threads % WARP == 0 or WARP % threads == 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +35,7 @@ class Buffer:
     dtype: str
     shape: tuple[Index, ...]
     shared: bool = False  # whether all the threads of a GPU's block use the same one
+    stages: int = 1  # of `pipeline`, until a pass has made room for them
 
     @cached_property
     def bytes(self) -> Index:
@@ -80,7 +87,7 @@ class Store:
     of the threads along `axes`, and leaves the total in each; on a CPU, one thread has it already. Only an
     "across" can have a `Combiner`, and its `value` is then the `Bundle` of all the totals. A "scatter" is an update of
     an element that data chooses, so two iterations may update the same one. On a GPU, its `axes` are those along which
-    threads may meet there.
+    threads may meet there. An "ahead" is part of a copy that `pipeline` fetches before its iteration.
     """
 
     buffer: Buffer
@@ -93,6 +100,7 @@ class Store:
     axes: tuple[str, ...] = ()
     prefetches: tuple[Load, ...] = ()  # only their addresses are used, which may lie beyond their buffers
     intrinsic: Intrinsic | None = None  # the instruction that is to replace the loops around it
+    by_shuffles: bool = False  # for an "across"
 
     @cached_property
     def variables(self) -> frozenset[Var]:
@@ -123,6 +131,9 @@ class Barrier:
 
     stage: str
     orders_main_memory: bool = False  # it also sees what they wrote there
+    copies_in_flight: int | None = (
+        None  # if set, it also waits for the copies ahead, but for so many latest iterations'
+    )
 
 
 Statement = For | If | Store | Allocate | Barrier

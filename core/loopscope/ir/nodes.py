@@ -109,6 +109,14 @@ class Op(Node):
         self.name = name
 
 
+class FromPartner(Node):
+    """A value of the GPU's thread whose number differs by the one `bit`, within a row of `width` threads."""
+
+    def __init__(self, value: Node, bit: int, width: int) -> None:
+        super().__init__(f"partner {bit} {width}", value.dtype, (value,))
+        self.value, self.bit, self.width = value, bit, width
+
+
 class Select(Node):
     """`then` where `condition` holds, and else `otherwise`.
 

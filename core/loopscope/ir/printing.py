@@ -11,6 +11,7 @@ from .nodes import (
     Bundle,
     Cast,
     Const,
+    FromPartner,
     Holds,
     IndexValue,
     Load,
@@ -98,14 +99,18 @@ class IndexPrinter:
         return result
 
     def condition(self, index: Index) -> Text:
-        """`index >= 0`, with the loops on the left and no negative terms among them."""
-        terms = index.with_remainders.terms
-        moving = {m: k for m, k in terms.items() if any(not var.is_size for atom in m for var in atom.variables)}
-        moving = moving or {m: k for m, k in terms.items() if m}
-        falling = {m: -k for m, k in moving.items() if k < 0}
-        if falling:
-            return infix(self.index(Index(falling)), "<", self.index(Index(terms) + Index(falling) + 1), COMPARE)
-        return infix(self.index(Index(moving)), ">=", self.index(Index(moving) - Index(terms)), COMPARE)
+        left, symbol, right = sides_of(index)
+        return infix(self.index(left), symbol, self.index(right), COMPARE)
+
+
+def sides_of(index: Index) -> tuple[Index, str, Index]:
+    """`index >= 0` as a comparison, with the loops on the left and no negative terms among them."""
+    terms = index.with_remainders.terms
+    moving = {m: k for m, k in terms.items() if any(not var.is_size for atom in m for var in atom.variables)}
+    moving = moving or {m: k for m, k in terms.items() if m}
+    if falling := {m: -k for m, k in moving.items() if k < 0}:
+        return Index(falling), "<", Index(terms) + Index(falling) + 1
+    return Index(moving), ">=", Index(moving) - Index(terms)
 
 
 class ValuePrinter(IndexPrinter):
@@ -199,6 +204,8 @@ class ValuePrinter(IndexPrinter):
                 return self.load(node)
             case Cast():
                 return self.cast(node)
+            case FromPartner():
+                return call("from_partner", [self.value(node.value), Text(str(node.bit))])
             case Reduce():
                 return self.reduce(node)
             case Scatter():

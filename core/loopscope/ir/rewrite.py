@@ -9,6 +9,7 @@ from .nodes import (
     Bundle,
     Cast,
     Const,
+    FromPartner,
     Holds,
     IndexValue,
     Load,
@@ -83,6 +84,8 @@ class Rewriter:
                 if isinstance(condition, Const):
                     return self.node(node.then if condition is TRUE else node.otherwise)
                 return Select(condition, self.node(node.then), self.node(node.otherwise), node.guards)
+            case FromPartner():
+                return FromPartner(self.node(node.value), node.bit, node.width)
             case Reduce():
                 return Reduce(node.reducer, self.node(node.term), node.axes, self.indices(node.conditions))
             case Bundle():

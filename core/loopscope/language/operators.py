@@ -24,7 +24,13 @@ from .parameters import Wanted, wanted_by
 from .tensor import Tag, Tensor, as_extent, checked_name, define, next_serial
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-TARGETS = ("cpu", "gpu", "cuda", "opencl")  # what an implementation can be for: the `families` of every target
+TARGETS = (
+    "cpu",
+    "gpu",
+    "cuda",
+    "opencl",
+    "webgpu",
+)  # what an implementation can be for: the `families` of every target
 _LIBRARY: dict[str, Operator] = {}
 _USERS: dict[str, Operator] = {}
 # A user's operator cannot take one of these names. It may take any other name of the library, since programs chose
@@ -195,7 +201,7 @@ class Operator:
     def implementation(
         self, target: str = "cpu", *, name: str | None = None, priority: Any = 20, when: Any = None
     ) -> Callable[[Function], Function]:
-        """A decorator that adds a way to schedule this operator on "cpu", "gpu", "cuda" or "opencl".
+        """A decorator that adds a way to schedule this operator on "cpu", "gpu", "cuda", "opencl" or "webgpu".
 
         The decorated function takes a schedule `s` and an `ls.Call`, and returns `s` with more steps. It replaces any
         implementation of the same name and target.

@@ -238,8 +238,8 @@ class _StageNest:
         """The stores that set an element to a value, or with a `reducer`, combine the value into it."""
         name, point = self.stage.name, self._point(role="value" if role in ("update", "scatter") else role)
         if role == "across":
-            axes = self.stage.reduces_across
-            return (Store(target.buffers[0], target.indices, value, name, role, reducer, point, axes),)
+            store = Store(target.buffers[0], target.indices, value, name, role, reducer, point)
+            return (replace(store, axes=self.stage.reduces_across, by_shuffles=self.stage.shuffles),)
         order: Iterable[int] | None = range(len(target.buffers))
         if isinstance(reducer, Combiner):
             value, order, reducer = combine(reducer, self._read(target), value), order_of_updates(reducer), None

@@ -158,7 +158,8 @@ class _NestPrinter(ValuePrinter):
                         self.lines.append(Line(depth, "else:", "guard", statement.stage))
                         self.block(statement.otherwise, depth + 1)
                 case Barrier():
-                    self.lines.append(Line(depth, "barrier()", "barrier", statement.stage))
+                    later = f"copies_in_flight={statement.copies_in_flight}" if statement.copies_in_flight else ""
+                    self.lines.append(Line(depth, f"barrier({later})", "barrier", statement.stage))
                 case For():
                     self._loop(statement, depth)
                 case Store():
@@ -199,9 +200,8 @@ class _NestPrinter(ValuePrinter):
     def _store(self, store: Store, depth: int) -> None:
         if store.role == "across":
             element, axes = ", ".join(self.value(each).text for each in parts(store.value)), ", ".join(store.axes)
-            self.lines.append(
-                Line(depth, f"{element} = {store.reducer}_across({axes}, {element})", "store", store.stage)
-            )
+            function = f"{store.reducer}_{'by_shuffles' if store.by_shuffles else 'across'}"
+            self.lines.append(Line(depth, f"{element} = {function}({axes}, {element})", "store", store.stage))
             return
         for each in store.prefetches:
             address = self.index(each.source.offset(each.indices)).text

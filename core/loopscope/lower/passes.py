@@ -9,9 +9,11 @@ from .gpu.drop_cpu_marks import drop_cpu_marks
 from .gpu.fit_to_loads import fit_to_loads
 from .gpu.guard_threads import guard_threads
 from .gpu.order_threads import order_threads
+from .gpu.pipeline_copies import pipeline_copies
 from .gpu.place_barriers import place_barriers
 from .gpu.repeat_launches import repeat_launches
 from .gpu.share_out_copies import share_out_copies
+from .gpu.shuffle_within_warps import shuffle_within_warps
 from .gpu.size_launches import size_launches
 from .gpu.trim_thread_loops import trim_thread_loops
 from .gpu.use_atomics import use_atomics
@@ -47,7 +49,7 @@ CPU_PASSES: tuple[Pass, ...] = (
     fit_to_registers,
 )
 
-GPU_PASSES: tuple[Pass, ...] = (
+CUDA_PASSES: tuple[Pass, ...] = (
     precompute_constants,
     share_repeated_nests,
     repeat_launches,
@@ -57,7 +59,9 @@ GPU_PASSES: tuple[Pass, ...] = (
     drop_cpu_marks,
     order_threads,
     guard_threads,
+    shuffle_within_warps,
     combine_across_threads,
+    pipeline_copies,
     share_out_copies,
     place_barriers,
     expand_powers,
@@ -68,3 +72,5 @@ GPU_PASSES: tuple[Pass, ...] = (
     unroll_loops,
     fit_to_loads,
 )
+# Only CUDA promises how many threads a warp has.
+GPU_PASSES = tuple(each for each in CUDA_PASSES if each is not shuffle_within_warps)

@@ -33,7 +33,8 @@ class _Anonymous(Rewriter):
         self.form = (self.buffer(root.buffer), root.is_copy, self.block(root.body))
 
     def buffer(self, buffer: Buffer) -> Hashable:
-        return self.buffers.setdefault(buffer, (len(self.buffers), buffer.dtype, buffer.shape, buffer.shared))
+        form = len(self.buffers), buffer.dtype, buffer.shape, buffer.shared, buffer.stages
+        return self.buffers.setdefault(buffer, form)
 
     def visit_atom(self, atom: Atom) -> Index:
         if isinstance(atom, Var) and not atom.is_size:
@@ -59,6 +60,7 @@ class _Anonymous(Rewriter):
                     each.reducer,
                     each.axes,
                     each.intrinsic,
+                    each.by_shuffles,
                 )
         return self.buffer(each.buffer) if isinstance(each, Allocate) else None
 

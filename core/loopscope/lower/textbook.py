@@ -6,6 +6,7 @@ from dataclasses import replace
 from ..errors import BuildError
 from .gpu.guard_threads import guard_threads
 from .gpu.order_threads import order_threads
+from .gpu.pipeline_copies import pipeline_copies
 from .gpu.place_barriers import place_barriers
 from .gpu.repeat_launches import repeat_launches
 from .gpu.use_atomics import use_atomics
@@ -22,5 +23,5 @@ def textbook_nest(program: Program) -> LoopNest:
     with suppress(BuildError):  # what no GPU can launch is still shown
         program = run_passes(program, [repeat_launches, use_atomics], vector_bytes=0)
     sized = replace(program, roots=tuple(replace(root, launch=shape_of(root.body)) for root in program.roots))
-    guarded = run_passes(sized, [order_threads, guard_threads, place_barriers], vector_bytes=0)
+    guarded = run_passes(sized, [order_threads, guard_threads, pipeline_copies, place_barriers], vector_bytes=0)
     return print_program(replace(guarded, roots=tuple(replace(root, launch=NO_LAUNCH) for root in guarded.roots)))

@@ -20,12 +20,13 @@ from ..formats.documents import Arrays
 from ..language.encoding import decode_definition
 from ..runtime import blas
 from ..runtime.deadline import Stopped
-from ..runtime.gpu import cublas
+from ..runtime.gpu import browser, cublas
+from ..runtime.gpu.pages import Request
 from ..runtime.native import aligned_copy
 from . import sampling
 from .races import Lap, Loaded, Prepared, Track, unwritten_outputs
 from .timing import Runner, Timing, first_run, halting, run_for, timed, timing_of, watched
-from .worker import HALT, messages, send
+from .worker import ASK, HALT, messages, send
 
 _PROFILE_SECONDS = 0.3
 
@@ -71,7 +72,11 @@ class Jobs:
         if self._track is None or self._track[0] != key:
             self._leave_track()
             self._track = key, Track(self._checkers[key])
-        return self._track[1].race(entries, seconds, may_give_up)
+        try:
+            return self._track[1].race(entries, seconds, may_give_up)
+        except (LoopscopeError, Stopped):
+            self._leave_track()  # a browser may have lost what was loaded
+            raise
 
     def _leave_track(self) -> None:
         if self._track:
@@ -158,18 +163,27 @@ def serve() -> None:
     replies = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def ask_the_browser(request: Request) -> Any:
+        send(replies, (ASK, request))
+        if isinstance(answer := answers.get(), BaseException):
+            raise answer
+        return answer
 
     def listen() -> None:
         for request in messages(os.fdopen(0, "rb", buffering=0)):
             if request == HALT:
                 halting.set()
+            elif request[0] == ASK:
+                answers.put(request[1])
             else:
                 halting.clear()
                 requests.put(request)
         os._exit(0)  # the parent is gone, so stop even in the middle of a kernel
 
     threading.Thread(target=listen, daemon=True).start()
-    jobs = Jobs()
+    jobs, browser.perform = Jobs(), ask_the_browser
     while True:
         job, arguments = requests.get()
         try:

@@ -86,7 +86,8 @@ class Loaded(ExitStack):
         device.fill(UNWRITTEN)
         device.upload(given)
         self.run, self.fetch = device.run, lambda: device.download(len(given), outputs)
-        self.transfer = lambda: (device.upload(given), device.download(len(given), outputs))  # type: ignore[func-returns-value]
+        if not device.driver.is_remote:
+            self.transfer = lambda: (device.upload(given), device.download(len(given), outputs))  # type: ignore[func-returns-value]
 
 
 class _Entrant(NamedTuple):
@@ -131,7 +132,10 @@ class Track:
     def _entrant(self, prepared: Prepared) -> _Entrant:
         if (known := self._entrants.pop(prepared, None)) is None:
             kernel = Loaded(self._checker, prepared, self._outputs)
-            known = _Entrant(kernel, *self._checked(kernel))
+            with ExitStack() as unless_it_runs:
+                unless_it_runs.push(kernel)
+                known = _Entrant(kernel, *self._checked(kernel))
+                unless_it_runs.pop_all()
         self._entrants[prepared] = known
         return known
 

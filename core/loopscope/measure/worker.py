@@ -13,11 +13,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any, TypeVar
 
+from ..errors import LoopscopeError
 from ..runtime.deadline import POLL_SECONDS, Deadline, Stopped
+from ..runtime.gpu import pages
 from ..runtime.gpu.devices import DeviceError
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from loopscope.measure.jobs import serve; serve()"
 HALT = "halt"  # a message that asks the worker to give up its timing after the current run
+ASK = "ask"  # starts a message in which the worker asks for the browser's GPU, and the answer to it
 _GRACE = 0.5  # seconds that a cancelled job has to halt before its process is ended; a new process costs about that
 _SPARE_POLL = 0.005  # seconds between looks at whether work in spare time must give way
 _LULL = 0.15  # seconds with no measurement before spare time begins; the turns of a ratio follow each other sooner
@@ -92,7 +95,9 @@ class Worker:
         for _ in range(round(_GRACE / POLL_SECONDS)):
             with suppress(queue.Empty):
                 reply = self._replies.get(timeout=POLL_SECONDS)
-                return reply is not None and not isinstance(reply[1], DeviceError)
+                if reply is None or reply[0] != ASK:
+                    return reply is not None and not isinstance(reply[1], DeviceError)
+                self._send((ASK, Stopped("cancelled")))
             if isinstance(cancel, _GivingWay) and cancel.is_urgent():
                 break
         return False
@@ -108,9 +113,21 @@ class Worker:
             if reply is None:
                 code = self._process.wait()
                 raise Crashed(signal.Signals(-code).name if -code in set(signal.Signals) else f"exit code {code}")
-            return reply
+            if reply[0] != ASK:
+                return reply
+            self._pass_on(reply[1], deadline)
+
+    def _pass_on(self, request: pages.Request, deadline: Deadline) -> None:
+        """Only this process can reach the page. The worker waits meanwhile, and raises any error that it is sent."""
+        try:
+            self._send((ASK, pages.current().perform(request, deadline.check)))
+        except (LoopscopeError, Stopped) as error:
+            self._send((ASK, error))
+            if isinstance(error, Stopped):
+                raise
 
     def stop(self) -> None:
+        pages.note_ended(self.pid)
         self._process.kill()
         self._process.wait()
         self.disown()

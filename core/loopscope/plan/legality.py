@@ -125,6 +125,11 @@ def check_bindings(placed: Placed, readers: Sequence[Placed]) -> None:
             f"{stage.name} is local to each thread, so with {bound[0]} bound, one thread would read another's part.\n"
             'Make the copy with scope="shared", or leave its loops unbound.'
         )
+    if stage.is_shared and stage.copy and stage.copy.stages > 1 and placed.path[-1].kind not in (SERIAL, UNROLLED):
+        raise ScheduleError(
+            f"{stage.name} would be fetched ahead along {placed.path[-1]}, which is {placed.path[-1].kind}, so its "
+            "iterations do not follow each other.\nPipeline a loop that each thread runs, such as that of a sum."
+        )
     if stage.is_shared and stage.copy and stage.write_cache:
         raise ScheduleError(f"{stage.name} is a shared copy, which has no use for a tile; cache a stage that computes")
     if (bound or stage.is_shared) and (fill := [loop for loop in placed.path if loop.kind == COOPERATIVE]):

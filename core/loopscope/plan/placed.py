@@ -226,6 +226,8 @@ class Placed:
         if shape and stage.copy:
             shape = (*shape[:-1], shape[-1] + stage.copy.pad)
         taps = (as_index(len(self.taps)),) if len(self.taps) > 1 else ()
+        if stage.copy and stage.copy.stages > 1 and stage.is_shared:
+            return (Buffer(stage.name, stage.dtype, taps + shape, True, stage.copy.stages),)
         return buffers_for(self.finish or self.value, stage.name, taps + shape, stage.is_shared)
 
     @property

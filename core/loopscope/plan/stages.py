@@ -53,6 +53,7 @@ class Copy(NamedTuple):
     layout: frozenset[str] | None = None  # the axes that a pack had when its own loops were scheduled
     shared: bool = False
     only: frozenset[str] | None = None  # if set, it serves only the reads that these axes of the reader move
+    stages: int = 1  # the tiles that it holds at once, after `pipeline`
 
 
 class Arrangement(NamedTuple):
@@ -140,6 +141,7 @@ class Stage:
     error: float = 0  # if another algorithm computes it, what that may add to rounding, as a share of a typical element
     arrangement: Arrangement | None = None
     intrinsic: Intrinsic | None = None  # it stands for the innermost loops
+    shuffles: bool = False  # whether the threads along threadIdx.x combine their results without shared memory
 
     @property
     def formulas(self) -> list[Node]:

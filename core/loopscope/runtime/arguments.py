@@ -57,6 +57,17 @@ def as_array(name: str, value: Any) -> np.ndarray:
         ) from None
 
 
+def plain_array(value: Any) -> np.ndarray:
+    """Any array as a contiguous one of NumPy, whose dtype is one of ours."""
+    is_away = hasattr(value, "__array__") and hasattr(value, "place")  # one of ours, on another device
+    array = np.asarray(value) if is_away else as_array("the array", value)
+    if isinstance(value, np.ma.MaskedArray) or array.dtype.name not in dtypes.ALL:
+        raise ArgumentError(
+            f"this takes a plain array of one of the dtypes {', '.join(dtypes.ALL)}, not {brief(repr(value))}"
+        )
+    return array if is_direct(array) else np.array(array, array.dtype.name, order="C")
+
+
 def _takes_number(dtype: str, number: float) -> bool:
     return dtype in dtypes.FLOATS or np.result_type(number, dtype) == dtype
 

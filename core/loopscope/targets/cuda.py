@@ -4,6 +4,7 @@ from ..codegen.dialects import Cuda
 from ..codegen.gpu_kernel import GpuWriter
 from ..codegen.listing import SourceLine
 from ..language.definition import Definition
+from ..lower.passes import CUDA_PASSES
 from ..runtime.deadline import Deadline
 from ..runtime.gpu import cublas, nvrtc
 from ..runtime.kernel import Constants
@@ -14,7 +15,7 @@ from .launcher import Launcher
 
 class CudaTarget(GpuTarget, kind="cuda"):
     dialect, families = Cuda, ("gpu", "cuda")
-    language, instruction_set = "CUDA", "PTX"
+    language, instruction_set, passes = "CUDA", "PTX", CUDA_PASSES
 
     def binary(self, writer: GpuWriter) -> bytes:
         return nvrtc.compile_cuda(writer.text(), self._gpu.architecture).cubin

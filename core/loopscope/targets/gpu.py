@@ -15,13 +15,15 @@ from ..lower.gpu.launches import HostLoop, Launch, in_host_loops
 from ..lower.passes import GPU_PASSES
 from ..lower.program import Program
 from ..runtime.deadline import Deadline
-from ..runtime.gpu import devices
+from ..runtime.gpu import devices, dlpack
+from ..runtime.gpu.arrays import DeviceArray
 from ..runtime.gpu.devices import Device, LaunchCall, Limits
-from ..runtime.gpu.running import GpuKernel, RunPlan, load
+from ..runtime.gpu.kernel import GpuKernel, shares_by_dlpack, uploaded
+from ..runtime.gpu.running import RunPlan
 from ..runtime.kernel import Constants, Kernel
 from ..units import format_bytes
 from .base import Target
-from .gpu_limits import check_grid, check_launches, check_repeats
+from .gpu_limits import check_grid, check_iterations, check_launches, check_repeats
 from .gpu_memory import assign_slots
 from .interface import Hardware, Offers
 
@@ -35,6 +37,8 @@ class GpuTarget(Target):
     passes, annotating_writer = GPU_PASSES, AnnotatingGpuWriter
     math_ulps, start_seconds = GPU_ULPS, 30
     dialect: ClassVar[type[Dialect]]
+    plain_writer: ClassVar[type[GpuWriter]] = GpuWriter
+    typical_limits: ClassVar[Limits] = Limits()  # they apply where there is no device
 
     def binary(self, writer: GpuWriter) -> bytes:
         """What the driver loads."""
@@ -72,11 +76,20 @@ class GpuTarget(Target):
     def _gpu(self) -> Device:
         """Where there is no such device, code is written for a typical one."""
         found, _ = devices.find(self.kind)
-        return found[self.number] if self.number < len(found) else Device(f"no {self.kind} device", False)
+        return (
+            found[self.number]
+            if self.number < len(found)
+            else Device(f"no {self.kind} device", False, self.typical_limits)
+        )
 
     @property
     def limits(self) -> Limits:
         return self._gpu.limits
+
+    @property
+    def shared_bytes(self) -> int:
+        """A cluster's device is not known to have more than is typical."""
+        return (self.typical_limits if self.remote else self.limits).shared_bytes
 
     def own_hardware(self) -> Hardware:
         return Hardware(self._gpu.name, self._gpu.name, _WIDEST_LOAD, 0, 0)
@@ -93,31 +106,45 @@ class GpuTarget(Target):
 
     def writer(self, lowered: Program, writer_class: Callable[..., Any] | None, export_name: str | None) -> Any:
         prefix = f"ls_{export_name}_kernel_" if export_name else "ls_"
-        writer = (writer_class or GpuWriter)(lowered, self.dialect, prefix)
-        check_launches(writer.launches, self.limits)
+        writer = (writer_class or self.plain_writer)(lowered, self.dialect, prefix)
+        check_launches(writer, self.limits)
         return writer
 
     def kernel(self, writer: GpuWriter, constants: Constants) -> Kernel:
         self.require_device()
         binary = self.binary(writer)
-        driver = load(self.kind, self.number, binary)
-        plan = partial(self._run_plan, writer, binary)
-        return GpuKernel(writer.program.definition, self, constants, driver, plan, writer.program.orders)
+        plan, place = partial(self.run_plan, writer, binary), (self.kind, self.number)
+        return GpuKernel(writer.program.definition, self, constants, place, binary, plan, writer.program.orders)
+
+    def placed(self, array: Any) -> Any:
+        self.require_device()
+        place = self.kind, self.number
+        if shares_by_dlpack(place) and not isinstance(array, DeviceArray) and dlpack.is_on_cuda(array):
+            array = dlpack.borrowed("the array", array, dlpack.callers_stream(None, [array], self.number))
+        if isinstance(array, DeviceArray) and array.place == place:
+            return array
+        host = super().placed(array)
+        if not self.limits.has_float64 and host.dtype == "float64":
+            raise ArgumentError(f'{self.device} has no float64; convert the array with .astype("float32")')
+        return uploaded(place, host)
 
     def runnable(self, writer: GpuWriter, sizes: Sizes, deadline: Deadline | None) -> RunPlan:
         self.require_device()
-        return self._run_plan(writer, self.binary(writer), sizes)
+        return self.run_plan(writer, self.binary(writer), sizes)
 
-    def _run_plan(self, writer: GpuWriter, binary: bytes, sizes: Sizes) -> RunPlan:
+    def run_plan(self, writer: GpuWriter, binary: bytes, sizes: Sizes) -> RunPlan:
         slots, extents = assign_slots(writer)
         once = {}
         for launch in writer.launches:
             grid = concrete(launch.shape.grid, sizes)
             check_grid(launch, list(grid), self.limits, ArgumentError)
             check_repeats(launch, concrete(tuple(var.extent for var in launch.repeats), sizes), ArgumentError)
+            check_iterations(launch, sizes, self.limits)
             if min(grid) > 0:  # a driver refuses an empty grid
                 taken = tuple(slots[buffer] for buffer in launch.arguments)
-                once[launch] = LaunchCall(writer.kernel_names[launch], taken, grid, launch.shape.block)
+                once[launch] = LaunchCall(
+                    writer.kernel_names[launch], taken, grid, launch.shape.block, (), writer.requested_bytes(launch)
+                )
 
         def calls_of(work: list[Launch | HostLoop], indices: tuple[int, ...]) -> Iterator[LaunchCall]:
             for each in work:
@@ -132,5 +159,8 @@ class GpuTarget(Target):
         if sum(slot_bytes) > self.limits.memory_bytes:
             needed, there = format_bytes(sum(slot_bytes)), format_bytes(self.limits.memory_bytes)
             raise ArgumentError(f"this needs {needed} on the device, which has {there}; use smaller sizes")
+        if max(slot_bytes) > self.limits.buffer_bytes:
+            needed, there = format_bytes(max(slot_bytes)), format_bytes(self.limits.buffer_bytes)
+            raise ArgumentError(f"one array needs {needed} on the device, whose limit is {there}; use smaller sizes")
         values = tuple(sizes[var] for var in writer.program.definition.sizes)
         return RunPlan(self.kind, self.number, binary, slot_bytes, tuple(calls), values)

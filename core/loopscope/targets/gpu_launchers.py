@@ -96,9 +96,13 @@ class CudaLauncher(_GpuLauncher):
         ]
         arguments += [f"&ls_index{depth}" for depth in range(len(launch.repeats))]
         grid, block = ", ".join(map(self.index, launch.shape.grid)), ", ".join(map(str, launch.shape.block))
-        kernel = self.writer.kernel_names[launch]
-        call = f"cudaLaunchKernel({kernel}, dim3({grid}), dim3({block}), ls_arguments, 0, stream)"
-        body = [f"void *ls_arguments[] = {{{', '.join(arguments)}}};", f"ls_status = {call};"]
+        kernel, requested = self.writer.kernel_names[launch], self.writer.requested_bytes(launch)
+        call = f"cudaLaunchKernel({kernel}, dim3({grid}), dim3({block}), ls_arguments, {requested}, stream)"
+        body = [f"void *ls_arguments[] = {{{', '.join(arguments)}}};"]
+        if requested:
+            most = "cudaFuncAttributeMaxDynamicSharedMemorySize"
+            body.append(f"ls_status = cudaFuncSetAttribute({kernel}, {most}, {requested});")
+        body.append(f"{'if (!ls_status) ' * bool(requested)}ls_status = {call};")
         return [f"if ({' && '.join(tests)}) {{", *indented(body), "}"]
 
 

@@ -3,28 +3,27 @@
 import math
 from collections.abc import Sequence
 
+from ..codegen.gpu_kernel import GpuWriter
 from ..errors import BuildError, listing
-from ..ir import dtypes
-from ..ir.nest import BLOCK_AXES, THREAD_AXES, Buffer, stores
+from ..ir import algebra, dtypes
+from ..ir.nest import BLOCK_AXES, SERIAL, THREAD_AXES, Block, Buffer, For, If, statements, stores, tested_by
 from ..ir.nodes import walk
+from ..language.definition import Sizes
 from ..lower.gpu.launches import Launch
-from ..runtime.gpu.devices import Limits
+from ..runtime.gpu.devices import Limits, NotRun
 
 _PRIVATE_BYTES_OF_A_THREAD = 64 << 10
 _PRIVATE_BYTES_OF_A_BLOCK = 2 << 20  # OpenCL on a CPU keeps them on one stack
 _MOST_REPEATS = 1 << 20  # so many launches take seconds, even if they do nothing
 
 
-def check_launches(launches: list[Launch], limits: Limits) -> None:
-    for launch in launches:
+def check_launches(writer: GpuWriter, limits: Limits) -> None:
+    for launch in writer.launches:
         _check_block(launch, limits)
-        _check_memory(launch, limits)
+        _check_memory(launch, writer, limits)
+        check_dtypes(launch, limits)
         check_grid(launch, [extent.range[0] for extent in launch.shape.grid], limits, BuildError)
         check_repeats(launch, [var.extent.range[0] for var in launch.repeats], BuildError)
-
-
-def shared_bytes(launch: Launch) -> int:
-    return sum(-(-buffer.bytes.offset // 16) * 16 for buffer in launch.scratch if buffer.shared)
 
 
 def _loop(launch: Launch, axis: str) -> str:
@@ -63,13 +62,34 @@ def check_repeats(launch: Launch, counts: Sequence[float], error: type[Exception
         )
 
 
-def _check_memory(launch: Launch, limits: Limits) -> None:
-    def largest(buffers: list[Buffer]) -> str:
-        return listing((f"{b.name} {b.bytes.offset:,}" for b in sorted(buffers, key=lambda b: -b.bytes.offset)), 4)
+def check_iterations(launch: Launch, sizes: Sizes, limits: Limits) -> None:
+    def iterations(block: Block) -> int:
+        """Those of a loop whose bounds come from data are not known, and count as one."""
+        total = 0
+        for each in block:
+            if isinstance(each, If):
+                total += max(iterations(each.body), iterations(each.otherwise))
+            elif isinstance(each, For):
+                is_known = each.kind == SERIAL and not (each.start.data or each.stop.data)
+                count = each.count or algebra.evaluate(each.var.extent, sizes) if is_known else 1
+                total += count * (iterations(each.body) + (count > 1))
+        return total
 
-    if shared_bytes(launch) > limits.shared_bytes:
+    if limits.iterations < 2**63 and (count := iterations(launch.body)) > limits.iterations:
+        raise NotRun(
+            f"each thread of {launch.stage} would go round its loops {count:,} times; this device's limit is "
+            f"{limits.iterations:,}.\nBind more of its loops to blocks and threads."
+        )
+
+
+def _check_memory(launch: Launch, writer: GpuWriter, limits: Limits) -> None:
+    def largest(buffers: list[Buffer]) -> str:
+        sizes = sorted(((writer.stored_bytes(each).offset, each.name) for each in buffers), reverse=True)
+        return listing((f"{name} {size:,}" for size, name in sizes), 4)
+
+    if writer.shared_bytes(launch) > limits.shared_bytes:
         raise BuildError(
-            f"a block of {launch.stage} would take {shared_bytes(launch):,} bytes of shared memory "
+            f"a block of {launch.stage} would take {writer.shared_bytes(launch):,} bytes of shared memory "
             f"({largest([b for b in launch.scratch if b.shared])}); the limit is {limits.shared_bytes:,}.\n"
             "Use smaller tiles, or cache at a loop further in."
         )
@@ -80,7 +100,17 @@ def _check_memory(launch: Launch, limits: Limits) -> None:
             f"each thread of {launch.stage} would take {taken:,} bytes of its own ({largest(private)}); "
             f"the limit is {most:,}.\nCompute that inside the thread loops, or bind its loops to threads."
         )
-    if not limits.has_float64 and any(n.dtype == "float64" for store in stores(launch.body) for n in walk(store.value)):
+    if len(launch.arguments) > limits.buffers:
+        raise BuildError(
+            f"{launch.stage} uses {len(launch.arguments)} arrays in one launch; the limit is {limits.buffers}.\n"
+            "Compute a part of it at the root, as a stage of its own."
+        )
+
+
+def check_dtypes(launch: Launch, limits: Limits) -> None:
+    tested = (node for each in statements(launch.body) for index in tested_by(each) for node in index.data)
+    values = (node for store in stores(launch.body) for node in (store.value, store.target))
+    if not limits.has_float64 and any(node.dtype == "float64" for node in walk(*tested, *values)):
         raise BuildError(f'{launch.stage} computes in float64, which this device lacks; use .astype("float32")')
     wide = [store for store in stores(launch.body) if store.is_atomic and dtypes.BYTES[store.buffer.dtype] == 8]
     if wide and not limits.has_wide_atomics:

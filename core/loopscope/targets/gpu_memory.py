@@ -7,7 +7,8 @@ from ..ir.nest import Buffer
 
 def assign_slots(writer: GpuWriter) -> tuple[dict[Buffer, int], list[Index]]:
     """Each buffer's slot, and each slot's bytes. An intermediate takes over one of its size that is no longer read."""
-    slots, sizes = {buffer: n for n, buffer in enumerate(writer.arguments)}, [b.bytes for b in writer.arguments]
+    room = writer.stored_bytes
+    slots, sizes = {buffer: n for n, buffer in enumerate(writer.arguments)}, [*map(room, writer.arguments)]
     # The launches of one stage count as one, since the host may repeat them.
     used: dict[str, dict[Buffer, None]] = {}
     for launch in writer.launches:
@@ -16,9 +17,9 @@ def assign_slots(writer: GpuWriter) -> tuple[dict[Buffer, int], list[Index]]:
     free: dict[Index, list[int]] = {}
     for stage, buffers in used.items():
         for buffer in (each for each in buffers if each not in slots):
-            slots[buffer] = free[buffer.bytes].pop() if free.get(buffer.bytes) else len(sizes)
-            sizes += [buffer.bytes] * (slots[buffer] == len(sizes))
+            slots[buffer] = free[room(buffer)].pop() if free.get(room(buffer)) else len(sizes)
+            sizes += [room(buffer)] * (slots[buffer] == len(sizes))
         for buffer in buffers:
             if last_use[buffer] == stage and slots[buffer] >= len(writer.arguments):
-                free.setdefault(buffer.bytes, []).append(slots[buffer])
+                free.setdefault(room(buffer), []).append(slots[buffer])
     return slots, sizes

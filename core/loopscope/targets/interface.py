@@ -10,6 +10,7 @@ from ..codegen.listing import SourceLine
 from ..language.definition import Definition, Sizes
 from ..lower.lowering_pass import Pass
 from ..lower.program import Program
+from ..runtime import arguments
 from ..runtime.deadline import Deadline
 from ..runtime.gpu.running import RunPlan
 from ..runtime.kernel import Constants, Kernel
@@ -52,6 +53,10 @@ class TargetInterface:
     instruction_set: ClassVar[str | None] = None  # what `instructions` shows, if it can show anything
     math_ulps: ClassVar[int] = 0  # how far its math functions may be off, if they are not our own
     start_seconds: ClassVar[float] = 0  # what its driver may take before a new kernel first runs
+    needs_a_page: ClassVar[bool] = (
+        False  # whether its device is lent by an explorer's page, and so is not this machine's
+    )
+    exports_a_page: ClassVar[bool] = False  # whether its export is one page of HTML, and not C with a `launcher`
 
     # Choosing one
 
@@ -88,6 +93,11 @@ class TargetInterface:
         raise NotImplementedError
 
     @property
+    def shared_bytes(self) -> int:
+        """The most shared memory that one block may have."""
+        return 0
+
+    @property
     def is_foreign(self) -> bool:
         """Whether its code is for another architecture, so that it can be read and exported here, but not run."""
         return False
@@ -121,6 +131,10 @@ class TargetInterface:
     def runnable(self, writer: Any, sizes: Sizes, deadline: Deadline | None) -> KernelFiles | RunPlan:
         """Compiles it, for the measuring process to load and run at these sizes."""
         raise NotImplementedError
+
+    def placed(self, array: Any) -> Any:
+        """The array where this target's kernels read it with no copy."""
+        return arguments.plain_array(array)
 
     def baseline_job(self, definition: Definition) -> tuple[str, int] | None:
         """The job of the measuring process that times a library on the same work, and that job's argument."""

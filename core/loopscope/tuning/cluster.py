@@ -231,7 +231,7 @@ class Cluster:
 
         A CPU gives two: one with all its threads, and one with a single thread.
         """
-        offers = self.offers(list(targets.TARGET_TYPES))
+        offers = self.offers([kind for kind, each in targets.TARGET_TYPES.items() if not each.needs_a_page])
         counts = (
             (offer, threads)
             for offer in offers

@@ -1,5 +1,6 @@
 """CUDA kernels against cuBLAS, and against the driver's own copy."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import loopscope as ls
@@ -12,6 +13,7 @@ from .. import gpu_workloads, workloads
 from .figures import Figure, WrongResult
 
 _REPEATS, _TIMEOUT = 20, 150
+_ROW = 1024
 
 
 def _seconds(m: ls.Measurement) -> float:
@@ -30,7 +32,8 @@ def _matmuls(target: ls.Target, side: int) -> Iterator[Figure]:
     baseline = measure_baseline(problem_of(start), target, None, _REPEATS, _TIMEOUT)
     schedules: list[tuple[str, Callable[[ls.Schedule], ls.Schedule], float | None]] = [
         ("8 × 8 a thread", gpu_workloads.tiled_matmul, None),
-        ("8 × (4 + 4) a thread", gpu_workloads.strided_matmul, 0.7),
+        ("8 × (4 + 4) a thread", gpu_workloads.strided_matmul, None),
+        ("with warp tiles, pipelined", gpu_workloads.pipelined_matmul, 0.9),
     ]
     for label, schedule, goal in schedules:
         work, ours = (
@@ -43,11 +46,18 @@ def _matmuls(target: ls.Target, side: int) -> Iterator[Figure]:
             yield _ratio(work, ours, "cuBLAS", _seconds(baseline), goal)
 
 
-def _chain(target: ls.Target, length: int) -> Figure:
-    schedule, size = gpu_workloads.fused_chain(ls.Schedule(workloads.elementwise_chain(length))), 4 * length
-    ours = _seconds(schedule.measure(target, repeats=_REPEATS, timeout=_TIMEOUT))
-    theirs = cuda_copy_seconds(schedule, target, size, _REPEATS)
-    return _ratio(f"fused elementwise chain of {format_bytes(size)}", ours, "a copy", theirs, 0.9)
+def _streams(target: ls.Target, length: int) -> Iterator[Figure]:
+    """Each reads `length` floats and writes as many, as a copy does."""
+    side, size = math.isqrt(length), 4 * length
+    schedules = {
+        "fused elementwise chain": gpu_workloads.fused_chain(ls.Schedule(workloads.elementwise_chain(length))),
+        "transpose": gpu_workloads.tiled_transpose(ls.Schedule(workloads.transpose(side, side))),
+        "softmax": ls.auto_schedule(workloads.softmax(length // _ROW, _ROW), target),
+    }
+    for work, schedule in schedules.items():
+        ours = _seconds(schedule.measure(target, repeats=_REPEATS, timeout=_TIMEOUT))
+        theirs = cuda_copy_seconds(schedule, target, size, _REPEATS)
+        yield _ratio(f"{work} of {format_bytes(size)}", ours, "a copy", theirs, 0.85)
 
 
 def figures(side: int = 4096, length: int = 1 << 26) -> Iterator[Figure]:
@@ -56,4 +66,4 @@ def figures(side: int = 4096, length: int = 1 << 26) -> Iterator[Figure]:
     yield Figure("device", ls.target("cuda").hardware.name if found else f"not run: {cuda.offers().advice}", "", None)
     if found:
         yield from _matmuls(ls.target("cuda"), side)
-        yield _chain(ls.target("cuda"), length)
+        yield from _streams(ls.target("cuda"), length)

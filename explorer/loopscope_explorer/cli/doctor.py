@@ -44,7 +44,7 @@ def run() -> int:
     print(f"Kernel     matmul 256³: {result}", flush=True)
     works = [result.correct]
     for kind, target_type in TARGET_TYPES.items():
-        if target_type.runs_on_host:
+        if target_type.runs_on_host or target_type.needs_a_page:
             continue
         title = target_type.language
         if advice := target_type.offers().advice:

@@ -33,7 +33,9 @@ def _size(text: str) -> tuple[str, int]:
 def add_commands(commands: Any) -> None:
     shared = argparse.ArgumentParser(add_help=False)
     shared.add_argument("file", type=Path, help="an ONNX model, or a saved schedule")
-    shared.add_argument("--target", choices=list(TARGET_TYPES), default="cpu")
+    shared.add_argument(
+        "--target", choices=[kind for kind, each in TARGET_TYPES.items() if not each.needs_a_page], default="cpu"
+    )
     shared.add_argument("--threads", type=int, help="for the CPU (default: all cores)")
     shared.add_argument("--size", type=_size, action="append", default=[], metavar="NAME=N", help="fixes a named size")
     shared.add_argument("--partial", action="store_true", help="leaves out a model's nodes that cannot be converted")

@@ -13,6 +13,7 @@ from .stage_facts import StageFacts, fused, in_tile, ordered, split
 
 _SHORTEST_ROW = 32
 _MOST_UNROLLED_TERMS = 32
+_FEWEST_PANELS, _ROOMY = 4, 32 << 10  # for which a pipeline pays, and the bytes of shared memory that it may take
 
 
 def _with_cheap_stages_inlined(s: Schedule, call: Call) -> Schedule:
@@ -100,7 +101,11 @@ def row_blocks(s: Schedule, call: Call) -> Schedule:
         s = s.bind(name, row, "blockIdx.x")
         for each in attached:
             s = _across_threads(s.compute_at(each, name, row), each, StageFacts(s, each, call).reduce_loops, count)
-    return _across_threads(s, name, facts.reduce_loops or within, count)
+    s = _across_threads(s, name, facts.reduce_loops or within, count)
+    if "cuda" in call.target.families and call.choose(name, "shuffles", [True, False]):
+        for each in (name, *attached):
+            s = s.shuffle(each) if s.plan.stages[each].reduces_across else s
+    return s
 
 
 def _across_threads(s: Schedule, name: str, loops: Sequence[str], count: int) -> Schedule:
@@ -158,7 +163,23 @@ def shared_tiles(s: Schedule, call: Call) -> Schedule:
         s = _in_shared_memory(s, facts, side, panels, plain)
     for stage, kind in call.placement.kinds.items():
         s = s.inline(stage) if kind == "ahead" and call.placement.roots[stage] == name else s
-    return s.unroll(name, step).unroll(name, ey).unroll(name, ex)
+    s = s.unroll(name, step).unroll(name, ey).unroll(name, ex)
+    if rows_of_a_warp := call.choose(name, "rows of a warp", [4, 0, 8]):
+        with suppress(ScheduleError):  # the block is too narrow or too low for such warps
+            s = s.warp_tile(name, rows_of_a_warp)
+    return _pipelined(s, call, panels)
+
+
+def _pipelined(s: Schedule, call: Call, panels: str) -> Schedule:
+    """By default there are two stages, where the sum has several panels and that leaves room for a second block."""
+    placed = s.plan.placed
+    shared = sum(placed[e.name].buffer.bytes.offset for e in s.plan.attached_to(call.stage) if e.is_shared)
+    fitting = [count for count in (2, 3, 4) if count * shared <= call.target.shared_bytes]
+    pays = call.typical(placed[call.stage].graph.loops[panels].extent) >= _FEWEST_PANELS and 2 * shared <= _ROOMY
+    count = call.choose(call.stage, "stages", [*fitting[: int(pays)], 1, *fitting])
+    with suppress(ScheduleError):  # no operand is copied, or it is computed in the same launch
+        return s.pipeline(call.stage, panels, count) if count > 1 else s
+    return s
 
 
 def _in_shared_memory(s: Schedule, facts: StageFacts, side: products.Side, at: str, plain: bool) -> Schedule:

@@ -13,7 +13,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
-from ...ir.index import Index, Var
+from ...ir.index import Index
 from ...ir.nest import (
     GPU_AXES,
     THREAD_AXES,
@@ -45,15 +45,16 @@ class _Unsettled(NamedTuple):
 
 @nest_pass
 def place_barriers(root: Root, vector_bytes: int) -> Block:
-    body, shape = root.body, root.launch
-    if not shape.threads:
-        return body  # a block of one thread has nobody to wait for
-    inner = list(statements(body))
-    filled = {e.buffer: e.stage for e in inner if isinstance(e, Store) and e.buffer.shared and not is_lanes(e)}
-    threads = {each.var for each in inner if isinstance(each, For) and each.kind in THREAD_AXES}
-    synchronizer = _Synchronizer(filled, {*threads, *shape.threads.values(), shape.thread})
-    outside = frozenset(filled.values())
-    return synchronizer.place(synchronizer.sink_guards(body, (), outside), _Unsettled(), outside)[0]
+    if not root.launch.threads:
+        return root.body  # a block of one thread has nobody to wait for
+    synchronizer = _Synchronizer(root)
+    return synchronizer.place(with_guards_sunk(root), _Unsettled(), synchronizer.shared_stages)[0]
+
+
+def with_guards_sunk(root: Root) -> Block:
+    """The nest, in which no guard encloses anything that needs all the threads."""
+    synchronizer = _Synchronizer(root)
+    return synchronizer.sink_guards(root.body, (), synchronizer.shared_stages)
 
 
 def _needs_all_threads(statement: Statement, outside: frozenset[str]) -> bool:
@@ -65,8 +66,13 @@ def _needs_all_threads(statement: Statement, outside: frozenset[str]) -> bool:
 
 
 class _Synchronizer:
-    def __init__(self, filled: dict[Buffer, str], threads: set[Var]) -> None:
-        self.filled, self.threads = filled, threads
+    def __init__(self, root: Root) -> None:
+        inner, shape = list(statements(root.body)), root.launch
+        fills = [each for each in inner if isinstance(each, Store) and each.buffer.shared and not is_lanes(each)]
+        self.shared_stages = frozenset(each.stage for each in fills)
+        self.filled = {each.buffer: each.stage for each in fills if each.role != "ahead"}  # those have their barriers
+        self.threads = {each.var for each in inner if isinstance(each, For) and each.kind in THREAD_AXES}
+        self.threads |= {*shape.threads.values(), shape.thread}
 
     def sink_guards(self, block: Block, pending: tuple[Index, ...], outside: frozenset[str]) -> Block:
         """Guards move inward, so that none encloses a barrier. PoCL miscompiles even one that all threads agree on."""

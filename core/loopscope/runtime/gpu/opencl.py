@@ -14,7 +14,7 @@ import numpy as np
 from ...errors import BuildError
 from ...invocation import how_to_install
 from .. import machine
-from .devices import Device, DeviceError, LaunchCall, Limits
+from .devices import Device, DeviceError, LaunchCall, Limits, plain_bytes
 
 _INSTALL = f"{how_to_install('opencl')}, which on Linux brings a driver for the CPU"
 
@@ -118,17 +118,14 @@ def _event_seconds(counted: int, platform: str, host_seconds: float) -> float:
     return seconds if 0 < seconds <= host_seconds else host_seconds
 
 
-class Driver:
-    """An OpenCL program, compiled and loaded on one device."""
+class Memory:
+    """The memory of one device."""
 
-    def __init__(self, number: int, source: bytes) -> None:
-        with _opencl() as cl, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the compiler's chatter
+    room, is_remote = staticmethod(plain_bytes), False
+
+    def __init__(self, number: int) -> None:
+        with _opencl():
             self._queue = _queue(number)
-            exact = self._queue.device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
-            options = ["-w"] + ["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(exact)
-            self._program = cl.Program(self._queue.context, source.decode()).build(options, cache_dir=False)
-            self._kernels = {kernel.function_name: kernel for kernel in self._program.all_kernels()}
 
     def allocate(self, size: int) -> Any:
         with _opencl() as cl:
@@ -149,16 +146,39 @@ class Driver:
         with _opencl() as cl:
             cl.enqueue_copy(self._queue, array.reshape(-1).view(np.uint8), memory)
 
+
+class Driver(Memory):
+    """An OpenCL program, compiled and loaded on one device."""
+
+    def __init__(self, number: int, source: bytes) -> None:
+        super().__init__(number)
+        with _opencl() as cl, warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the compiler's chatter
+            exact = self._queue.device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+            options = ["-w"] + ["-cl-fp32-correctly-rounded-divide-sqrt"] * bool(exact)
+            self._program = cl.Program(self._queue.context, source.decode()).build(options, cache_dir=False)
+            self._kernels = {kernel.function_name: kernel for kernel in self._program.all_kernels()}
+
+    def _queued(self, call: LaunchCall, buffers: Sequence[Any], sizes: Sequence[int]) -> Any:
+        import pyopencl as cl
+
+        kernel = self._kernels[call.kernel]  # several calls may share it, so its arguments are set each time
+        numbers = map(np.int64, (*sizes, *call.indices))
+        for place, value in enumerate([*(buffers[slot] for slot in call.slots), *numbers]):
+            kernel.set_arg(place, value)
+        items = tuple(g * b for g, b in zip(call.grid, call.block, strict=True))
+        return cl.enqueue_nd_range_kernel(self._queue, kernel, items, call.block)
+
+    def launch(self, calls: Sequence[LaunchCall], buffers: Sequence[Any], sizes: Sequence[int], stream: int) -> None:
+        with _opencl():
+            for call in calls:
+                self._queued(call, buffers, sizes)
+            self._queue.flush()
+
     def run(self, calls: Sequence[LaunchCall], buffers: Sequence[Any], sizes: Sequence[int], times: int) -> float:
-        with _opencl() as cl:
-            events, start = [], time.perf_counter()
-            for call in list(calls) * times:
-                kernel = self._kernels[call.kernel]  # several calls may share it, so its arguments are set each time
-                numbers = map(np.int64, (*sizes, *call.indices))
-                for place, value in enumerate([*(buffers[slot] for slot in call.slots), *numbers]):
-                    kernel.set_arg(place, value)
-                items = tuple(g * b for g, b in zip(call.grid, call.block, strict=True))
-                events.append(cl.enqueue_nd_range_kernel(self._queue, kernel, items, call.block))
+        with _opencl():
+            start = time.perf_counter()
+            events = [self._queued(call, buffers, sizes) for call in list(calls) * times]
             events[-1].wait()
             host_seconds = time.perf_counter() - start
             if any(call.indices for call in calls):  # the gaps between launches are much of what such a loop costs

@@ -1,16 +1,13 @@
-"""A kernel's buffers on a device, from upload to download."""
+"""A kernel's buffers on a device while it is timed, from upload to download."""
 
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...language.definition import Definition, Sizes
-from ...lower.program import Orders
-from ..kernel import BuiltFor, Constants, Kernel
-from .devices import DeviceError, Driver, LaunchCall, backend
+from .arrays import allocated, release
+from .devices import Driver, LaunchCall, backend
 
 
 class RunPlan(NamedTuple):
@@ -56,40 +53,9 @@ def load(kind: str, number: int, binary: bytes) -> Driver:
 
 @contextmanager
 def resident(driver: Driver, plan: RunPlan) -> Iterator[Resident]:
-    def free(memory: Any) -> None:
-        with suppress(DeviceError):  # after a fault, this fails too, and would hide the cause
-            driver.free(memory)
-
     with ExitStack() as stack:
         buffers = []
-        for size in plan.slot_bytes:  # in whole words, which an atomic update of a narrower dtype swaps
-            buffers.append(driver.allocate(size + -size % 4 or 4))
-            stack.callback(free, buffers[-1])
+        for size in plan.slot_bytes:
+            buffers.append(allocated(driver, size))
+            stack.callback(release, driver, buffers[-1])
         yield Resident(driver, plan, buffers)
-
-
-class GpuKernel(Kernel):
-    """A kernel on a GPU. Each call copies the inputs to the device, and the outputs back."""
-
-    def __init__(
-        self,
-        definition: Definition,
-        target: BuiltFor,
-        constants: Constants,
-        driver: Driver,
-        plan: Callable[[Sizes], RunPlan],
-        orders: Orders = (),
-    ) -> None:
-        super().__init__(definition, target, constants, orders)
-        self._driver, self._plan_at, self._turn = driver, plan, threading.Lock()
-
-    def _workspace_bytes(self, sizes: Sizes) -> int:
-        self._plan_at(sizes)  # refuses sizes that the device cannot take, before outputs are allocated
-        return 0
-
-    def _run(self, buffers: list[np.ndarray], sizes: Sizes, workspace_bytes: int) -> None:
-        given = len(buffers) - len(self._definition.outputs)
-        with self._turn, resident(self._driver, self._plan_at(sizes)) as device:
-            device.upload(buffers[:given])
-            device.run()
-            device.download(given, buffers[given:])

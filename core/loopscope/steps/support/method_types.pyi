@@ -128,6 +128,19 @@ class StepMethods:
     def parallel(self, stage: str | Tensor, loop: str) -> Self:
         """Shares a loop's iterations among the target's threads."""
 
+    def pipeline(self, stage: str | Tensor, loop: str, stages: int = 2) -> Self:
+        """The shared copies at this loop get `stages` buffers each, and are fetched `stages - 1` iterations ahead.
+
+        With two stages this is called double buffering. It saves one of the two barriers of each iteration. On
+        NVIDIA's GPUs from sm_80 on, the copies also go on while the threads compute. The CPU ignores it.
+
+        for ko in range(4):           ->    A_shared[0] = tile 0
+            A_shared = tile ko              for ko in range(4):
+            barrier()                           A_shared[(ko + 1) % 2] = tile ko + 1
+            use A_shared                        use A_shared[ko % 2]
+            barrier()                           barrier()
+        """
+
     def prefetch(self, stage: str | Tensor, source: str | Tensor, ahead: int = 0) -> Self:
         """With each element, the stage asks memory for the one of `source` that lies `ahead` elements further on.
 
@@ -154,6 +167,13 @@ class StepMethods:
                 S[()] += A[ko * 4 + ki]              S_rf[ki] += A[ko * 4 + ki]
                                              for ki in range(4):
                                                  S[()] += S_rf[ki]
+        """
+
+    def shuffle(self, stage: str | Tensor) -> Self:
+        """The threads that share a reduction along threadIdx.x combine their results by shuffles.
+
+        A shuffle hands a value from one thread of a warp to another, with no shared memory and no barrier. Only the
+        target "cuda" uses it. The other targets go on combining in shared memory.
         """
 
     def skew(self, stage: str | Tensor, loop: str, by: str, factor: int = 1) -> Self:
@@ -219,6 +239,17 @@ class StepMethods:
 
     def vectorize(self, stage: str | Tensor, loop: str) -> Self:
         """Runs a loop's iterations in the lanes of vector instructions. A long loop becomes a loop over vectors."""
+
+    def warp_tile(self, stage: str | Tensor, rows: int = 4) -> Self:
+        """Renumbers a block's threads, so that each warp of 32 takes `rows` rows of them and 32 / `rows` columns.
+
+        The rows are the loop that is bound to threadIdx.y, and the columns the one that is bound to threadIdx.x. In
+        a product, a warp reads one value from shared memory for each of its rows and each of its columns. A patch of
+        4 × 8 threads reads 12 where a strip of 2 × 16 reads 18.
+
+        threadIdx.y for i in range(16):          ->    threadIdx.y for warp in range(8):
+            threadIdx.x for j in range(16):                threadIdx.x for lane in range(32):
+        """
 
     def winograd(self, stage: str | Tensor, tile: int = 4) -> Self:
         """Computes a 3×3 convolution in tiles of 2×2 or 4×4 results, with 2.25 or 4 times fewer multiplications.
