@@ -220,7 +220,11 @@ def pipelined_case(seed, target="opencl"):
         return random_case(seed, target, way=Program.pipelined_schedule)
     pick = random.Random(seed).choice
     rows, columns, depth = (pick(range(1, most)) for most in (40, 70, 30))
-    a, b, shape = signed(rows, depth), signed(depth, columns), [pick([n, n, ls.var()]) for n in (rows, columns, depth)]
+    a, b, shape = (
+        signed(rows, depth),
+        signed(depth, columns),
+        [pick([n, n, ls.var(name)]) for name, n in zip("mnd", (rows, columns, depth), strict=True)],
+    )
     s = ls.Schedule(matmul(*shape)).tile("C", i=pick([4, 8]), j=pick([8, 16])).split("C", "k", pick([1, 3, 4, 8]))
     axes = {"i_outer": "blockIdx.y", "j_outer": "blockIdx.x", "i_inner": "threadIdx.y", "j_inner": "threadIdx.x"}
     for loop, axis in axes.items():

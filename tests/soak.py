@@ -15,6 +15,7 @@ files                    random damage to saved schedules, histories, exercises 
 import sys
 import tempfile
 import traceback
+import warnings
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -58,6 +59,7 @@ def on_gpu(seed, kind):
 def try_seed(target, seed):
     """The kinds of step and the operators that it had, and its failure."""
     told = True
+    warnings.simplefilter("ignore", ls.WrapWarning)  # random computations wrap on purpose
     try:
         with tempfile.TemporaryDirectory() as folder:
             if target == "files":

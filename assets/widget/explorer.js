@@ -3,6 +3,7 @@
 import { h, render } from "preact";
 import { useLayoutEffect, useMemo, useState } from "preact/hooks";
 import { classes } from "./elements.js";
+import { lendGpu } from "./gpu.js";
 import { handlers, useRoot } from "./input.js";
 import { connect } from "./kernel.js";
 import { pane } from "./pane.js";
@@ -98,10 +99,11 @@ function Explorer({ model, kernel, tabs }) {
 export const widget = (tabs) => ({
   /** @param {{ model: Model<Traits>, el: HTMLElement }} view */
   render({ model, el }) {
-    const kernel = connect(model);
+    const [kernel, stopLending] = [connect(model), lendGpu(model)];
     render(h(Explorer, { model, kernel, tabs }), el);
     return () => {
       render(null, el);
+      stopLending();
       kernel.close();
     };
   },

@@ -11,7 +11,7 @@ import { updateSavedOutputs, watchKernel } from "./jupyter.js";
  * @typedef {object} Model
  * @property {<Name extends keyof (Traits & OwnTraits)>(name: Name) => (Traits & OwnTraits)[Name]} get
  * @property {import("./jupyter.js").Manager} [widget_manager]
- * @property {(message: object) => void} send
+ * @property {(message: object, callbacks?: undefined, buffers?: ArrayBuffer[]) => void} send
  * @property {(event: string, listener: Listener) => void} on
  * @property {(event: string, listener: Listener) => void} off
  */

@@ -8,6 +8,7 @@
 /** @type {Record<string, string>} */
 const PACKAGES = {
   "@dagrejs/dagre": "vendor/dagre/dagre.mjs",
+  "loopscope/webgpu": "webgpu_host.js",
   preact: "vendor/preact/preact.mjs",
   "preact/hooks": "vendor/preact/hooks.mjs",
 };

@@ -274,7 +274,8 @@ class Schedule(StepMethods):
     ) -> Path:
         """Writes `<name>.c`, `<name>.h` and a Makefile, whose `make check` tests and times the kernel.
 
-        The kernel takes any sizes; `sizes` and `data` are for that test.
+        The kernel takes any sizes; `sizes` and `data` are for that test. For "webgpu", it writes only `<name>.html`, a
+        page that runs, checks and times the kernel at those sizes.
         """
         from .export.project import write_project
 

@@ -35,7 +35,11 @@ def doubt_about(session: Session, kind: str) -> str | None:
     """What the user should know before using an export. A notebook shows no warning that a click causes."""
     if session.whole and kind != "history":
         return "this export holds only the open group. Click ↩ first to export the whole computation."
-    return input_order_warning(session.current.schedule, "kernel") if kind == "c" else None
+    return (
+        input_order_warning(session.current.schedule, "kernel")
+        if kind == "c" and not session.target.exports_a_page
+        else None
+    )
 
 
 def exported(session: Session, kind: str) -> tuple[str, bytes]:
@@ -46,6 +50,8 @@ def exported(session: Session, kind: str) -> tuple[str, bytes]:
             return "schedule.py", schedule.to_python().encode()
         case "c":
             files = c_project(schedule, session.problem, session.target, "kernel")
+            if len(files) == 1:
+                return files.popitem()
             return "kernel.zip", _zipped({f"kernel/{name}": content for name, content in files.items()})
         case "schedule" if exercise:
             return _saved(exercise.file_stem, partial(exercise.save_attempt, schedule))

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopscope import Partition, Tensor, partition, trace
+from loopscope import Partition, Schedule, Tensor, partition, trace
 from loopscope.accelerators import dla
 
-from . import workloads
+from . import gpu_workloads, workloads
 from .programs import algebra, binning, stencils, tables
 from .programs.numpy_functions import layer_norm_gelu
 
@@ -109,5 +109,20 @@ EXAMPLES = {
     "K-means": Example(
         "One step of clustering: distances, an argmin, and two scatters.",
         partial(binning.k_means_step, 8192, 16, 32),
+    ),
+}
+
+
+class Ladder(NamedTuple):
+    """An entry that comes with its history: schedules for a GPU, by their titles, each building on the one before."""
+
+    lesson: str
+    rungs: Callable[[], dict[str, Schedule]]
+
+
+LADDERS = {
+    "Matrix product on a GPU": Ladder(
+        "The whole ladder, from a thread for each element to a pipeline. Each Redo climbs one rung.",
+        lambda: gpu_workloads.matmul_ladder(Schedule(workloads.matmul(512, 512, 512))),
     ),
 }

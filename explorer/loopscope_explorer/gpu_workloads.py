@@ -37,6 +37,23 @@ def pipelined_matmul(s: Schedule, depth: int = 8, stages: int = 2) -> Schedule:
     return strided_matmul(s, depth).warp_tile("C", 4).pipeline("C", "ko", stages)
 
 
+def matmul_ladder(s: Schedule) -> dict[str, Schedule]:
+    """From the plainest product on a GPU to a pipelined one. Each rung adds steps to the one before."""
+    rungs = {}
+    s = s.split("C", "i", 16, into=("bi", "ti")).split("C", "j", 16, into=("bj", "tj")).reorder("C", "bj", "ti")
+    s = _bound(s, "C", bi="blockIdx.y", bj="blockIdx.x", ti="threadIdx.y", tj="threadIdx.x")
+    rungs["a thread for each element"] = s
+    rungs["the sum in a register"] = s = s.cache_write("C", at="tj")
+    s = s.split("C", "k", 8, into=("ko", "ki")).cache_read("C", "A", at="ko", scope="shared")
+    rungs["tiles in shared memory"] = s = s.cache_read("C", "B", at="ko", scope="shared")
+    s = s.split("C", "bi", 8, into=("bi", "ii")).split("C", "bj", 8, into=("bj", "jj"))
+    s = s.reorder("C", "bj", "ti", "tj", "ko", "ki", "ii", "jj")
+    rungs["8 × 8 sums for each thread"] = s = s.unroll("C", "ii").unroll("C", "jj").unroll("C", "ki")
+    rungs["a patch for each warp"] = s = s.warp_tile("C", 4)
+    rungs["the next tiles fetched ahead"] = s.pipeline("C", "ko")
+    return rungs
+
+
 def fused_chain(s: Schedule) -> Schedule:
     """For elementwise stages of one axis: one launch, in which each thread moves 16 bytes at a time."""
     *inner, last = s.stages

@@ -4,6 +4,8 @@ import json
 from functools import cache
 from pathlib import Path
 
+from loopscope.inspection.devices import host_script
+
 
 def folder(name: str) -> Path:
     """The folder is inside the package when that is installed from a wheel, and otherwise in the checkout."""
@@ -22,6 +24,7 @@ def script() -> str:
     paths = sorted(path.relative_to(root).as_posix() for path in root.rglob("*") if path.suffix in (".js", ".mjs"))
     # Editors leave hidden copies, such as those in `.ipynb_checkpoints`.
     sources = {path: page_file(path) for path in paths if path != "load.js" and "/." not in f"/{path}"}
+    sources["webgpu_host.js"] = host_script()  # the compiler has it, since an exported page needs it too
     return f"{page_file('load.js')}\nexport default start({json.dumps(sources)});\n"
 
 

@@ -21,6 +21,7 @@ from .saved_outputs import SavedOutputs
 from .state.actions import perform
 from .state.actions.typed import steps_from
 from .state.keeper import Keeper
+from .state.lenders import Lenders
 from .state.session import Notice, describe
 from .state.shelf import Shelf
 from .state.workbench import Workbench
@@ -45,7 +46,7 @@ class Page(anywidget.AnyWidget):
 
     def __init__(self, workbench: Workbench, shelf: Shelf | None = None) -> None:
         self._bench, self._is_seen = workbench, False
-        self.keeper = Keeper(workbench, shelf)
+        self.keeper, self._lenders = Keeper(workbench, shelf), Lenders(workbench, self.send)
         identity, drawn = uuid.uuid4().hex, self._drawn()
         self._panels = list(drawn)
         self.outputs = SavedOutputs(workbench, identity, partial(self.set_trait, "saved"))
@@ -72,7 +73,10 @@ class Page(anywidget.AnyWidget):
             self.keeper.changed()
 
     def _receive(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
-        self.receive(message)
+        if "gpu" in message:
+            self._lenders.receive(message, buffers)
+        else:
+            self.receive(message)
 
     def receive(self, message: dict[str, Any]) -> None:
         """Performs an action that the page has sent, or answers one of its requests."""
@@ -121,5 +125,7 @@ class Page(anywidget.AnyWidget):
             self.send_state(self._panels)
         if self.outputs.send_again():
             self.send_state("saved")
+        if is_hosted := "google.colab" in sys.modules:
+            self._lenders.send_again()
         is_idle = self._bench.is_idle and self.keeper.saving.is_idle and self.outputs.updating.is_idle
-        return {"revision": self.revision, "working": not is_idle, "must_poll": "google.colab" in sys.modules}
+        return {"revision": self.revision, "working": not is_idle, "must_poll": is_hosted}

@@ -68,7 +68,8 @@ class User:
 
     def waits_for_timings(self):
         """Until then, points come and move: a count might hold for only a moment, and a click might miss."""
-        assert self.notebook.evaluate("ex.wait(120)")
+        # The browser's GPU cannot answer while Python waits, so it waits in short spells.
+        assert any(self.notebook.evaluate("ex.wait(0.2)") for _ in range(600))
 
     def looks(self, name):
         assert self.root.evaluate("root => root.scrollWidth <= root.clientWidth + 1")

@@ -219,7 +219,7 @@ def test_a_block_may_have_all_the_shared_memory_of_the_device(target):
     if ls.target(target).limits.shared_bytes < 64 << 10:
         pytest.skip("this GPU has no more than 48 KB")
     a, b = signed(130, 70), signed(70, 76)
-    s = gpu_workloads.pipelined_matmul(ls.Schedule(matmul(130, 76, 70)), depth=16, stages=3)
+    s = gpu_workloads.pipelined_matmul(ls.Schedule(matmul(130, 76, 70)), depth=16, stages=4)
     assert s.launches(target)["shared_bytes"].item() > 48 << 10
     assert_equal(s.build(target)(a, b), a @ b)
 

@@ -51,7 +51,7 @@ def test_the_gpu_script_runs_from_a_bare_checkout(stand_in, tmp_path):
     few = ["-p", "standin.plugin", "-p", "no:cacheprovider", "-k", "cuda and transfers"]
     ran = subprocess.run([python, TESTS / "on_gpu.py", *few], env=environment, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stdout[-3000:] + ran.stderr[-3000:]
-    assert "1 passed" in ran.stdout and "Stand-in on the CPU" in ran.stdout and ran.stdout.count("× cuBLAS") == 2
+    assert "1 passed" in ran.stdout and "Stand-in on the CPU" in ran.stdout and ran.stdout.count("× cuBLAS") == 3
 
 
 @pytest.mark.parametrize(

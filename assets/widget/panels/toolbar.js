@@ -13,6 +13,8 @@ import { Gallery } from "./gallery.js";
  * @property {string} title
  * @property {number} state
  * @property {{ label: string, choice: object, current: boolean }[]} targets
+ * @property {boolean} wants_gpu Whether the target is this browser's GPU.
+ * @property {string} source_export What the export of the kernel is, for this target.
  * @property {string | null} undo The step that Undo takes back.
  * @property {string | null} redo
  * @property {Timing | null} timing
@@ -24,17 +26,18 @@ import { Gallery } from "./gallery.js";
  */
 /** @typedef {Tools | { gallery: import("./gallery.js").Data } | Status} Data */
 
-const EXPORTS = {
+/** @param {string} source */
+const exportLabels = (source) => ({
   python: "Python script",
-  c: "Source, header and Makefile",
+  c: source,
   schedule: "Saved schedule",
   history: "Whole history",
   csv: "Timings as CSV",
   report: "HTML report",
-};
+});
 
-/** @param {{ ui: Ui }} props */
-function ExportMenu({ ui }) {
+/** @param {{ ui: Ui, source: string }} props */
+function ExportMenu({ ui, source }) {
   const [open, setOpen] = useState(false);
   const ref = useRef(/** @type {HTMLElement | null} */ (null));
   const close = () => {
@@ -53,7 +56,7 @@ function ExportMenu({ ui }) {
   };
   /** @param {MouseEvent} event */
   const onMouseDown = (event) => event.preventDefault(); // some browsers would move the focus out, and close the menu
-  const items = Object.entries(EXPORTS).map(([kind, label]) => {
+  const items = Object.entries(exportLabels(source)).map(([kind, label]) => {
     const choose = () => {
       close();
       download(ui, kind);
@@ -130,7 +133,7 @@ export function Toolbar({ data, ui, isFull, toggleFull }) {
     travel("↷", "Redo", data.redo),
     errand("Auto-schedule", "auto_schedule", "Schedule by rules, as a new branch of the history"),
     errand("Tune", "tune", "Search for a faster schedule, from this one"),
-    h(ExportMenu, { ui }),
+    h(ExportMenu, { ui, source: data.source_export }),
     reading(data, ui),
     fill,
   );

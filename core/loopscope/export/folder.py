@@ -48,6 +48,21 @@ def write_into(directory: Path, name: str, files: Mapping[str, bytes]) -> None:
     for path in (directory / file for file in files):
         if path.exists() and not _is_ours(path):
             raise FileError(f"{path} exists and was not written by Loopscope; move it, or export to another folder")
+    stale = []
+    if "Makefile" in files:  # a page for WebGPU stands by itself
+        _check_beside_others(directory, name, files)
+        stale = list(_left_over(directory, name, files))
+    for file, content in files.items():
+        write_atomically(directory / file, content)
+    for path in stale:
+        with suppress(OSError):
+            path.unlink()
+            if path.parent != directory:
+                path.with_suffix(".o").unlink(missing_ok=True)
+                path.parent.rmdir()
+
+
+def _check_beside_others(directory: Path, name: str, files: Mapping[str, bytes]) -> None:
     built = (directory / each for each in (f"lib{name}.a", f"{name}.o", f"{name}.inc", f"{name}_check"))
     if not (directory / f"{name}_check.c").exists() and (theirs_now := [path for path in built if path.exists()]):
         raise FileError(f"{theirs_now[0]} exists, and make would replace it; choose another name or folder")
@@ -63,12 +78,3 @@ def write_into(directory: Path, name: str, files: Mapping[str, bytes]) -> None:
                 f"{directory} holds {others[0]}, which is for {theirs}, and cannot be linked with {name}, which is for "
                 f"{ours}; export to another folder"
             )
-    stale = list(_left_over(directory, name, files))
-    for file, content in files.items():
-        write_atomically(directory / file, content)
-    for path in stale:
-        with suppress(OSError):
-            path.unlink()
-            if path.parent != directory:
-                path.with_suffix(".o").unlink(missing_ok=True)
-                path.parent.rmdir()

@@ -21,6 +21,7 @@ from ..targets.cpu_launcher import for_make
 from ..targets.launcher import MARK, bundled_template
 from . import self_test
 from .folder import write_into
+from .web_page import page_text
 
 _OWN_ENDINGS = ("_check", "_run", "_workspace_bytes")  # they would be the names of another export's parts
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,99}")
@@ -53,11 +54,15 @@ def project_files(
 ) -> dict[str, bytes]:
     _check_name(name)
     problem = Problem.with_examples(definition, sizes, data, 67).on(target)
+    story = ["From this schedule:", "", *(f"    {step}" for step in [*map(str, steps)] or ["(no steps)"]), ""]
+    story.append(str(textbook_nest(program)))
+    if target.exports_a_page:
+        return {f"{name}.html": page_text(name, "\n".join(story), program, problem, target).encode()}
     writer = pipeline.writer(program, target, export_name=name)
     launcher = target.launcher(name, writer, pipeline.constants(writer.program))
-    story = ["From this schedule:", "", *(f"    {step}" for step in [*map(str, steps)] or ["(no steps)"]), ""]
-    texts = launcher.files(names.comment("\n".join([*story, str(textbook_nest(program))])))
-    doubt, data_file = self_test.reference_data(problem, program)
+    texts = launcher.files(names.comment("\n".join(story)))
+    samples = self_test.reference_samples(problem, program)
+    doubt, data_file = samples.doubt, self_test.reference_data(samples)
     texts |= {f"{name}.h": launcher.header(), f"{name}_check.c": self_test.program_text(launcher, problem, doubt)}
     texts |= {file: _build_file(f"{file}.in", target) for file in ("Makefile", "CMakeLists.txt")}
     marks = {

@@ -2,6 +2,7 @@
 
 import math
 from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,19 +35,39 @@ def program_text(launcher: Launcher, problem: Problem, doubt: str) -> str:
     return bundled_template("check.c.in", __package__).substitute(parts, name=launcher.name, verdict=verdict)
 
 
-def reference_data(problem: Problem, program: Program) -> tuple[str, bytes]:
-    """Returns the reason why the reference cannot judge a result ("" if it can), and the data file's content."""
+class Samples(NamedTuple):
+    """What an export needs to check itself. `doubt` is why the reference cannot judge a result, or "" if it can.
+
+    The inputs are flat, and end where they start to repeat. Each output has records of an `offset`, a `slack` and a
+    `value`, and the number of them that may differ.
+    """
+
+    doubt: str
+    inputs: list[np.ndarray]
+    outputs: list[tuple[np.ndarray, int]]
+
+
+def reference_data(samples: Samples) -> bytes:
+    """The content of the file that `make check` reads."""
+    parts = [part for each in samples.inputs for part in (np.int64(each.nbytes), each)]
+    parts += [
+        part for records, strays in samples.outputs for part in (np.array([records.size, strays], "int64"), records)
+    ]
+    return b"".join(part.tobytes() for part in parts)
+
+
+def reference_samples(problem: Problem, program: Program) -> Samples:
     definition = problem.definition
     check_memory_to_check(definition, problem.sizes)
     checker = Checker(definition, problem.sizes, problem.given, _PERIOD, problem.least_ulps).allowing(program.tolerance)
     orders = program.orders
     verdict = checker.usefulness()
-    parts = []
+    samples = Samples("" if verdict.correct else verdict.message, [], [])
     of_inputs, of_outputs = orders[: len(checker.inputs)], orders[len(checker.inputs) :]
     for array, order in zip_longest(checker.inputs, of_inputs):
         flat = in_order(array, order).reshape(-1)
         stored = flat[:_PERIOD] if flat[_PERIOD:].tobytes() == flat[:-_PERIOD].tobytes() else flat
-        parts += [np.int64(stored.nbytes).tobytes(), stored.tobytes()]
+        samples.inputs.append(stored)
     for shape, (offsets, value), strays, order in zip_longest(
         checker.shapes, checker.expected, checker.strays, of_outputs
     ):
@@ -61,5 +82,5 @@ def reference_data(problem: Problem, program: Program) -> tuple[str, bytes]:
         among_chosen = math.ceil(
             strays * min(1.25 * chosen.size / max(value.array.size, 1), 1)
         )  # they are no fair sample
-        parts += [np.array([chosen.size, among_chosen], "int64").tobytes(), records.tobytes()]
-    return "" if verdict.correct else verdict.message, b"".join(parts)
+        samples.outputs.append((records, among_chosen))
+    return samples

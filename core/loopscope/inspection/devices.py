@@ -1,7 +1,8 @@
 """What this machine has: its kinds of target, its CPU and caches, and its C compilers.
 
 `TARGET_TYPES` has the class of each kind of target, whose `Offers` are the devices that a user can choose from.
-`warm_up` looks for the C compiler ahead of the first build.
+`warm_up` looks for the C compiler ahead of the first build. A `Page` lends its browser's GPU, for which it needs the
+`host_script`. `NotRun` says why a device did not run a kernel.
 """
 
 from collections.abc import Iterator
@@ -10,6 +11,9 @@ from typing import Any, NamedTuple
 from ..errors import BuildError
 from ..runtime import cache, compiler, machine
 from ..runtime.compiler import warm_up as warm_up
+from ..runtime.gpu.devices import NotRun as NotRun
+from ..runtime.gpu.pages import Page as Page
+from ..runtime.gpu.webgpu_common import host_script as host_script
 from ..runtime.machine import data_caches as data_caches
 from ..targets import TARGET_TYPES as TARGET_TYPES
 from ..targets import Hardware, Target

@@ -120,7 +120,7 @@ class Worker:
     def _pass_on(self, request: pages.Request, deadline: Deadline) -> None:
         """Only this process can reach the page. The worker waits meanwhile, and raises any error that it is sent."""
         try:
-            self._send((ASK, pages.current().perform(request, deadline.check)))
+            self._send((ASK, pages.current().perform(request, deadline)))
         except (LoopscopeError, Stopped) as error:
             self._send((ASK, error))
             if isinstance(error, Stopped):

@@ -12,7 +12,6 @@ from ..language.definition import Sizes
 from ..lower.gpu.launches import Launch
 from ..runtime.gpu.devices import Limits, NotRun
 
-_PRIVATE_BYTES_OF_A_THREAD = 64 << 10
 _PRIVATE_BYTES_OF_A_BLOCK = 2 << 20  # OpenCL on a CPU keeps them on one stack
 _MOST_REPEATS = 1 << 20  # so many launches take seconds, even if they do nothing
 
@@ -94,8 +93,8 @@ def _check_memory(launch: Launch, writer: GpuWriter, limits: Limits) -> None:
             "Use smaller tiles, or cache at a loop further in."
         )
     private = [buffer for buffer in launch.scratch if not buffer.shared]
-    most = min(_PRIVATE_BYTES_OF_A_THREAD, _PRIVATE_BYTES_OF_A_BLOCK // math.prod(launch.shape.block))
-    if (taken := sum(buffer.bytes.offset for buffer in private)) > most:
+    most = min(limits.private_bytes, _PRIVATE_BYTES_OF_A_BLOCK // math.prod(launch.shape.block))
+    if (taken := sum(writer.stored_bytes(buffer).offset for buffer in private)) > most:
         raise BuildError(
             f"each thread of {launch.stage} would take {taken:,} bytes of its own ({largest(private)}); "
             f"the limit is {most:,}.\nCompute that inside the thread loops, or bind its loops to threads."

@@ -18,7 +18,7 @@ from ..language.definition import Sizes
 from ..lower.gpu.launches import launches_of
 from ..lower.program import Program
 from ..runtime.deadline import Deadline
-from ..runtime.gpu import devices
+from ..runtime.gpu import devices, pages
 from ..runtime.gpu.running import RunPlan
 from ..runtime.gpu.webgpu_common import LEAST_LIMITS
 from .gpu import GpuTarget
@@ -45,7 +45,7 @@ class WebGpuTarget(GpuTarget, kind="webgpu"):
     def instructions(self, source: list[SourceLine], deadline: Deadline | None) -> list[SourceLine]:
         raise BuildError("WebGPU keeps its instructions to itself. The target cuda shows PTX, with no GPU.")
 
-    def run_plan(self, writer: GpuWriter, binary: bytes, sizes: Sizes) -> RunPlan:
+    def run_plan(self, writer: GpuWriter, binary: bytes, sizes: Sizes, runs_here: bool = True) -> RunPlan:
         assert isinstance(writer, WgslWriter)
         fixed = _AtSizes(sizes)
         for index in (*(var.index for var in sizes), *writer.context.assumed):
@@ -53,13 +53,16 @@ class WebGpuTarget(GpuTarget, kind="webgpu"):
                 raise ArgumentError(
                     f"at these sizes `{show(index)}` passes 2³¹, and WebGPU counts in 32 bits; use smaller ones"
                 )
-        return super().run_plan(writer, binary, sizes)
+        return super().run_plan(writer, binary, sizes, runs_here)
 
 
 class BrowserTarget(WebGpuTarget, kind="browser"):
     """Its device is there only while an explorer's page offers it."""
 
     needs_a_page = True
+
+    def require_device(self) -> None:
+        pages.current()
 
     @classmethod
     def offers(cls) -> Offers:

@@ -128,7 +128,9 @@ def chromium(executable: str) -> Iterator[Any]:
 
     as_root = hasattr(os, "geteuid") and os.geteuid() == 0  # where Chromium's sandbox cannot start
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=executable, args=["--no-sandbox"] if as_root else [])
+        # With no GPU, the first flag gives WebGPU in software.
+        flags = ["--enable-unsafe-webgpu", *["--no-sandbox"] * as_root]
+        browser = playwright.chromium.launch(executable_path=executable, args=flags)
         try:
             yield browser
         finally:

@@ -136,7 +136,8 @@ def export(options: argparse.Namespace) -> int:
             s = ls.auto_schedule(s, target, sizes=sizes, records=records if tuned else None)
     default_folder = f"{name}_export" if Path(name).is_file() else name  # the file itself may have no ending
     folder = s.export(options.out or default_folder, target, name, sizes=sizes or None)
-    print(f"Exported {name}, scheduled {how}, to {folder}. `make check` there tests and times it.")
+    test = f"Opening {name}.html in a browser" if target.exports_a_page else "`make check` there"
+    print(f"Exported {name}, scheduled {how}, to {folder}. {test} tests and times it.")
     return 0
 
 

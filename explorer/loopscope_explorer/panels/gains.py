@@ -13,7 +13,7 @@ from .wording import busy_mark
 # For each of the lookout's obstacles, a few words and a sentence for the tooltip.
 _OBSTACLES = {
     "large": ("too large", "Steps are not timed ahead for a whole model, or for very large tensors."),
-    "remote": ("not on a cluster", "Steps are timed ahead only on this machine."),
+    "remote": ("not on this device", "Steps are timed ahead only on this machine."),
     "stopped": ("stopped", "Take a step or click Measure to go on."),
     "incorrect": ("no timing", "The current schedule has no correct timing to compare a step with."),
     "slow": ("too slow", "The current kernel takes too long to time every step. It begins once the kernel is faster."),

@@ -20,7 +20,8 @@ _UNLIKE_THE_FUNCTION = (
 def view(workbench: Workbench) -> dict[str, Any]:
     session, target = workbench.session, workbench.session.target
     timing, baseline = summary(session.current.timings.get(target.device)), session.baselines.get(target.device)
-    advice = "" if target.remote else offers(workbench, target.kind).advice
+    is_unknown = target.remote or (target.needs_a_page and not workbench.has_a_page)
+    advice = "" if is_unknown else offers(workbench, target.kind).advice
     troubles: list[dict[str, Any]] = [{"text": advice}] if advice else []
     count, lines = left_out(session.start)
     if count:

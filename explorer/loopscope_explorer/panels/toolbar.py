@@ -37,7 +37,7 @@ def summary(m: Measurement | None) -> dict[str, str] | None:
             "tone": "good",
             "detail": f"Checked: {m.message}. {len(m.samples)} runs on {m.device}.",
         }
-    sign, tone = ("?", "unsure") if m.status in ("unchecked", "timeout", "unbuildable") else ("✗", "bad")
+    sign, tone = ("?", "unsure") if m.status in ("unchecked", "timeout", "unbuildable", "not run") else ("✗", "bad")
     return {"text": f"{time} {sign} {_TROUBLE.get(m.status, m.status)}".strip(), "tone": tone, "detail": m.message}
 
 
@@ -78,7 +78,7 @@ def _remote(workbench: Workbench) -> list[Target]:
 def offers(workbench: Workbench, kind: str) -> Offers:
     """The devices of one kind. Looking for a GPU loads its driver, which is slow, so that is done in the background."""
     target_type = TARGET_TYPES[kind]
-    if target_type.runs_on_host:
+    if target_type.runs_on_host or target_type.needs_a_page:
         return target_type.offers()
     try:
         return workbench.analysis(("devices", kind), lambda _: target_type.offers())
@@ -94,6 +94,8 @@ def view(workbench: Workbench) -> dict[str, Any]:
         "title": session.title,
         "state": state.number,
         "targets": _targets(workbench),
+        "wants_gpu": session.target.needs_a_page,
+        "source_export": "Web page that runs it" if session.target.exports_a_page else "Source, header and Makefile",
         "transfers": f"+ {format_seconds(m.transfer_seconds)} transfers" if m and m.transfer_seconds else None,
         "undo": state.step and str(state.step),
         "redo": session.redone and str(session.redone.step),

@@ -120,7 +120,7 @@ class Lookout:
             return "off"
         if session.is_model or session.operations_and_bytes[1] > _MOST_BYTES:
             return "large"
-        if session.target.remote:
+        if session.target.remote or session.target.needs_a_page:
             return "remote"
         if session.paused:
             return "stopped"

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from loopscope import BuildError, Measurement, Schedule, ScheduleError, Target
+from loopscope.inspection.devices import NotRun
 from loopscope.inspection.timing import Comparison, Problem, Ratio, in_turns, measure, measure_baseline
 from loopscope.inspection.tuning import Cluster
 
@@ -15,7 +16,7 @@ from .retakes import Wanted, is_busy
 from .session import Notice, Session, describe
 from .sweeps import Point, Sweep
 
-_STATUSES: dict[type, str] = {ScheduleError: "refused", BuildError: "unbuildable"}
+_STATUSES: dict[type, str] = {ScheduleError: "refused", BuildError: "unbuildable", NotRun: "not run"}
 Pair = tuple[State, State | None]  # a state, and the state that it is compared with, or None for the baseline
 
 

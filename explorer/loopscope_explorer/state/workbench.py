@@ -48,6 +48,7 @@ class Workbench:
         self.lock = threading.RLock()
         self.on_change: Callable[[], object] = lambda: None
         self.closed = False
+        self.has_a_page = False  # whether one has said what GPU its browser has, if any
         self._small: dict[Hashable, Any] = {}
         self._large: OrderedDict[Hashable, Any] = OrderedDict()
         # What the panels asked for when they were last drawn.
@@ -173,6 +174,8 @@ class Workbench:
         if self.closed or not self.active or self.active.paused:
             return None
         session = self.active
+        if session.target.needs_a_page and not self.has_a_page:
+            return None
         job = session.retakes.next_job(self._timings(session))
         if job is None:
             return None

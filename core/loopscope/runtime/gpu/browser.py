@@ -11,17 +11,24 @@ from typing import Any
 
 import numpy as np
 
+from ..deadline import Deadline
 from . import pages
 from .devices import Device, LaunchCall
 from .pages import Answer, Request
 from .webgpu_common import as_words, dispatches, fill_from_words, stored_bytes
 
 DEVICES_COME_AND_GO = True
-# The measuring process has no page of its own, so it puts here a function that asks the user's process.
-perform: Callable[[Request], Answer] = lambda request: pages.current().perform(request, lambda: None)  # noqa: E731
 _numbers, _turn = itertools.count(), threading.RLock()
 _alive: set[int] = set()
 _waiting = Request(0, [], [], {})  # operations that give nothing back travel with the next one that does
+
+
+def _ask_the_page(request: Request) -> Answer:
+    return pages.current().perform(request, Deadline())
+
+
+# The measuring process has no page of its own, so it puts here a function that asks the user's process.
+perform: Callable[[Request], Answer] = _ask_the_page
 
 
 def devices() -> tuple[Device, ...]:

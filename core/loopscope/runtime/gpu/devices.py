@@ -29,6 +29,7 @@ class Limits(NamedTuple):
     block: tuple[int, ...] = (1024, 1024, 64)
     grid: tuple[int, ...] = (2**31 - 1, 65_535, 65_535)
     shared_bytes: int = 48 << 10
+    private_bytes: int = 64 << 10  # of one thread
     memory_bytes: int = 2**63
     has_float64: bool = True
     has_wide_atomics: bool = True  # those of 64 bits

@@ -3,6 +3,7 @@
 Whoever shows such a page makes a `Page` for it, and passes on its messages. The other end is `assets/widget/gpu.js`.
 """
 
+import asyncio
 import itertools
 import threading
 import time
@@ -10,16 +11,18 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...errors import BuildError, brief
+from ..deadline import Deadline
 from .devices import Device, NotRun
 from .webgpu_common import limits_of
 
 _SILENCE, _POLL = 12.0, 0.02  # seconds. A page that is at work says so every second
+_LONGEST_CELL = 600  # seconds, since the cell itself may be waiting for this answer
 _MOST_HELD = 256 << 20  # bytes of inputs that a page keeps, so that a click does not send them again
-_MOST_ITERATIONS = 50_000_000  # of one thread. No smaller launch can be tried, and this takes a GPU about a second
 _NO_PAGE = "no page offers its browser's GPU; show an explorer in the notebook, and pick it there as the target"
-_SILENT = (
-    "the browser does not answer. Its tab may be closed, or a running cell may keep its messages waiting.\n"
-    "Show the explorer again, or let the cell finish, and click Measure."
+_SILENT = "the browser does not answer. Its tab may be closed. Show the explorer again, and click Measure"
+_IN_A_CELL = (
+    "the browser's GPU cannot answer while a cell runs.\n"
+    'Let the cell finish, and click Measure in the explorer. From Python, use the target "webgpu".'
 )
 
 
@@ -40,9 +43,18 @@ class Answer(NamedTuple):
 
 
 class Page:
-    """One page. It has a `device`, or else says in `trouble` why it has none."""
+    """One page. It has a `device`, or else says in `trouble` why it has none.
 
-    def __init__(self, send: Callable[[dict[str, Any], list[bytes]], None], offer: Mapping[str, Any]) -> None:
+    Its messages arrive on the event loop that `listener` is, which a running cell keeps busy.
+    """
+
+    def __init__(
+        self,
+        send: Callable[[dict[str, Any], list[bytes]], None],
+        offer: Mapping[str, Any],
+        listener: asyncio.AbstractEventLoop | None = None,
+    ) -> None:
+        self._listener, self._listening_thread = listener, threading.current_thread()
         self._send, self._turn, self._numbers = send, threading.Lock(), itertools.count(1)
         self._held: dict[str, int] = {}
         self._job: tuple[dict[str, Any], list[bytes]] | None = None
@@ -74,13 +86,27 @@ class Page:
         if (job := self._job) and not self._is_received:
             self._send(*job)
 
-    def perform(self, request: Request, check: Callable[[], None]) -> Answer:
-        """`check` raises to stop the waiting."""
+    def _wait_while_a_cell_runs(self, deadline: Deadline) -> None:
+        """That time is not the page's silence, nor the kernel's."""
+        if self._listener is None:
+            return
+        is_free, start = threading.Event(), time.monotonic()
+        self._listener.call_soon_threadsafe(is_free.set)
+        while not is_free.wait(_POLL) and time.monotonic() < start + _LONGEST_CELL:
+            self._heard, deadline.end = time.monotonic(), deadline.end + _POLL
+            deadline.check()
+        if not is_free.is_set():
+            raise NotRun(_IN_A_CELL)
+
+    def perform(self, request: Request, deadline: Deadline) -> Answer:
+        if self._listener and threading.current_thread() is self._listening_thread:
+            raise NotRun(_IN_A_CELL)
         with self._turn:
             try:
                 self._start(request)
                 while not self._answered.wait(_POLL):
-                    check()
+                    deadline.check()
+                    self._wait_while_a_cell_runs(deadline)
                     if time.monotonic() > self._heard + _SILENCE:
                         self.is_silent = True
                         raise NotRun(_SILENT)
@@ -105,7 +131,7 @@ class Page:
 
 def _device_of(offer: Mapping[str, Any]) -> Device:
     where = "the browser, in software on the CPU" if offer["is_software"] else "the browser"
-    limits = limits_of(offer["limits"])._replace(iterations=_MOST_ITERATIONS)
+    limits = limits_of(offer["limits"])
     return Device(f"{brief(offer['name'], 80)}, WebGPU in {where}", not offer["is_software"], limits)
 
 

@@ -1,6 +1,7 @@
 """What WebGPU needs whether it runs in this process or in a browser: its limits, its arrays and its launches."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from importlib import resources
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +15,12 @@ LEAST_LIMITS = Limits(
     threads=256,
     block=(256, 256, 64),
     shared_bytes=16 << 10,
+    private_bytes=8 << 10,
     has_float64=False,
     has_wide_atomics=False,
     buffers=8,
     buffer_bytes=128 << 20,
+    iterations=50_000_000,  # our own limit: a GPU takes about a second for so many, even in the smallest launch
 )
 
 
@@ -47,6 +50,11 @@ def limits_of(offered: Mapping[str, Any]) -> Limits:
         buffers=int(offered["maxStorageBuffersPerShaderStage"]),
         buffer_bytes=min(int(offered["maxStorageBufferBindingSize"]), int(offered["maxBufferSize"]), 2**32),
     )
+
+
+def host_script() -> str:
+    """The module of JavaScript that does in a browser what `webgpu.py` does here."""
+    return resources.files(__package__).joinpath("webgpu_host.js").read_text(encoding="utf-8")
 
 
 def as_words(array: np.ndarray) -> np.ndarray:
