@@ -232,7 +232,8 @@ def pipelined_case(seed, target="opencl"):
     for source in pick(["A", "B", "AB", "AB"]):
         s = pick([s.cache_read, s.pack])("C", source, at="k_outer", scope="shared")
     s = s.pipeline("C", "k_outer", pick([2, 2, 3, 4]))
-    s = pick([s, s.warp_tile("C", 4)])
+    with suppress(ls.ScheduleError):  # not with a pack
+        s = pick([s, s.warp_tile("C", 4)])
     for _ in range(pick(range(3))):
         with suppress(ls.BuildError):
             (after := random_step(random.Random(pick(range(999))), s, target).map_to_gpu()).source(target)

@@ -43,7 +43,7 @@ def test_binding_two_loops_puts_a_checked_point_from_the_browser_beside_the_cpus
 
     user.notebook.evaluate(f"ex.save({str(tmp_path / 'kept.json')!r})")
     user.opens_instead(f"explore({str(tmp_path / 'kept.json')!r}, baseline=False)")
-    expect(user.root.get_by_label("Target").locator("option:checked")).to_have_text("This browser's GPU")
+    expect(user.root.get_by_label("Target").locator("option:checked")).to_contain_text(SOFTWARE)
     expect(user.root.locator(".ls-status")).to_contain_text("✓")
 
 

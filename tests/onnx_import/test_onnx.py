@@ -44,10 +44,17 @@ def test_the_attributes_of_older_opsets(opset, body):
 
 
 @pytest.mark.parametrize(
-    ("name", "device"), [("AlexNet", "CPU"), ("SqueezeNet", "CPU"), ("ResNet-50", "CPU"), ("SqueezeNet", "OPENCL")]
+    ("name", "device"),
+    [
+        ("AlexNet", "CPU"),
+        ("SqueezeNet", "CPU"),
+        ("ResNet-50", "CPU"),
+        ("SqueezeNet", "OPENCL"),
+        ("SqueezeNet", "WEBGPU"),
+    ],
 )
 def test_whole_models_match_onnxruntime(name, device):
-    require(device == "CPU" or devices.find("opencl")[0], "OpenCL")
+    require(device == "CPU" or devices.find(device.lower())[0], device)
     require_module("onnxruntime")
     network, image = light_model(name), np.random.default_rng(1).standard_normal((1, 3, 224, 224), "float32")
     (ours,) = backend.prepare(network, device).run([image])

@@ -137,7 +137,8 @@ def two_stages():
         (lambda s: small_tiles().schedule.pipeline("C", "k_outer", stages=1), "stages"),
         (lambda s: s.shuffle("B"), "no reduce loop of B is bound"),
         (lambda s: s.warp_tile("B"), "two adjacent loops"),
-        (lambda s: small_tiles().schedule.warp_tile("C", 2), "Use 4 or 8 rows"),
+        (lambda s: small_tiles().schedule.warp_tile("C"), "B_pack has an axis for each loop"),
+        (lambda s: relu(8, 8).bind("B", "i", "threadIdx.y").bind("B", "j", "threadIdx.x").warp_tile("B", 2), "4 or 8"),
     ],
 )
 def test_what_would_race_is_refused(steps, message):

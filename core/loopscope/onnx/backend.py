@@ -1,6 +1,6 @@
 """ONNX's standard backend interface: `prepare(model).run(inputs)`.
 
-The device is "CPU", "CUDA" or "OPENCL", with `:1` for a second one; `target=` takes an `ls.target` instead.
+The device is "CPU", "CUDA", "OPENCL" or "WEBGPU", with `:1` for a second one; `target=` takes an `ls.target` instead.
 """
 
 from collections.abc import Mapping, Sequence
@@ -85,7 +85,7 @@ def _target(device: str) -> Target:
 
 
 def supports_device(device: str) -> bool:
-    """Whether this machine has "CPU", "OPENCL" or "CUDA", with an optional number, as in "CUDA:1"."""
+    """Whether this machine has "CPU", "OPENCL", "WEBGPU" or "CUDA", with an optional number, as in "CUDA:1"."""
     try:
         _target(device).require_device()
     except LoopscopeError:

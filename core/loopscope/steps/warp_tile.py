@@ -43,6 +43,11 @@ class WarpTile(Step):
             raise ScheduleError(
                 f"{stage.name} needs two adjacent loops, bound to {_Y} and {_X}, of which neither is a reduce loop"
             )
+        if packs := [each.name for each in plan.attached_to(self.stage) if each.is_pack and each.is_shared]:
+            raise ScheduleError(
+                f"{packs[0]} has an axis for each loop, so every thread would get a copy of its own.\n"
+                "Make that copy by cache_read instead."
+            )
         if self.rows not in _fitting_rows(loops):
             shape, ways = " × ".join(str(loop.var.extent.constant) for loop in loops), _fitting_rows(loops)
             advice = f"Use {' or '.join(map(str, ways))} rows" if ways else "Split the loops by powers of two"

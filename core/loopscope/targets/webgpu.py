@@ -66,7 +66,8 @@ class BrowserTarget(WebGpuTarget, kind="browser"):
 
     @classmethod
     def offers(cls) -> Offers:
-        return Offers({cls(cls.own_kind, 1): "This browser's GPU"}, devices.find(cls.own_kind)[1])
+        found, advice = devices.find(cls.own_kind)
+        return Offers({cls(cls.own_kind, 1): ": ".join(["This browser's GPU", *(each.name for each in found)])}, advice)
 
 
 class _AtSizes(Rewriter):

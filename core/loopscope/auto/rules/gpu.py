@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from ...api import Schedule
 from ...errors import ScheduleError
+from ...ir import dtypes
 from ...ir.index import ONE, Var
 from ...ir.nodes import loads
 from . import products
@@ -165,7 +166,7 @@ def shared_tiles(s: Schedule, call: Call) -> Schedule:
         s = s.inline(stage) if kind == "ahead" and call.placement.roots[stage] == name else s
     s = s.unroll(name, step).unroll(name, ey).unroll(name, ex)
     if rows_of_a_warp := call.choose(name, "rows of a warp", [4, 0, 8]):
-        with suppress(ScheduleError):  # the block is too narrow or too low for such warps
+        with suppress(ScheduleError):  # the block has another shape, or packs
             s = s.warp_tile(name, rows_of_a_warp)
     return _pipelined(s, call, panels)
 
@@ -173,7 +174,8 @@ def shared_tiles(s: Schedule, call: Call) -> Schedule:
 def _pipelined(s: Schedule, call: Call, panels: str) -> Schedule:
     """By default there are two stages, where the sum has several panels and that leaves room for a second block."""
     placed = s.plan.placed
-    shared = sum(placed[e.name].buffer.bytes.offset for e in s.plan.attached_to(call.stage) if e.is_shared)
+    buffers = [placed[each.name].buffer for each in s.plan.attached_to(call.stage) if each.is_shared]
+    shared = sum(b.bytes.offset * max(4 // dtypes.BYTES[b.dtype], 1) for b in buffers)  # WebGPU widens to 4 bytes
     fitting = [count for count in (2, 3, 4) if count * shared <= call.target.shared_bytes]
     pays = call.typical(placed[call.stage].graph.loops[panels].extent) >= _FEWEST_PANELS and 2 * shared <= _ROOMY
     count = call.choose(call.stage, "stages", [*fitting[: int(pays)], 1, *fitting])

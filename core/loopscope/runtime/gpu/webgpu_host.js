@@ -190,7 +190,7 @@ export class Gpu {
       }
       if (total > LONGEST_RUN) {
         throw new Error(
-          `This would keep the GPU for an estimated ${total.toPrecision(2)} s or more, judging by a small launch. ` +
+          `This would keep the GPU for an estimated ${Number(total.toPrecision(2))} s or more, judging by a small launch. ` +
             `It also draws your screen, so the limit is ${LONGEST_RUN} s.\nBind more loops, or use smaller sizes.`,
         );
       }
