@@ -211,7 +211,13 @@ CASES = [
 
 
 def recurrent_case(seed, target="opencl"):
-    return random_case(seed, target, RecurrentProgram)
+    case = random_case(seed, target, RecurrentProgram)
+    try:
+        case.schedule.source(target)
+    except ls.BuildError as error:
+        assert target == "webgpu" and "needs atomic updates" in str(error)  # of 64 bits
+        return recurrent_case(seed + 1_000_000, target)
+    return case
 
 
 def pipelined_case(seed, target="opencl"):

@@ -148,6 +148,11 @@ _PAIR = {
     "floordiv": """(a: V, b: V) -> V { // long division, a bit at a time
     if (all(b == V())) { return V(); }
     if ((a.y | b.y) == 0u) { return V(a.x / b.x, 0u); }
+    if (b.y == 0u && b.x <= 0x10000u) { // a small divisor takes 16 bits at a time
+        let upper = ((a.y % b.x) << 16u) | (a.x >> 16u);
+        let lower = ((upper % b.x) << 16u) | (a.x & 0xffffu);
+        return V(((upper / b.x) << 16u) | (lower / b.x), a.y / b.x);
+    }
     var quotient = V();
     var rest = a;
     for (var bit = 63i; bit >= 0; bit--) {
