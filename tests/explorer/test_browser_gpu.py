@@ -75,8 +75,8 @@ def test_the_gallerys_ladder_is_climbed_by_redo(user):
     )
     user.root.get_by_role("button", name=re.compile("^Matrix product on a GPU")).click()
     expect(user.root.locator(".ls-notice")).to_contain_text("Each Redo climbs one rung")
+    expect(user.root.locator(".ls-status")).to_contain_text("✓")
     for _ in range(5):
-        expect(user.root.locator(".ls-status")).to_contain_text("✓")
         user.changes_state(lambda: user.root.locator(".ls-toolbar").get_by_label("Redo").click())
     expect(user.root.locator(".ls-status")).to_contain_text("✓")
     expect(user.nest).to_contain_text("A_shared[(ko + 1) % 2")

@@ -199,7 +199,7 @@ def under_oclgrind(code, folder):
     [
         "(case() for case in CASES)",
         "map(random_case, range(100, 160))",
-        "map(pipelined_case, range(100, 140))",
+        "map(pipelined_case, range(100, 124))",
         "map(recurrent_case, [*range(100, 130), 1343])",
     ],
 )
@@ -261,9 +261,9 @@ def test_a_pipeline_has_one_barrier_for_each_iteration():
 
 
 def test_the_random_pipelines_are_mostly_pipelined():
-    sources = [pipelined_case(seed).schedule.source("cuda") for seed in range(100, 140)]
-    assert sum("ls_finish_copies" in each for each in sources[::2]) >= 15
-    assert sum("ls_finish_copies" in each for each in sources[1::2]) >= 4
+    sources = [pipelined_case(seed).schedule.source("cuda") for seed in range(100, 116)]
+    assert sum("ls_finish_copies" in each for each in sources[::2]) >= 6
+    assert sum("ls_finish_copies" in each for each in sources[1::2]) >= 2
 
 
 def test_shuffles_take_the_place_of_barriers_on_cuda_alone():

@@ -7,12 +7,13 @@ import pytest
 
 import loopscope as ls
 from gpu_cases import Case, bound
-from helpers import assert_equal, require, signed
+from helpers import assert_equal, matmul, require, signed
 from loopscope import ops
 from loopscope.checking.arithmetic import WGSL_ULPS
 from loopscope.checking.checker import Checker
 from loopscope.ir import dtypes
 from loopscope.runtime.gpu import devices
+from loopscope_explorer import gpu_workloads
 from targets.test_gpu_devices import elementwise
 from value_cases import edge_values, exact_formulas, pairs
 
@@ -142,6 +143,13 @@ def test_what_wgsl_cannot_do_is_refused_with_the_way_out():
     assert_equal(kernel(sizes={"n": 40_000}), np.arange(40_000) ** 2)
     with pytest.raises(ls.ArgumentError, match="WebGPU counts in 32 bits"):
         kernel(sizes={"n": 50_000})
+
+
+def test_every_rung_of_the_ladder_is_right_and_fits_any_browser():
+    a, b = signed(130, 20), signed(20, 140)
+    for s in gpu_workloads.matmul_ladder(ls.Schedule(matmul(130, 140, 20))).values():
+        assert s.source(ls.Target("webgpu", 1, number=99))  # no machine has this one, so the least limits apply
+        Case(s, [a, b], [a @ b]).check("webgpu")
 
 
 def test_a_long_loop_is_right_or_refused():

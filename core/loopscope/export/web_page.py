@@ -12,15 +12,13 @@ from ..lower.program import Program
 from ..measure.measuring import Problem
 from ..runtime.gpu.webgpu_common import as_words, dispatches, host_script
 from ..targets import Target
-from ..targets.gpu import GpuTarget
 from ..targets.launcher import MARK, bundled_template
 from .self_test import reference_samples
 
 
 def page_text(name: str, story: str, program: Program, problem: Problem, target: Target) -> str:
-    assert isinstance(target, GpuTarget)
     writer, definition = pipeline.writer(program, target), problem.definition
-    plan = target.run_plan(writer, target.binary(writer), problem.sizes, runs_here=False)
+    plan = target.page_plan(writer, problem.sizes)
     samples = reference_samples(problem, program)
     given = [*samples.inputs, *pipeline.constants(writer.program).arrays(definition)]
     outputs = [

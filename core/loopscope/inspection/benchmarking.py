@@ -32,6 +32,11 @@ def checker_of(schedule: Schedule, given: Mapping[str, np.ndarray]) -> Checker:
         return Checker(schedule.definition, {}, given)
 
 
+def checker_for(checker: Checker, schedule: Schedule) -> Checker:
+    """The same check, which also allows the stated error of the schedule's algorithm."""
+    return checker.allowing(schedule.program.tolerance)
+
+
 def cuda_copy_seconds(schedule: Schedule, target: targets.Target, size: int, repeats: int) -> float:
     """The median time that the CUDA driver takes to copy `size` bytes, with the schedule's kernel loaded."""
     binary = CudaTarget("cuda", 1, target.number).binary(pipeline.writer(schedule.program, target))

@@ -132,14 +132,14 @@ class GpuTarget(Target):
         self.require_device()
         return self.run_plan(writer, self.binary(writer), sizes)
 
-    def run_plan(self, writer: GpuWriter, binary: bytes, sizes: Sizes, runs_here: bool = True) -> RunPlan:
+    def run_plan(self, writer: GpuWriter, binary: bytes, sizes: Sizes) -> RunPlan:
         slots, extents = assign_slots(writer)
         once = {}
         for launch in writer.launches:
             grid = concrete(launch.shape.grid, sizes)
             check_grid(launch, list(grid), self.limits, ArgumentError)
             check_repeats(launch, concrete(tuple(var.extent for var in launch.repeats), sizes), ArgumentError)
-            check_iterations(launch, sizes, self.limits if runs_here else self.typical_limits)
+            check_iterations(launch, sizes, self.limits)
             if min(grid) > 0:  # a driver refuses an empty grid
                 taken = tuple(slots[buffer] for buffer in launch.arguments)
                 once[launch] = LaunchCall(

@@ -140,6 +140,10 @@ class TargetInterface:
         """The job of the measuring process that times a library on the same work, and that job's argument."""
         return None
 
+    def page_plan(self, writer: Any, sizes: Sizes) -> RunPlan:
+        """What an exported page runs, if the target `exports_a_page`."""
+        raise NotImplementedError
+
     def launcher(self, name: str, writer: Any, constants: Constants) -> Launcher:
         """What writes the function that users of an export call."""
         raise NotImplementedError

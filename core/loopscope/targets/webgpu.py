@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from ..checking.arithmetic import WGSL_ULPS
@@ -25,6 +26,8 @@ from .gpu import GpuTarget
 from .gpu_limits import check_dtypes
 from .interface import Offers
 
+_NO_DEVICE = 1 << 20  # no machine has so many
+
 
 class WebGpuTarget(GpuTarget, kind="webgpu"):
     dialect, families, typical_limits = Wgsl, ("gpu", "webgpu"), LEAST_LIMITS
@@ -45,7 +48,7 @@ class WebGpuTarget(GpuTarget, kind="webgpu"):
     def instructions(self, source: list[SourceLine], deadline: Deadline | None) -> list[SourceLine]:
         raise BuildError("WebGPU keeps its instructions to itself. The target cuda shows PTX, with no GPU.")
 
-    def run_plan(self, writer: GpuWriter, binary: bytes, sizes: Sizes, runs_here: bool = True) -> RunPlan:
+    def run_plan(self, writer: GpuWriter, binary: bytes, sizes: Sizes) -> RunPlan:
         assert isinstance(writer, WgslWriter)
         fixed = _AtSizes(sizes)
         for index in (*(var.index for var in sizes), *writer.context.assumed):
@@ -53,7 +56,11 @@ class WebGpuTarget(GpuTarget, kind="webgpu"):
                 raise ArgumentError(
                     f"at these sizes `{show(index)}` passes 2³¹, and WebGPU counts in 32 bits; use smaller ones"
                 )
-        return super().run_plan(writer, binary, sizes, runs_here)
+        return super().run_plan(writer, binary, sizes)
+
+    def page_plan(self, writer: GpuWriter, sizes: Sizes) -> RunPlan:
+        """It runs on its reader's device, so it is planned for a typical one."""
+        return replace(self, number=_NO_DEVICE).run_plan(writer, self.binary(writer), sizes)
 
 
 class BrowserTarget(WebGpuTarget, kind="browser"):

@@ -10,7 +10,7 @@ import numpy as np
 
 import loopscope as ls
 from loopscope import ops
-from loopscope.inspection.benchmarking import aligned_copy, blas, checker_of, unwritten
+from loopscope.inspection.benchmarking import aligned_copy, blas, checker_for, checker_of, unwritten
 from loopscope.inspection.text import format_seconds
 
 from ..workloads import attention_of
@@ -175,7 +175,7 @@ class Contest:
         out, names = unwritten(self.output.shape, "float32"), [each.name for each in schedule.inputs]
         arrays = [self.inputs[int(str(name)[1:])] for name in names]
         run = partial(schedule.build(ls.target("cpu", threads=1)), *arrays, out=out)
-        if not (verdict := self._checker.allowing(schedule.program.tolerance).check([run()])).correct:
+        if not (verdict := checker_for(self._checker, schedule).check([run()])).correct:
             raise WrongResult(f"{self.entry.title}: {verdict.message}")
         return run
 

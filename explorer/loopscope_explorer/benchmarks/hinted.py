@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import loopscope as ls
-from loopscope.inspection.benchmarking import aligned_copy, checker_of, unwritten
+from loopscope.inspection.benchmarking import aligned_copy, checker_for, checker_of, unwritten
 from loopscope.inspection.steps import hints
 
 from ..gallery import EXAMPLES
@@ -32,7 +32,7 @@ def against_the_rules(title: str, start: ls.Schedule, threads: int) -> Figure:
         """Both write to one array when timed, since its place in memory changes the speed of a copy."""
         kernel = schedule.build(target)
         result = kernel(*inputs, out=unwritten(out.shape, out.dtype.name))
-        if not (verdict := checker.allowing(schedule.program.tolerance).check([result])).correct:
+        if not (verdict := checker_for(checker, schedule).check([result])).correct:
             raise WrongResult(f"{title}: {verdict.message}")
         return partial(kernel, *inputs, out=out)
 

@@ -45,7 +45,7 @@ class _Unsettled(NamedTuple):
 
 @nest_pass
 def place_barriers(root: Root, vector_bytes: int) -> Block:
-    if not root.launch.threads:
+    if not (root.launch.threads or any(isinstance(each, Barrier) for each in statements(root.body))):
         return root.body  # a block of one thread has nobody to wait for
     synchronizer = _Synchronizer(root)
     return synchronizer.place(with_guards_sunk(root), _Unsettled(), synchronizer.shared_stages)[0]
