@@ -25,6 +25,7 @@ import loopscope as ls
 from accelerators.test_partition import check_partition
 from fuzzing import check_damage
 from gpu_cases import pipelined_case, random_case, recurrent_case
+from loopscope.runtime.gpu.devices import NotRun
 from loopscope.steps.step import STEP_TYPES
 from onnx_import.test_node_cases import check_the_stated_count
 from random_graphs import check_rules
@@ -79,6 +80,9 @@ def try_seed(target, seed):
                 schedule = on_gpu(seed, target)
         operators = {each.tag.operator for each in schedule._plan.definition.computed if each.tag}
         return set(map(kind_of, schedule.steps)), operators if told else None, None
+    except NotRun as refusal:  # Mesa's driver for CPUs has a limit on a thread's iterations
+        print(f"seed {seed} was not run: {refusal}", flush=True)
+        return set(), set(), None
     except Exception:
         return set(), set(), f"seed {seed}: {traceback.format_exc(limit=-3)[-1200:]}"
 

@@ -178,3 +178,16 @@ def test_sharing_a_convolution_among_threads_does_not_copy_its_weights():
     s = ls.auto_schedule(result, ls.target(threads=2), force={"conv2d": "channel_vectors"})
     assert "parallel" in {step.kind for step in s.steps}
     assert max(each.buffer.bytes.constant for each in s.plan.placed.values()) < 1.1 * weights.data.nbytes
+
+
+def test_a_depthwise_convolution_reads_and_writes_in_one_order():
+    def depthwise(x):
+        return ls.ops.conv2d(x, ls.constant(np.ones((32, 1, 3, 3), "float32")), padding=1, groups=32, name="D")
+
+    def layouts(x):
+        s = ls.auto_schedule(ls.ops.add(ls.ops.softmax(depthwise(x), axis=1), x), HERE)
+        return {step.stage for step in s.steps if step.kind == "layout"}
+
+    assert layouts(ls.placeholder((1, 32, 8, 8))) == set()
+    turned = ls.ops.exp(ls.ops.transpose(ls.placeholder((1, 8, 8, 32)), (0, 3, 1, 2)), name="T")
+    assert layouts(turned) == {"T", "D"}

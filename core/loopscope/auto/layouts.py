@@ -45,15 +45,29 @@ def network_layouts(whole: Definition, groups: Sequence[Group], lanes: int) -> d
     """The order of each result that passes from one group to another with its channels last."""
     fixed = {*whole.outputs, *(each for region in whole.regions for each in region.inputs)}
     chosen: dict[Tensor, Order] = {}
+    convolved = {each for group in groups if set(group.operators) & _CONVOLUTIONS for each in group.inputs}
     for group in groups:
         result, operators = group.output, set(group.operators)
-        if result in fixed or group.other_outputs or not _has_images(result, lanes) or operators & _MOVE_AXES:
+        # A network that keeps its channels last transposes before each convolution. The layout undoes that for free.
+        turns_for_one = "transpose" in operators and result in convolved
+        moved = operators & _MOVE_AXES - ({"transpose"} if turns_for_one else set())
+        if result in fixed or group.other_outputs or not _has_images(result, lanes) or moved:
             continue
         is_plain = not any(each.recurrence or isinstance(each.body, Scatter) for each in group.tensors)
         follows = any(each in chosen and each.ndim == result.ndim for each in group.inputs)
-        if is_plain and (follows or operators & _CONVOLUTIONS):
+        if is_plain and (follows or turns_for_one or any(map(_mixes_channels, group.calls))):
             chosen[result] = channels_last(result.ndim)
     return {whole.names[tensor]: order for tensor, order in chosen.items()}
+
+
+def _mixes_channels(tensor: Tensor) -> bool:
+    """Whether it is a convolution that can change the order at no cost. A depthwise one would gather every lane."""
+    tag = tensor.tag
+    return (
+        tag is not None
+        and tag.operator in _CONVOLUTIONS
+        and (tag.inputs[1].extents[1] != ONE or tag.inputs[0].extents[1] == ONE)
+    )
 
 
 def _has_images(tensor: Tensor, lanes: int) -> bool:
