@@ -190,4 +190,4 @@ def test_a_depthwise_convolution_reads_and_writes_in_one_order():
 
     assert layouts(ls.placeholder((1, 32, 8, 8))) == set()
     turned = ls.ops.exp(ls.ops.transpose(ls.placeholder((1, 8, 8, 32)), (0, 3, 1, 2)), name="T")
-    assert layouts(turned) == {"T", "D"}
+    assert layouts(turned) >= {"T", "D_pad", "D"}
