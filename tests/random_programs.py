@@ -57,6 +57,8 @@ class Known(NamedTuple):
 
 
 class Program:
+    favoured = ("absorb", "fill_directly")  # few programs allow these, and an early step often rules them out
+
     def __init__(self, seed, widest="float64"):
         """WebGPU has no float64, so there the `widest` float is float32."""
         self.widest = widest
@@ -179,6 +181,15 @@ class Program:
         made = self.along(x, n + 3, lambda read, i: ls.where((i >= 1) & (i < n + 1), read(i - 1), 2))
         return made, np.pad(a, [(1, 2) if axis == self.axis else (0, 0) for axis in range(a.ndim)], constant_values=2)
 
+    def make_concatenation(self, x, a):
+        if not x.ndim:
+            return None
+        matching = [each for each in self.known if each.tensor.extents == x.extents and each.tensor.dtype == x.dtype]
+        parts = [Known(x, a), *self.random.choices(matching, k=self.random.randint(1, 2))]
+        tensors, arrays = zip(*self.random.sample(parts, len(parts)), strict=True)
+        axis = self.random.randrange(x.ndim)
+        return ops.concat(tensors, axis), np.concatenate(arrays, axis)
+
     def make_resample(self, x, a):
         if not (picked := self.pick_axis(x, a, 1)):
             return None
@@ -256,7 +267,7 @@ class Program:
     def schedule(self, most_steps=9):
         s = self.start()
         for _ in range(self.random.randint(1, most_steps)):
-            s = random_step(self.random, s, "cpu")
+            s = random_step(self.random, s, "cpu", self.favoured)
         return s
 
     def gpu_schedule(self, target="opencl", most_steps=12):

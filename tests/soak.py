@@ -7,7 +7,7 @@ recurrences-opencl       as recurrences, for a GPU; likewise recurrences-webgpu
 pipelined-opencl         random steps around `pipeline`; likewise pipelined-webgpu
 library                  random steps on graphs of every library operator
 rules-cpu, rules-opencl  larger graphs, by random implementations and knobs
-algorithms               random steps after winograd, online_softmax, narrow and tensorize
+algorithms               random steps after winograd, online_softmax, narrow, tensorize and fill_directly
 partitions               random graphs with random accelerators
 files                    random damage to saved schedules, histories, exercises and records
 """

@@ -33,6 +33,7 @@ def _samples() -> SimpleNamespace:
         panels=product.split("C", "j", 8, into=("jo", "ji")).reorder("C", "jo", "i", "k", "ji"),
         smoothed=ls.Schedule(U),
         two_passes=ls.Schedule(ls.compute((12, 8), lambda j, i: doubled[i, j] + 1, "C")),
+        padded=ls.Schedule(ops.pad(doubled, [(1, 1), (0, 0)], name="P")),
         integer_product=ls.Schedule(whole),
         convolution=ls.Schedule(ops.conv2d(image, filters, name="Y")),
         attention=ls.Schedule(ops.matmul(ops.softmax(A, name="P"), ls.placeholder((12, 16), name="V"), "O")),

@@ -43,6 +43,16 @@ def test_a_network_keeps_its_channels_last_between_its_ends(target, side):
     assert s.measure(HERE, sizes=sizes, repeats=1).status == "ok"
 
 
+@pytest.mark.parametrize("target", TARGETS)
+def test_convolutions_write_straight_into_a_concatenation_and_a_padding(target):
+    X = ls.placeholder((1, 16, 9, 9), name="X")
+    branches = [ops.conv2d(X, weights(filters, 16, 1, 1)) for filters in (32, 48)]
+    squeezed = ops.conv2d(ops.concat(branches, 1, "joined"), weights(32, 80, 1, 1))
+    s = ls.auto_schedule(ops.conv2d(squeezed, weights(32, 32, 3, 3), stride=2, padding=1, name="Y"), target)
+    assert s.stats().loc[["joined", "Y_pad"], "evaluations"].tolist() == [0, 32 * (11 * 11 - 9 * 9)]
+    assert s.measure(HERE, repeats=1).status == "ok"
+
+
 def test_a_long_kernel_is_compiled_in_pieces(each_compiler, monkeypatch):
     s, x = ls.auto_schedule(network(8), HERE), NUMBERS.standard_normal((1, 3, 8, 8), np.float32)
     expected = ls.Schedule(s.outputs).build()(x)
@@ -58,7 +68,7 @@ def test_each_group_is_timed_in_the_layouts_that_it_has_in_the_whole():
     assert len(division.groups) == len(graph.groups)
     for group in division.groups:
         alone = division.schedule_of(group)
-        assert set(alone.steps) == set(graph.by_rules(group).steps)
+        assert {step for step in alone.steps if step.kind != "fill_directly"} == set(graph.by_rules(group).steps)
         assert alone.measure(HERE, repeats=1).status == "ok"
 
 

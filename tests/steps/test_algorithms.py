@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import loopscope as ls
-from helpers import assert_equal, require
+from helpers import assert_equal, require, run
 from loopscope import ops
 from loopscope.language.intrinsics import DOT_PRODUCTS
 from loopscope.ops.convolution import numpy_conv
@@ -103,7 +103,36 @@ def tensorized(a, b, dot):
     return s.reorder("C", "ko", "j", "k").vectorize("C", "j").tensorize("C", "j", dot.name)
 
 
-CHECKS = [check_winograd, check_online_softmax, check_narrow, check_tensorize]
+def check_fill_directly(seed):
+    """One part is read by another part, one is a sum, one is a constant, and one is read again at the end."""
+    choose = random.Random(seed)
+    x, axis = np.float32(whole(seed, "int8", *choose.choices([1, 3, 8, 21], k=3))), choose.randrange(3)
+    X = ls.placeholder(tuple(map(ls.var, "abc")) if seed % 3 == 0 else x.shape, name="X")
+    w, widths = (
+        np.float32(whole(1, "int8", x.shape[2], x.shape[2])),
+        [tuple(choose.choices(range(3), k=2)) for _ in "abc"],
+    )
+    A = ops.relu(X, "A")
+    parts = [(X, x), (A, x.clip(0)), (ops.negative(A, "B"), -x.clip(0))]
+    if seed % 3:
+        parts += [(ops.matmul(A, ls.constant(w), "M"), x.clip(0) @ w), (ops.negative(ls.constant(x), "K"), -x)]
+    tensors, arrays = zip(parts[1], *choose.choices(parts, k=choose.randint(1, 4)), strict=True)
+    P = ops.pad(ops.concat(tensors[::-1], axis, "C"), [(1, 0), *widths[1:]], 7, name="P")
+    s = ls.Schedule([ops.negative(P, "Y") if seed % 2 else P, ops.add(A, X, "Z")])
+    if seed % 4 == 1:
+        order = tuple(choose.sample(range(3), 3))
+        s = s.layout("A", order).layout("C", order).layout("P", order)
+    s = (s.fill_directly("C") if choose.random() < 0.5 else s.inline("C")).fill_directly("P")
+    assert s.stats(dict(zip("abc", x.shape, strict=True)) if seed % 3 == 0 else None).loc["A", "scratch_bytes"] == 0
+    s = shuffled(s, seed, 8)
+    padded, again = run(s, x)
+    expected = np.pad(np.concatenate(arrays[::-1], axis), [(1, 0), *widths[1:]], constant_values=7)
+    np.testing.assert_array_equal(padded, -expected if seed % 2 else expected)
+    np.testing.assert_array_equal(again, x.clip(0) + x)
+    return s
+
+
+CHECKS = [check_winograd, check_online_softmax, check_narrow, check_tensorize, check_fill_directly]
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -48,9 +48,9 @@ def check_kept(program, schedule, folder):
     for expected, output in zip(trial.expected, program.outputs, strict=True):
         assert_equal(expected.value.array, output.array.reshape(-1))
     evaluations = schedule.stats(sizes)["evaluations"]
-    assert [evaluations[definition.names[each.tensor]] for each in program.outputs] == [
-        each.array.size for each in program.outputs
-    ]
+    for each in program.outputs:
+        stage = schedule.plan.stages[definition.names[each.tensor]]
+        assert each.array.size * (not stage.is_filled_directly) <= evaluations[stage.name] <= each.array.size
 
 
 @pytest.mark.parametrize("seed", range(200))

@@ -47,19 +47,22 @@ class StageWork(NamedTuple):
 
 def stage_work(plan: Plan, program: Program, sizes: Sizes, data: KnownData = NO_DATA) -> dict[str, StageWork]:
     runs, sampled, bounded, scratch = Counter[tuple[str, str]](), set(), set(), Counter[str]()
+    declared = set(program.outputs)
     for root in program.roots:
         counted = set()
         for occurrence in occurrences(root.body):
             store = occurrence.store
             # A reducer with several totals has a store for each, and they count as one.
-            if not plan.placed[store.stage].taps and (store.stage, store.role) in counted:
+            has_pieces = plan.placed[store.stage].taps or plan.stages[store.stage].is_filled_directly
+            if not has_pieces and (store.stage, store.role) in counted:
                 continue
             counted.add((store.stage, store.role))
             count = occurrence.runs(sizes, data)
             runs[store.stage, "update" if store.role == "scatter" else store.role] += count.value
             sampled |= set() if count.exact else {store.stage}
             bounded |= {store.stage} if count.at_most else set()
-        own = [Allocate(each, each.name) for each in root.made if each not in program.outputs]
+        own = [Allocate(each, each.name) for each in root.made if each not in declared]
+        declared.update(root.made)
         for each in (*own, *statements(root.body)):
             if isinstance(each, Allocate):
                 scratch[each.stage] += int(algebra.evaluate(each.buffer.bytes, sizes))

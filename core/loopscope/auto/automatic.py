@@ -18,6 +18,7 @@ from ..language.definition import Definition
 from ..language.offloading import Match, with_regions
 from ..language.operators import Implementation
 from ..language.tensor import Tensor
+from ..steps.fill_directly import FillDirectly, hosts_that_gain
 from ..targets import Target
 from .fusion import Group, find_groups, has_users_implementations, typical_sizes
 from .layouts import Order, interface_of, network_layouts
@@ -78,7 +79,7 @@ class Graph:
         fuse: bool = True,
         is_plain: bool = False,
     ) -> None:
-        """In a graph that `is_plain`, no choice reaches from one operator to the next: no layouts, no joined attention.
+        """In a graph that `is_plain`, no choice reaches between operators, such as a layout or a joined attention.
 
         That is also so where the user has chosen implementations, which were written for one operator.
         """
@@ -156,9 +157,14 @@ class Graph:
         recipes: dict[Group, Recipe] = {}
         for alike in self.distinct():
             recipes |= dict.fromkeys(alike, Recipe(schedules.get(alike[0]) or self.by_rules(alike[0])))
-        return assembled(
-            self.start.replay(self.interface), [(group.definition, recipes[group]) for group in self.groups]
-        )
+        parts = [(group.definition, recipes[group]) for group in self.groups]
+        return self.without_copies(assembled(self.start.replay(self.interface), parts))
+
+    def without_copies(self, s: Schedule) -> Schedule:
+        """Lets groups write straight into the concatenations and paddings that follow. No group can see that alone."""
+        if self.is_plain or self.target.has_blocks:
+            return s
+        return s.replay(FillDirectly(name) for name in hosts_that_gain(s.plan, list(s.plan.stages)))
 
     def reasons(self, group: Group) -> Iterator[Reason]:
         strategy, names = self.strategy(group), group.whole.names

@@ -191,7 +191,8 @@ class Division:
             return self._line[-1]
         owned = zip(self._line[-1].steps, self._by_place, strict=True)
         of_no_group = (step for step, owner in owned if not owner or is_at_interface(step, graph.start.definition))
-        return assembled(graph.start.replay(of_no_group), [(each.definition, recipes[each]) for each in self.groups])
+        parts = [(each.definition, recipes[each]) for each in self.groups]
+        return graph.without_copies(assembled(graph.start.replay(of_no_group), parts))
 
     def with_steps(self, alike: Sequence[Group], wanted: Line) -> list[Schedule]:
         """The whole's line in which these groups, which have the same steps now, have those of `wanted` instead.

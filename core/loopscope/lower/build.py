@@ -18,6 +18,7 @@ from ..ir.reads import in_bounds, to_index
 from ..ir.rewrite import LoadReplacement, Substitution
 from ..language.definition import fresh_name
 from ..plan.dependences import Order
+from ..plan.homes import Homes
 from ..plan.placed import Guard, Indices, Placed, buffers_for, fixed_loops
 from ..plan.plan import Plan
 from ..plan.stages import TOTAL, Site
@@ -36,7 +37,7 @@ def build_nest(plan: Plan, with_points: bool = False) -> Program:
         tuple(Buffer(name := definition.names[t], t.dtype, plan.in_memory(name, t.extents)) for t in group)
         for group in (definition.inputs, definition.constants)
     )
-    context = _Context(plan, {buffer.name: buffer for buffer in inputs + constants}, {}, {}, with_points)
+    context = _Context(plan, {buffer.name: buffer for buffer in inputs + constants}, {}, {}, Homes(plan), with_points)
     for stage in plan.stages.values():
         if not stage.inlined:
             context.attached.setdefault(stage.at, []).append(plan.placed[stage.name])
@@ -64,7 +65,9 @@ def _root(context: "_Context", placed: Placed) -> Root:
     if stage.region is None:
         members = [plan.placed[name] for name in stage.scan.members[:-1]] if stage.scan else []
         others = (*placed.buffers[1:], *(each.buffer for each in members))
-        return Root(stage.name, placed.buffer, _StageNest(context, placed, ()).block(), bool(stage.copy), others=others)
+        boxes = context.homes.rest.get(stage.name, [()])
+        body = tuple(each for box in boxes for each in _StageNest(context, placed, (), box).block())
+        return Root(stage.name, context.buffers(placed)[0], body, bool(stage.copy), others=others)
     names = ([plan.definition.names[each] for each in group] for group in (stage.region.inputs, stage.region.outputs))
     inputs, outputs = (tuple(context.given.get(name) or plan.placed[name].buffer for name in each) for each in names)
     return Root(stage.name, placed.buffer, (), handover=Handover(stage.region, inputs, outputs))
@@ -93,7 +96,16 @@ class _Context(NamedTuple):
     given: dict[str, Buffer]
     attached: dict[Site | None, list[Placed]]
     stored: dict[Site, list[Placed]]  # those whose storage is further out
+    homes: Homes
     with_points: bool
+
+    def buffers(self, placed: Placed) -> tuple[Buffer, ...]:
+        home = self.homes.of.get(placed.stage.name)
+        return (home.host if home else placed).buffers
+
+    def element(self, placed: Placed, indices: Indices) -> "_Element":
+        """Where this element of the stage is stored."""
+        return _Element(self.buffers(placed), self.homes.of.get(placed.stage.name, placed).locate(indices))
 
 
 class _Element(NamedTuple):
@@ -111,12 +123,13 @@ class _Element(NamedTuple):
 class _StageNest:
     """Builds the loops of one stage, with the stages that are attached to it inside them."""
 
-    def __init__(self, context: _Context, placed: Placed, facts: Facts) -> None:
+    def __init__(self, context: _Context, placed: Placed, facts: Facts, only: Facts = ()) -> None:
+        """It writes `only` the elements for which these conditions hold."""
         self.context, self.placed, self.stage, self.loops = context, placed, placed.stage, placed.loops
-        self.facts = facts
+        self.facts, self.only = facts, only
         self.guards = self._place_guards()
         point = placed.in_loops.indices(tuple(axis.index for axis in self.stage.axes))
-        self.result = _Element(placed.buffers, point if placed.taps else placed.locate(point))
+        self.result = _Element(placed.buffers, point) if placed.taps else context.element(placed, point)
         self.total = self.inner = self.result
         cache, cache_depth = self.stage.write_cache, placed.cache_depth
         if cache and cache_depth is not None:
@@ -146,7 +159,7 @@ class _StageNest:
         """
         placed = self.placed
         guards: dict[int, list[Guard]] = {}
-        for guard in placed.guards:
+        for guard in (*placed.guards, *(Guard(each, "rest") for each in placed.in_loops.indices(self.only))):
             if guard.condition.data:
                 guard = guard._replace(condition=safe_anywhere(LoadReplacement(self._locate).index(guard.condition)))
             depths = [depth + 1 for depth, loop in enumerate(self.loops) if loop.var in guard.condition.loops]
@@ -257,7 +270,7 @@ class _StageNest:
         if not placed.taps:
             target, inside = self._scattered() if placed.scattering else (self.inner, [])
             role = "scatter" if placed.scattering else "update" if self.stage.reducer else "value"
-            value = self._lowered(placed.value)
+            value = self._lowered(Deciding(self.only).node(placed.value) if self.only else placed.value)
             value = Deciding(facts).node(value) if self.stage.needed else value  # its guard repeats a `where`
             first, *rest = self._written(target, value, role, self.stage.reducer)
             ahead = tuple(self._ahead(*each) for each in self.stage.prefetches)
@@ -282,9 +295,12 @@ class _StageNest:
 
     def _ahead(self, source: str, elements: int) -> Load:
         plan = self.context.plan
-        buffer = self.context.given.get(source) or plan.placed[source].buffer
+        buffer = self.context.given.get(source) or self.context.buffers(plan.placed[source])[0]
         indices = self.placed.in_loops.indices(plan.prefetched(self.placed, source))
-        indices = arrangement.place(indices) if (arrangement := plan.arrangement(source)) else indices
+        if home := self.context.homes.of.get(source):
+            indices = home.locate(indices)
+        elif arrangement := plan.arrangement(source):
+            indices = arrangement.place(indices)
         return Load(buffer, (*indices[:-1], *(index + elements for index in indices[-1:])), buffer.dtype)
 
     def _sweep(
@@ -332,5 +348,4 @@ class _StageNest:
             indices = self.context.plan.in_memory(load.source, load.indices)
             return Load(self.context.given[load.source], indices, load.dtype)
         producer = self.context.plan.placed[load.source]
-        element = _Element(producer.buffers, producer.locate(load.indices))
-        return element.read(isinstance(producer.finish or producer.value, Bundle))
+        return self.context.element(producer, load.indices).read(isinstance(producer.finish or producer.value, Bundle))

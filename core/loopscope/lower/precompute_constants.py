@@ -9,6 +9,7 @@
 Packed weights are the usual case. The stages that were moved become the program's `setup`.
 """
 
+from collections import Counter
 from dataclasses import replace
 
 from ..ir.index import Index, total
@@ -27,12 +28,13 @@ def is_worth_keeping(made: Index, read: list[Index]) -> bool:
 
 def mark_constant_roots(program: Program) -> Program:
     known, roots = set(program.constants), []
+    makers = Counter(buffer for root in program.roots for buffer in root.made)
     for root in program.roots:
         own = {*root.made, *(buffer for buffer, _ in allocations(root.body))} if known else set()
         read = [buffer for buffer in buffers_used(root.body) if buffer not in own] if known else []
         if (
             known.issuperset(read)
-            and not any(buffer in program.outputs for buffer in root.made)
+            and not any(buffer in program.outputs or makers[buffer] > 1 for buffer in root.made)
             and is_worth_keeping(total(buffer.bytes for buffer in root.made), [buffer.bytes for buffer in read])
             and not any(var.is_size for each in statements(root.body) for var in variables_of(each))
         ):

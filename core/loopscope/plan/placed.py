@@ -66,8 +66,8 @@ class Guard(NamedTuple):
     """An iteration runs only where `condition` is 0 or more."""
 
     condition: Index
-    # "tail" of a split, "box" of an attached stage, "window" of a sliding one, "term" of a reduction, or "unused" for a
-    # reduction whose result is not needed.
+    # "tail" of a split, "box" of an attached stage, "window" of a sliding one, "term" of a reduction, "unused" for a
+    # reduction whose result is not needed, or "rest" for what a stage that is filled directly writes itself.
     kind: str
 
 

@@ -142,6 +142,7 @@ class Stage:
     arrangement: Arrangement | None = None
     intrinsic: Intrinsic | None = None  # it stands for the innermost loops
     shuffles: bool = False  # whether the threads along threadIdx.x combine their results without shared memory
+    is_filled_directly: bool = False  # whether the stages that it copies are stored in its buffer, where they can be
 
     @property
     def formulas(self) -> list[Node]:

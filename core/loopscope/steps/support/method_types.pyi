@@ -51,6 +51,15 @@ class StepMethods:
     def compute_root(self, stage: str | Tensor) -> Self:
         """Computes all of a stage before its readers. It undoes `compute_at` and `inline`."""
 
+    def fill_directly(self, stage: str | Tensor) -> Self:
+        """Lets the stages that a concatenation or a padding would copy write straight into it.
+
+        Its own loops then write only what is left, such as the border. All other readers of those stages follow.
+
+        Some tensors are still copied. Those are inputs, outputs, constants, scans and scatters, and any stage that
+        is attached, is bound to a GPU, or has another layout. So is a stage whose vectors would be cut by the border.
+        """
+
     def fuse(self, stage: str | Tensor, *loops: str, into: str | None = None) -> Self:
         """Joins two or more adjacent loops.
 
