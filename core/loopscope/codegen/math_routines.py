@@ -16,6 +16,7 @@ import numpy as np
 from ..ir import dtypes
 
 _LN2 = Fraction(Decimal(2).ln())
+_ROOT_OF_PI = Decimal("3.14159265358979323846264338327950288").sqrt()
 
 _TEMPLATES = {
     "abs": "(V a) { return (V)((M)a & ~(M)#(-0.0)); }",
@@ -104,13 +105,13 @@ _TEMPLATES = {
     V t = @fma(@two_to(n), p, @two_to(n) - #(1));
     return @with_sign(t / (t + #(2)), a);
 }""",
-    "erf": """(V a) { /* Taylor's series below 1; above, 1 - e^(-x^2) times a polynomial in (x - 2) / (x + 2) */
-    V x = @abs(a);
-    x = @select((M)(x > #($erf_is_one)), #($erf_is_one), x);
-    V z = x * x, u = (x - #(2)) / (x + #(2));
+    "erf": """(V a) { /* a polynomial below 1; above, 1 - 2^t, where t is a polynomial in x - 1 */
+    V x = @smaller(#($erf_is_one), @abs(a)), z = x * x, u = x - #(1);
     $erf_series
-    $erfc_series
-    V far = @fma(-q, @exp_sum(-z, @fma(-x, x, z)), #(1));
+    $erfc_exponent
+    V shifted = t + #($once_biased_rounder), r = t - (shifted - #($once_biased_rounder));
+    $power_of_two
+    V far = @fma(-q, (V)((M)shifted << $mantissa), #(1));
     return @with_sign(@select((M)(x < #(1)), @fma(x, p, x), far), a);
 }""",
     "turned_sine": """(V x, int turns) { /* sin(x + turns * pi/2) for x >= 0, where x is k * pi/2 + r + low */
@@ -220,7 +221,7 @@ def _constants(dtype: str) -> dict[str, object]:
     # Few enough bits that its product with any exponent is exact.
     scale = 2 ** (mantissa - bias.bit_length() - 2)
     ln2_high = Fraction(round(_LN2 * scale), scale)
-    erf = [2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(form.erf_terms)]
+    power_of_two = _interpolated(lambda r: Decimal(2) ** r, -0.5, 0.5, form.exp_terms - 1)
     return {
         **_half_pi(dtype),
         "two_over_pi": 2 / math.pi,
@@ -232,6 +233,7 @@ def _constants(dtype: str) -> dict[str, object]:
         "erf_is_one": form.erf_is_one,
         "whole": 2.0**mantissa,
         "rounder": 1.5 * 2.0**mantissa,
+        "once_biased_rounder": 1.5 * 2.0**mantissa + bias,
         "biased_rounder": 1.5 * 2.0**mantissa + 2 * bias,
         "exp_polynomial": _horner("p", "r", [1.0, 1.0, *_exp_remainder_polynomial(form.exp_terms - 2)]),
         "smallest": 2.0 ** (1 - bias),
@@ -244,8 +246,9 @@ def _constants(dtype: str) -> dict[str, object]:
         "exp_limit": math.ceil((bias + mantissa + 2) * math.log(2)),
         "exp_series": _horner("p", "r", [1 / math.factorial(n) for n in range(2, form.exp_terms + 1)]),
         "log_series": _horner("p", "z", [2 / (2 * n + 1) for n in range(2, form.log_terms)]),
-        "erf_series": _horner("p", "z", [0.1283791670955126, *erf[1:]]),  # 2 / sqrt(pi) - 1, rounded once
-        "erfc_series": _horner("q", "u", _scaled_erfc_polynomial(form.erfc_terms, form.erf_is_one)),
+        "erf_series": _horner("p", "z", _erf_remainder_polynomial(form.erf_terms)),
+        "erfc_exponent": _horner("t", "u", _erfc_exponent_polynomial(form.erfc_terms, form.erf_is_one)),
+        "power_of_two": _horner("q", "r", power_of_two),
     }
 
 
@@ -267,17 +270,39 @@ def _sine_remainder_polynomial(power: int, terms: int) -> list[float]:
     return _interpolated(remainder, 0, 0.83**2, terms)
 
 
-def _scaled_erfc_polynomial(terms: int, end: int) -> list[float]:
-    """e^(x^2) erfc(x) on [1, end], in u = (x - 2) / (x + 2)."""
-    return _interpolated(lambda u: _scaled_erfc(2 * (1 + u) / (1 - u)), -1 / 3, (end - 2) / (end + 2), terms)
+def _erf_remainder_polynomial(terms: int) -> list[float]:
+    """erf(x) / x - 1, in z = x^2, for x up to 1."""
+
+    def remainder(z: Decimal) -> Decimal:
+        later = sum((-z) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(1, 30))
+        return 2 * (1 + later) / _ROOT_OF_PI - 1
+
+    return _interpolated(remainder, 0, 1, terms)
+
+
+def _erfc_exponent_polynomial(terms: int, end: int) -> list[float]:
+    """log2(erfc(x)) on [1, end], in u = x - 1.
+
+    An error matters only as much as erfc is large. So each further point goes where the error, times erfc, is worst.
+    """
+    grid, points = np.linspace(0, end - 1, 2001), [end - 1.0, 0.0]
+    importance = np.array([math.erfc(u + 1) for u in grid])
+    while len(points) < terms:
+        points.append(float(grid[np.argmax(importance * np.abs(grid[:, None] - points).prod(1))]))
+    return _through(lambda u: (_scaled_erfc(u + 1).ln() - (u + 1) ** 2) / Decimal(2).ln(), points)
 
 
 def _interpolated(function: Callable[[Decimal], Decimal], low: float, high: float, terms: int) -> list[float]:
-    """The polynomial through the function's values at Chebyshev points, from the constant up."""
+    """The polynomial through the function's values at Chebyshev points, which spread its error evenly."""
+    angles = (math.pi * (n + 0.5) / terms for n in range(terms))
+    return _through(function, [(low + high) / 2 + (high - low) / 2 * math.cos(angle) for angle in angles])
+
+
+def _through(function: Callable[[Decimal], Decimal], places: Sequence[float]) -> list[float]:
+    """The polynomial that has the function's values at these places, from the constant up."""
     with localcontext() as context:
         context.prec = 80
-        angles = (math.pi * (n + 0.5) / terms for n in range(terms))
-        points = [Decimal((low + high) / 2 + (high - low) / 2 * math.cos(angle)) for angle in angles]
+        points, terms = [Decimal(each) for each in places], len(places)
         differences = [function(u) for u in points]
         for order in range(1, terms):
             for n in range(terms - 1, order - 1, -1):
@@ -290,8 +315,8 @@ def _interpolated(function: Callable[[Decimal], Decimal], low: float, high: floa
 
 
 def _scaled_erfc(x: Decimal) -> Decimal:
-    """By Laplace's continued fraction."""
+    """e^(x^2) erfc(x), by Laplace's continued fraction."""
     fraction = x
     for n in range(400, 0, -1):
         fraction = x + n / (2 * fraction)
-    return 1 / (fraction * Decimal("3.14159265358979323846264338327950288").sqrt())
+    return 1 / (fraction * _ROOT_OF_PI)

@@ -103,8 +103,8 @@ class Half(DType):
 
 
 RECORDS: tuple[Float | Half | Integer | Bool, ...] = (
-    Float("float32", in_c="float", suffix="f", x86="ps", arm="4s", series=Series(7, 6, 12, 9, 4, 4)),
-    Float("float64", in_c="double", suffix="", x86="pd", arm="2d", series=Series(13, 12, 20, 21, 6, 7)),
+    Float("float32", in_c="float", suffix="f", x86="ps", arm="4s", series=Series(7, 6, 7, 7, 4, 4)),
+    Float("float64", in_c="double", suffix="", x86="pd", arm="2d", series=Series(13, 12, 13, 19, 6, 7)),
     Half("float16"),
     *([Half("bfloat16")] if _WITH_BFLOAT16 else []),
     Integer("int8"),

@@ -104,11 +104,11 @@ def _in_place(instruction: str, register: str) -> str:
     return f'__asm__("{instruction}" : "+{register}"(total) : "{register}"(a), "{register}"(b));'
 
 
-def _then_added(instruction: str, constraints: str) -> str:
-    return f'__typeof__(total) sums;\n__asm__("{instruction}" : {constraints});\ntotal += sums;'
-
-
-_VPMADDWD = _then_added("vpmaddwd %2, %1, %0", '"=v"(sums) : "v"(a), "v"(b)')
+# The addition is in the assembly too, since gcc would move the totals from register to register for it.
+_VPMADDWD = (
+    "__typeof__(total) sums;\n"
+    '__asm__("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(total), "=&v"(sums) : "v"(a), "v"(b));'
+)
 _PMADDWD = (
     "typedef short shorts __attribute__((vector_size(16)));\n"
     "total += (__typeof__(total))__builtin_ia32_pmaddwd128((shorts)a, (shorts)b);"

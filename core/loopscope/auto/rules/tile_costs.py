@@ -61,8 +61,8 @@ def estimated_cycles(call: Call, along: str) -> float:
     return min((tile.cycles for tile in possible_tiles(facts, call, along)), default=math.inf)
 
 
-def possible_tiles(facts: StageFacts, call: Call, along: str | None) -> Iterator[RegisterTile]:
-    """Either side can be the columns, unless `along` names a loop of one."""
+def possible_tiles(facts: StageFacts, call: Call, along: str | None, at_once: int = 1) -> Iterator[RegisterTile]:
+    """Either side can be the columns, unless `along` names a loop of one. An instruction adds `at_once` terms."""
     found = sides(facts)
     for columns in reversed(found):
         if along and len(found) == 2 and not any(loop.startswith(along) for loop in columns.loops):
@@ -73,17 +73,17 @@ def possible_tiles(facts: StageFacts, call: Call, along: str | None) -> Iterator
             fitting = (facts.registers - 1) // vectors - 1
             tallest = min(fitting, facts.length(*rows.loops)) if rows.loops else 1
             for height in range(min(tallest, _TALLEST), max(tallest - _HEIGHTS_TRIED, 0), -1):
-                yield _costed(facts, call, columns, rows, vectors, height)
+                yield _costed(facts, call, columns, rows, vectors, height, at_once)
 
 
 def _costed(
-    facts: StageFacts, call: Call, all_columns: Side, all_rows: Side, vectors: int, height: int
+    facts: StageFacts, call: Call, all_columns: Side, all_rows: Side, vectors: int, height: int, at_once: int
 ) -> RegisterTile:
     width, terms = vectors * facts.lanes, facts.length(*facts.reduce_loops)
     columns, rows = _tiled_loops(facts, all_columns, width), _tiled_loops(facts, all_rows, height)
     column_count, row_count = facts.length(*columns.loops), facts.length(*rows.loops)
     tiles = math.ceil(row_count / height) * math.ceil(column_count / width)  # a partial tile costs as much as a whole
-    term_cycles = _term_cycles(facts, call, rows, vectors, height)
+    term_cycles = _term_cycles(facts, call, rows, vectors, height) / at_once
     cycles = tiles * (terms * term_cycles + _TILE_START_CYCLES) / (row_count * column_count)
     cycles += _moving_cycles(facts, [facts.store, *facts.reads_after_sum], columns.loops)
     if not is_constant(columns, call):  # one packed column serves every row
