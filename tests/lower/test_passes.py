@@ -81,8 +81,42 @@ def small_integers():
     return s.split("C", "k", 2).reorder("C", "k_outer", "i").unroll("C", "k_inner").tensorize("C", "i", "pmaddwd")
 
 
+def quotients(dtype="float32", terms=2):
+    X, D, k = (
+        ls.placeholder((3, terms, 19), dtype, "X"),
+        ls.placeholder((terms, 19), dtype, "D"),
+        ls.reduce_axis(terms, "k"),
+    )
+    s = ls.Schedule(ls.compute((3, 19), lambda c, i: ls.sum(X[c, k, i] / D[k, i], k), "F"), [X, D])
+    return s.reorder("F", "k", "c", "i").unroll("F", "c")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("is_vectorized", [False, True])
+def test_a_shared_divisor_of_any_size_gives_numpys_quotients(dtype, is_vectorized, each_compiler):
+    s, limits = quotients(dtype, 1), np.finfo(dtype)
+    s = s.vectorize("F", "i") if is_vectorized else s.reorder("F", "i", "c")
+    assert "times_reciprocal" in s.passes()["share_divisions"]
+    edges = [0, -0.0, np.inf, np.nan, limits.max, limits.smallest_normal, limits.smallest_subnormal * -3]
+    d = np.array([[*np.linspace(-9, 7, 12), *edges]], dtype)
+    x = np.stack([d, np.zeros_like(d), np.full_like(d, 1e3)])
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(s.build()(x, d), (x / d)[:, 0], rtol=3 * limits.eps)
+
+
+def test_a_quotient_outside_a_sum_stays_a_division():
+    X, D = ls.placeholder((3, 8)), ls.placeholder(8)
+    s = ls.Schedule(ls.compute((3, 8), lambda c, i: X[c, i] / D[i], "F")).unroll("F", "c").vectorize("F", "i")
+    assert "share_divisions" not in changing(s, SSE)
+
+
 def test_every_pass_for_a_cpu_shows_a_change_somewhere():
-    schedules = [layers(), small_integers(), *(case()[0] for case in (edge_tiles, long_vector, bound_cube, padded_row))]
+    schedules = [
+        layers(),
+        small_integers(),
+        quotients().vectorize("F", "i"),
+        *(case()[0] for case in (edge_tiles, long_vector, bound_cube, padded_row)),
+    ]
     assert set().union(*(changing(s, SSE) for s in schedules)) == {each.name for each in CPU_PASSES}
 
 

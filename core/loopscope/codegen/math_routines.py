@@ -1,7 +1,7 @@
 """exp, log, tanh, erf, sin, cos and power as vector code, for float32 and float64.
 
 The templates are those of `helpers`, and `#(x)` is a vector of the constant x. Every coefficient is a
-Taylor coefficient or is computed here. The only branch is that of sin and cos, for very large angles.
+Taylor coefficient or is computed here. The only branches are for very large angles and tiny divisors.
 """
 
 import math
@@ -98,6 +98,10 @@ _TEMPLATES = {
     V root = @sqrt(@select((M)(a == #(-inf)), #(inf), a + #(0)));
     return #(1) / (root * @sqrt(root));
 #endif
+}""",
+    "times_reciprocal": """(V a, V b) { /* a / b, to within a rounding */
+    V reciprocal = #(1) / b;
+    return __builtin_expect(@any((M)(@abs(b) < #($smallest))), 0) ? a / b : a * reciprocal;
 }""",
     "tanh": """(V a) { /* t / (t + 2) for t = e^2x - 1 */
     M n;

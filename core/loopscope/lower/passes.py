@@ -24,6 +24,7 @@ from .pad_edge_tiles import pad_edge_tiles
 from .peel_borders import peel_borders
 from .peel_edges import peel_edges
 from .precompute_constants import precompute_constants
+from .share_divisions import share_divisions
 from .share_repeated_nests import share_repeated_nests
 from .shortcut_powers import shortcut_powers
 from .sink_vector_loops import sink_vector_loops
@@ -37,6 +38,7 @@ CPU_PASSES: tuple[Pass, ...] = (
     unbind_loops,
     shortcut_powers,
     expand_powers,
+    share_divisions,
     narrow_integers,
     pad_edge_tiles,
     peel_borders,

@@ -12,6 +12,7 @@ from .stage_facts import StageFacts, in_storage_order, ordered, parallelized, ru
 
 _BLOCK_BYTES, _SMALLEST_BLOCK_BYTES, _LOOSEST = 16 << 10, 256, 8
 _ROWS_ALIVE = 4  # of a typical sliding window
+_FEWEST_ROWS = 8  # of a block; with fewer, its overlap with the next is most of the work
 
 
 def has_blocks(call: Call) -> bool | str:
@@ -106,6 +107,13 @@ def _blocked(s: Schedule, facts: StageFacts, scratch: float, call: Call) -> tupl
         length, is_last = facts.length(loop), loop == facts.data_loops[-1]
         # Short rows would defeat the prefetcher, so a row is cut only if it is far too long.
         if (halo or is_last) and scratch <= budget * (_LOOSEST if outer else 1):
+            break
+        if strip and halo and not is_last:
+            # The window already slides along an earlier axis, so this one is cut only to keep it in the cache.
+            size = max(int(length * call.target.hardware.cache_bytes / 2 / scratch), _FEWEST_ROWS)
+            if (size := call.choose(name, f"rows of {loop}", [size, 8, 16, 32, 64])) < length:
+                s, block, _ = split(s, name, loop, math.ceil(length / math.ceil(length / size)))
+                outer.append(block)
             break
         if is_last:
             size = max(int(budget * length / scratch) // facts.lanes, 8) * facts.lanes
