@@ -1,5 +1,7 @@
 """The rules that reach beyond one loop nest: layouts, Winograd, attention, dot products, and short axes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -9,7 +11,7 @@ from loopscope import ops
 from loopscope.auto.automatic import Graph
 from loopscope.auto.division import Division, Projector, line_of
 from loopscope.ops.convolution import numpy_conv
-from machines import CPUS
+from machines import CPUS, target_of
 
 NUMBERS = np.random.default_rng(0)
 HERE = ls.target("cpu", threads=2)
@@ -125,6 +127,25 @@ def test_integer_layers_use_dot_products_and_stay_exact(target, left, right, is_
         centred = np.int64(a) - 3, np.int64(b) - 5
         expected = numpy_conv(*centred, 1, 1, 1, 1) if options else np.matmul(*centred)
         assert_equal(s.build(HERE)(*arrays), np.int32(expected))
+
+
+def test_like_layers_take_other_instructions_if_only_some_have_small_weights():
+    a, large = whole("uint8", 13, 48), whole("int8", 48, 32)
+    A, all_weights = ls.placeholder(a.shape, "uint8"), [large // 2, large, large // 3]
+    layers = [ops.quantized_matmul(A, ls.constant(each), 3) for each in all_weights]
+    s = ls.auto_schedule(layers, target_of(replace(CPUS[2], features="__AVX2__")))
+    taken = [step.intrinsic for step in s.steps if step.kind == "tensorize"]
+    assert taken == ["vpmaddubsw_256", "vpmaddwd_256", "vpmaddubsw_256"]
+    for result, each in zip(s.build(HERE)(a), all_weights, strict=True):
+        assert_equal(result, (np.int32(a) - 3) @ np.int32(each))
+
+
+def test_a_layer_norm_between_convolutions_keeps_its_own_last_axis_last():
+    x = ops.conv2d(ls.placeholder((1, 16, 24, 24)), weights(32, 16, 1, 1))
+    normal = ops.layer_norm(ops.transpose(x, (0, 2, 3, 1)), weights(32), weights(32), name="normal")
+    s = ls.auto_schedule(ops.conv2d(ops.transpose(normal, (0, 3, 1, 2)), weights(32, 32, 2, 2), stride=2), HERE)
+    assert "layout" in kinds(s) and s.plan.arrangement("normal") is None
+    assert s.measure(HERE, repeats=1).status == "ok"
 
 
 @pytest.mark.parametrize("length", [1024, 1001])

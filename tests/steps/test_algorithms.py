@@ -89,16 +89,18 @@ def check_tensorize(seed):
     choose = random.Random(seed)
     dot, depth, columns = DOT_PRODUCTS[seed % len(DOT_PRODUCTS)], choose.choice([8, 13, 32]), choose.choice([32, 37])
     a, b = whole(seed, "uint8", 3, depth), whole(1, "int8", depth, columns)
+    b = b.clip(-64, 64) if dot.largest_term else b
     s = tensorized(a, b, dot)
     assert f"ls_intrinsic_{dot.name}(" in s.source(CPU) or dot.vector_bytes > CPU.vector_bytes
     s = shuffled(s, seed)
-    assert_equal(s.build(CPU)(a, b), np.int32(a) @ np.int32(b))
+    assert_equal(s.build(CPU)(*(a, b)[: len(s.inputs)]), np.int32(a) @ np.int32(b))
     return s
 
 
 def tensorized(a, b, dot):
-    A, B = ls.placeholder(a.shape, a.dtype, "A"), ls.placeholder(b.shape, b.dtype, "B")
-    s = ls.Schedule(ops.quantized_matmul(A, B, name="C"), [A, B]).narrow("C", *dot.dtypes)
+    A = ls.placeholder(a.shape, a.dtype, "A")
+    B = ls.constant(b, "B") if dot.largest_term else ls.placeholder(b.shape, b.dtype, "B")
+    s = ls.Schedule(ops.quantized_matmul(A, B, name="C")).narrow("C", *dot.dtypes)
     s = s.split("C", "j", dot.vector_bytes // 4, into=("jo", "j")).split("C", "k", dot.terms, into=("ko", "k"))
     return s.reorder("C", "ko", "j", "k").vectorize("C", "j").tensorize("C", "j", dot.name)
 
@@ -204,6 +206,15 @@ def test_narrow_names_the_range_that_does_not_fit():
     A = ls.placeholder((4, 8), "int32", "A")
     with pytest.raises(ls.ScheduleError, match=r"A\[i, k\] may be anything from -2,147,483,648"):
         ls.Schedule(ops.matmul(A, ls.placeholder((8, 4), "int32"), "C")).narrow("C", "uint8", "int8")
+
+
+@pytest.mark.parametrize("dot", [each for each in DOT_PRODUCTS if each.largest_term], ids=lambda dot: dot.name)
+def test_an_instruction_that_saturates_is_taken_only_where_it_cannot(dot):
+    a, b = np.full((3, 8), 255, "uint8"), np.int8([[64, -64] * 16] * 8)
+    assert_equal(tensorized(a, b, dot).build(CPU)(a), np.int32(a) @ np.int32(b))
+    b[5, 7] = -65
+    with pytest.raises(ls.ScheduleError, match=r"(?s)anything from -16,575 to 16,320.*take vpmaddwd"):
+        tensorized(a, b, dot)
 
 
 def own_intrinsic(code="for (int n = 0; n < 4; n++) out[n] = a[n] * 2 + b[n];", feature=None):

@@ -14,6 +14,7 @@ from ..api import Schedule
 from ..errors import ScheduleError, brief, listing
 from ..formats.files import PathLike
 from ..garbage import collected_rarely
+from ..ir.nodes import Reduce
 from ..language.definition import Definition
 from ..language.offloading import Match, with_regions
 from ..language.operators import Implementation
@@ -142,10 +143,14 @@ class Graph:
             forced = self.force and self.strategy(group).forced(self.force)
             makers = tuple(tensor.tag and tensor.tag.made_by for tensor in group.calls)
             orders = self.layouts and self._orders_around(group.definition)
-            alike.setdefault((len(self.groups) > 1 and group.key, forced or None, makers, orders or None), []).append(
-                group
-            )
+            form = len(self.groups) > 1 and (group.key, self._dot_products(group))
+            alike.setdefault((form, forced or None, makers, orders or None), []).append(group)
         return list(alike.values())
+
+    def _dot_products(self, group: Group) -> tuple[str, ...]:
+        """Which instructions are exact can depend on the values of the weights, in which like groups differ."""
+        has_integer_sums = any(each.dtype == "int32" and isinstance(each.body, Reduce) for each in group.tensors)
+        return self.strategy(group).dot_products if has_integer_sums else ()
 
     def by_rules(self, group: Group) -> Schedule:
         strategy = self.strategy(group)

@@ -45,7 +45,8 @@ def network_layouts(whole: Definition, groups: Sequence[Group], lanes: int) -> d
     """The order of each result that passes from one group to another with its channels last."""
     fixed = {*whole.outputs, *(each for region in whole.regions for each in region.inputs)}
     chosen: dict[Tensor, Order] = {}
-    convolved = {each for group in groups if set(group.operators) & _CONVOLUTIONS for each in group.inputs}
+    convolving = (each for each in groups if set(each.operators) & _CONVOLUTIONS and "transpose" not in each.operators)
+    convolved = {tensor for each in convolving for tensor in each.inputs}
     for group in groups:
         result, operators = group.output, set(group.operators)
         # A network that keeps its channels last transposes before each convolution. The layout undoes that for free.

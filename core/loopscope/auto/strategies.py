@@ -21,6 +21,7 @@ from .layouts import Order, channels_last, layout_steps
 from .rules import attention_blocks as attention
 from .rules import cpu, gpu, products, scans, scatters
 from .rules.call import Call
+from .rules.dot_products import narrowings
 from .rules.knobs import Knobs
 from .rules.placement import CHEAPER_THAN_MEMORY, is_plain
 from .rules.register_tiles import register_tiles
@@ -123,6 +124,11 @@ class Strategy:
         known = operator_of(self.leader) if is_whole_call(self.definition, self.leader) else None
         general = general_rules(self.start.plan.stages[self.stage])
         return _candidates((*general, *(known.implementations if known else ())), self._call)
+
+    @cached_property
+    def dot_products(self) -> tuple[str, ...]:
+        """The special instructions that its main stage could take."""
+        return tuple(narrowings(self._call.settled, self._call))
 
     def choice(self, force: Mapping[str, str]) -> Implementation:
         if (wanted := self.forced(force)) is None:

@@ -32,6 +32,7 @@ class Intrinsic:
     value: Node  # of an element, or of one term. Each load names an operand by a string
     code: str
     feature: str | None
+    largest_term: int | None = None  # if set, the instruction is exact only for terms up to this size
 
     @property
     def depth(self) -> int:

@@ -35,7 +35,7 @@ def value_ranges(root: Node, of_element: Callable[[Load], Range] | None = None) 
     return known
 
 
-def certain_range(root: Node) -> Range:
+def certain_range(root: Node, of_element: Callable[[Load], Range] | None = None) -> Range:
     """A range that holds whatever the data and the sizes are, so that a read can be proved in bounds by it.
 
     Unlike `value_range`, it lets an int64 wrap too. It knows no more of a reducer than of an element, because the
@@ -51,6 +51,8 @@ def certain_range(root: Node) -> Range:
             known[node] = max(node.index.range[0], whole[0]), min(node.index.range[1], whole[1])
         elif isinstance(node, Reduce):
             known[node] = whole
+        elif of_element and isinstance(node, Load):
+            known[node] = of_element(node)
         else:
             found = unwrapped_range(node, [known[each] for each in node.operands])
             known[node] = found if fits(found, node.dtype) else whole

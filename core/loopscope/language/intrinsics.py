@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -98,6 +99,8 @@ class DotProduct(NamedTuple):
     terms: int
     dtypes: tuple[str, str]
     code: str
+    spare_registers: int = 0  # that its code needs beside the operands
+    largest_term: int | None = None
 
 
 def _in_place(instruction: str, register: str) -> str:
@@ -109,25 +112,34 @@ _VPMADDWD = (
     "__typeof__(total) sums;\n"
     '__asm__("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(total), "=&v"(sums) : "v"(a), "v"(b));'
 )
+_VPMADDUBSW = (
+    "__typeof__(total) sums, ones = (__typeof__(total)){0} + 0x10001;\n"
+    '__asm__("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"\n'
+    '    : "+v"(total), "=&v"(sums) : "v"(a), "v"(b), "v"(ones));'
+)
+_HALF_OF_INT16 = 2**14 - 1  # vpmaddubsw adds two products in an int16, and would saturate beyond that
 _PMADDWD = (
     "typedef short shorts __attribute__((vector_size(16)));\n"
     "total += (__typeof__(total))__builtin_ia32_pmaddwd128((shorts)a, (shorts)b);"
 )
 _BYTES, _SHORTS = ("uint8", "int8"), ("int16", "int16")
-# None of them saturates, so their sums are exact. The rules take the first that fits.
+# Their sums are exact. The rules take the first that fits.
 DOT_PRODUCTS = (
     DotProduct("vpdpbusd_512", "__AVX512VNNI__", 64, 4, _BYTES, _in_place("vpdpbusd %2, %1, %0", "v")),
     DotProduct("vpdpbusd_256", "__AVXVNNI__", 32, 4, _BYTES, _in_place("%{vex%} vpdpbusd %2, %1, %0", "x")),
     DotProduct("sdot", "__ARM_FEATURE_DOTPROD", 16, 4, ("int8", "int8"), _in_place("sdot %0.4s, %1.16b, %2.16b", "w")),
-    DotProduct("vpmaddwd_512", "__AVX512BW__", 64, 2, _SHORTS, _VPMADDWD),
-    DotProduct("vpmaddwd_256", "__AVX2__", 32, 2, _SHORTS, _VPMADDWD),
-    DotProduct("pmaddwd", "__SSE2__", 16, 2, _SHORTS, _PMADDWD),
+    DotProduct("vpmaddubsw_512", "__AVX512BW__", 64, 4, _BYTES, _VPMADDUBSW, 2, _HALF_OF_INT16),
+    DotProduct("vpmaddubsw_256", "__AVX2__", 32, 4, _BYTES, _VPMADDUBSW, 2, _HALF_OF_INT16),
+    DotProduct("vpmaddwd_512", "__AVX512BW__", 64, 2, _SHORTS, _VPMADDWD, 1),
+    DotProduct("vpmaddwd_256", "__AVX2__", 32, 2, _SHORTS, _VPMADDWD, 1),
+    DotProduct("pmaddwd", "__SSE2__", 16, 2, _SHORTS, _PMADDWD, 1),
 )
 
 
 @cache
 def built_in() -> dict[str, Intrinsic]:
-    return {each.name: _described(each.name, _formula_of(each), each.code, each.feature) for each in DOT_PRODUCTS}
+    made = ((each, _described(each.name, _formula_of(each), each.code, each.feature)) for each in DOT_PRODUCTS)
+    return {dot.name: replace(described, largest_term=dot.largest_term) for dot, described in made}
 
 
 def _formula_of(dot: DotProduct) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from ..errors import ScheduleError, brief, listing
 from ..ir.instructions import Intrinsic
 from ..language.intrinsics import known_intrinsics
+from ..plan.known_ranges import known_range, terms_fit
 from ..plan.plan import Plan
 from .step import Step
 from .support.fields import Argument, FieldType, LoopArg
@@ -58,7 +59,15 @@ class Tensorize(Step):
                 f"{intrinsic.name} stands for {intrinsic.depth} loops, but from `{self.loop}` inward there "
                 f"{'is' if len(inside) == 1 else 'are'} {len(inside)}. Split and reorder them to match\n    {intrinsic}"
             )
-        return plan.changed(replace(stage, intrinsic=intrinsic))
+        matched = plan.changed(replace(stage, intrinsic=intrinsic))
+        if not terms_fit(plan, stage.name, intrinsic.largest_term):  # no later step changes a value
+            low, high = known_range(plan, plan.placed[stage.name].value)
+            raise ScheduleError(
+                f"{intrinsic.name} is exact only for products up to {intrinsic.largest_term:,} in size, and those of "
+                f"{stage.name} may be anything from {low:,} to {high:,}.\n"
+                "It suits constant weights from -64 to 64. For others, narrow both factors to int16, and take vpmaddwd."
+            )
+        return matched
 
     @classmethod
     def offers_for_loop(cls, focus: Focus) -> Iterator[Step]:

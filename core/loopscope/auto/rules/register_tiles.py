@@ -43,7 +43,7 @@ def register_tiles(s: Schedule, call: Call, along: str | None = None) -> Schedul
         return tiled_product(s, call, along)
     if along is None:  # the factors' own layouts decide, since their narrow copies can be made in any order
         facts = StageFacts(with_groups_apart(plain, call), call.stage, call)
-        along = min(possible_tiles(facts, call, None, dot.terms), key=lambda tile: tile.cycles).columns.loops[-1]
+        along = min(possible_tiles(facts, call, None, dot), key=lambda tile: tile.cycles).columns.loops[-1]
     added, call = s.plan.graph.added, call.for_plan(s.plan)
     s = tiled_product(s, call, along, dot=dot)
     for each in added:
@@ -65,7 +65,7 @@ def tiled_product(
     """`packs_at` is for a product inside another stage's loops: its columns are packed there, or with no loop, once."""
     name, s = call.stage, with_groups_apart(s, call)
     facts = StageFacts(s, name, call)
-    tile = _chosen_tile(facts, call, along, dot.terms if dot else 1)
+    tile = _chosen_tile(facts, call, along, dot)
     columns, rows = tile.columns, tile.rows
     batch = [loop for loop in facts.data_loops if loop not in columns.loops + rows.loops]
 
@@ -142,8 +142,8 @@ def _with_turning_packs(s: Schedule, facts: StageFacts, columns: Side, lane: str
     return s
 
 
-def _chosen_tile(facts: StageFacts, call: Call, along: str | None, at_once: int) -> RegisterTile:
-    ranked = sorted(possible_tiles(facts, call, along, at_once), key=lambda tile: tile.cycles)
+def _chosen_tile(facts: StageFacts, call: Call, along: str | None, dot: DotProduct | None) -> RegisterTile:
+    ranked = sorted(possible_tiles(facts, call, along, dot), key=lambda tile: tile.cycles)
     good = [tile for tile in ranked if tile.cycles <= _CLOSE_ENOUGH * ranked[0].cycles]
     by_label = {f"{tile.height}×{tile.vectors} along {tile.columns.loops[-1]}": tile for tile in good}
     return by_label[call.choose(facts.name, f"tile along {along or 'any'}", list(by_label))]

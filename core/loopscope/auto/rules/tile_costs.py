@@ -25,6 +25,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ...language.intrinsics import DotProduct
 from .call import Call
 from .products import Side, is_constant, sides, with_groups_apart
 from .stage_facts import Access, StageFacts
@@ -61,16 +62,19 @@ def estimated_cycles(call: Call, along: str) -> float:
     return min((tile.cycles for tile in possible_tiles(facts, call, along)), default=math.inf)
 
 
-def possible_tiles(facts: StageFacts, call: Call, along: str | None, at_once: int = 1) -> Iterator[RegisterTile]:
-    """Either side can be the columns, unless `along` names a loop of one. An instruction adds `at_once` terms."""
-    found = sides(facts)
+def possible_tiles(
+    facts: StageFacts, call: Call, along: str | None, dot: DotProduct | None = None
+) -> Iterator[RegisterTile]:
+    """Either side can be the columns, unless `along` names a loop of one. `dot` is a special instruction to use."""
+    found, at_once = sides(facts), dot.terms if dot else 1
+    registers = facts.registers - (dot.spare_registers if dot else 0)
     for columns in reversed(found):
         if along and len(found) == 2 and not any(loop.startswith(along) for loop in columns.loops):
             continue
         rows = next((side for side in found if side is not columns), Side([], []))
         for vectors in (2, 3, 4, 1) if rows.loops else (4, 8, 2, 1):
             # Each row takes `vectors` registers, and so does the columns' operand. The rows' operand takes one.
-            fitting = (facts.registers - 1) // vectors - 1
+            fitting = (registers - 1) // vectors - 1
             tallest = min(fitting, facts.length(*rows.loops)) if rows.loops else 1
             for height in range(min(tallest, _TALLEST), max(tallest - _HEIGHTS_TRIED, 0), -1):
                 yield _costed(facts, call, columns, rows, vectors, height, at_once)
