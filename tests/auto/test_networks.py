@@ -1,12 +1,13 @@
 """The rules that reach beyond one loop nest: layouts, Winograd, attention, dot products, and short axes."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import loopscope as ls
-from helpers import assert_equal
+from helpers import assert_equal, run
 from loopscope import ops
 from loopscope.auto.automatic import Graph
 from loopscope.auto.division import Division, Projector, line_of
@@ -53,6 +54,15 @@ def test_convolutions_write_straight_into_a_concatenation_and_a_padding(target):
     s = ls.auto_schedule(ops.conv2d(squeezed, weights(32, 32, 3, 3), stride=2, padding=1, name="Y"), target)
     assert s.stats().loc[["joined", "Y_pad"], "evaluations"].tolist() == [0, 32 * (11 * 11 - 9 * 9)]
     assert s.measure(HERE, repeats=1).status == "ok"
+
+
+@pytest.mark.parametrize("lengths", [(32, 64, 16), (31, 66, 15)])
+def test_a_vector_inside_one_part_of_a_concatenation_is_read_whole(lengths):
+    parts = [NUMBERS.standard_normal(each, np.float32) for each in lengths]
+    tensors = [ls.placeholder(each) for each in lengths]
+    s = ls.Schedule(ops.concat(tensors, name="C"), tensors).split("C", "i", 16).vectorize("C", "i_inner")
+    assert bool(re.search(r"t\d+\[t\d+\] =", s.source(HERE))) == (lengths[0] % 16 > 0)
+    assert_equal(run(s, *parts), np.concatenate(parts))
 
 
 def test_a_long_kernel_is_compiled_in_pieces(each_compiler, monkeypatch):

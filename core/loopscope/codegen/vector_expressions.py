@@ -3,12 +3,12 @@
 from functools import lru_cache
 from typing import Any
 
-from ..ir import dtypes
+from ..ir import algebra, dtypes
 from ..ir.index import ONE, ZERO, Index, Var, as_index
 from ..ir.nest import For, Store
-from ..ir.nodes import COMPARISONS, VIEWS, Cast, Const, Holds, IndexValue, Load, Node, Op, Select, loads
+from ..ir.nodes import COMPARISONS, VIEWS, Cast, Const, Holds, IndexValue, Load, Node, Op, Select, holds, loads
 from ..ir.printing import ADD, UNARY, Text, call, infix
-from ..ir.rewrite import Substitution
+from ..ir.rewrite import Rewriter, Substitution
 from ..lower.vectors import widest_bytes
 from .expressions import HELPER_NAMES, StoreWriter, cast_to, indented, is_operator, operator
 from .helpers import Helpers
@@ -22,6 +22,21 @@ def _in_lane(index: Index, var: Var, lane: int) -> Index:
     return Substitution({var: as_index(lane)}).index(index)
 
 
+class _AlikeInAllLanes(Rewriter):
+    """Makes a test of the first lane stand for all, where its answer can change only between whole vectors."""
+
+    def __init__(self, lane: Var, lanes: int) -> None:
+        super().__init__()
+        self.lane, self.lanes = lane, lanes
+
+    def visit(self, node: Node) -> Node:
+        if isinstance(node, Holds) and not node.index.data and node.index.slope(self.lane) in (ONE, -ONE):
+            first, last = (_in_lane(node.index, self.lane, lane) for lane in (0, self.lanes - 1))
+            if algebra.floor_div(first, self.lanes) == algebra.floor_div(last, self.lanes):
+                return holds(first)
+        return super().visit(node)
+
+
 class VectorStoreWriter(StoreWriter):
     """Writes all the iterations of a vectorized loop as one store. Each iteration is one lane of the vectors."""
 
@@ -31,6 +46,7 @@ class VectorStoreWriter(StoreWriter):
         self.lane: Var = loop.var
         self.lanes = loop.count
         self._addresses: dict[Node, str] = {}
+        self._alike = _AlikeInAllLanes(self.lane, self.lanes)
         self.mask = CType(f"int{8 * widest_bytes(loop.body)}", self.lanes)
 
     def _type(self, dtype: str) -> CType:
@@ -110,6 +126,8 @@ class VectorStoreWriter(StoreWriter):
                 return self._cast(node, ctype)
             case Select() if self.lane not in node.condition.variables:
                 return self.choose(node, self.vector, self._name(ctype))
+            case Select() if self.lane not in (test := self._alike.node(node.condition)).variables:
+                return self.choose(Select(test, node.then, node.otherwise, node.guards), self.vector, self._name(ctype))
             case Select() if not (node.guards and loads(node.then, node.otherwise)):
                 mask = self._convert(self.vector(node.condition), self.mask, ctype.mask)
                 sides = [self.vector(node.then), self.vector(node.otherwise)]

@@ -32,6 +32,8 @@ def inner_loops(s: Schedule, name: str, call: Call, outer: Sequence[str], by_row
     if not data:
         return s
     run = facts.fusable_loops(data, [facts.store, *facts.reads, *facts.reads_after_sum])
+    if facts.placed.stage.arrangement and facts.is_fixed(run[-1]) and facts.length(run[-1]) % (2 * facts.lanes) == 0:
+        run = run[-1:]  # fusing would fill no more lanes, and would keep it out of a concatenation or a padding
     rest, unrolled = data[: -len(run)], list[str]()
     if (way := way_for(facts, rest, run, call)) == "fused":
         rest, run = rest[:-1], [rest[-1], *run]
