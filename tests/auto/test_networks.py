@@ -1,6 +1,8 @@
 """The rules that reach beyond one loop nest: layouts, Winograd, attention, dot products, and short axes."""
 
 import re
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -72,6 +74,18 @@ def test_a_long_kernel_is_compiled_in_pieces(each_compiler, monkeypatch):
     monkeypatch.setattr("loopscope.runtime.machine.usable_cores", lambda: 3)
     monkeypatch.setattr("loopscope.runtime.linking.build", None)
     np.testing.assert_allclose(s.build(HERE)(x), expected, atol=1e-3)
+
+
+def test_pieces_are_compiled_in_a_thread_that_outlives_the_main_one():
+    program = """if True:
+        import threading, numpy as np, loopscope as ls, loopscope.runtime.kernel as kernel
+        kernel._CHARACTERS_FOR_A_CORE, kernel.machine.usable_cores = 100, lambda: 2
+        s = ls.Schedule(ls.ops.negative(ls.ops.relu(ls.placeholder(3))))
+        def work():
+            threading.main_thread().join()
+            print(s.build()(np.float32([1, 2, 3])))
+        threading.Thread(target=work).start()"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[-1. -2. -3.]"
 
 
 def test_each_group_is_timed_in_the_layouts_that_it_has_in_the_whole():

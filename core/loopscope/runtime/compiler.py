@@ -7,12 +7,12 @@ import shlex
 import shutil
 import subprocess
 import sys
+import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from importlib import resources
 from pathlib import Path
 from types import MappingProxyType
@@ -109,11 +109,23 @@ class Compiler:
 
         def make(path: Path) -> None:
             objects = [path.with_name(f"piece_{number}.o") for number in range(len(sources))]
-            own = partial(self.compile, options=["-c", *position_flags()], deadline=deadline)
-            with ThreadPoolExecutor(len(sources) - 1 or 1) as pool:
-                others = pool.map(own, sources[1:], objects[1:])
-                own(sources[0], objects[0])  # in this thread, which shows the progress
-                list(others)
+            failures: list[BaseException] = []
+
+            def compile_piece(number: int) -> None:
+                try:
+                    self.compile(sources[number], objects[number], ["-c", *position_flags()], deadline)
+                except BaseException as error:
+                    failures.append(error)
+
+            # A pool of threads would refuse work once the program's main thread has ended.
+            others = [threading.Thread(target=compile_piece, args=[number]) for number in range(1, len(sources))]
+            for each in others:
+                each.start()
+            compile_piece(0)  # in this thread, which shows the progress
+            for each in others:
+                each.join()
+            if failures:
+                raise failures[0]
             self.compile("", path, [*(each.name for each in objects), *_linking_flags()], deadline)
 
         return disk_cache.cached(self._key(sources), make)
