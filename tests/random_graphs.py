@@ -150,6 +150,7 @@ def check_rules(seed, kind, folder):
     definition = s._plan.definition
     sizes = {var.name: graph.sizes[var.name] for var in definition.sizes}
     trial = Trial(definition, definition.bind_sizes(sizes, {}), {}, least_ulps=target.math_ulps)
+    trial = trial.allowing(s.program.tolerance)
     results = run(s, *trial.inputs, sizes=sizes) if kind == "cpu" else s.build(target)(*trial.inputs, sizes=sizes)
     results = results if isinstance(results, tuple) else (results,)
     assert (verdict := trial.check(results)).correct is not False, verdict.message

@@ -259,7 +259,7 @@ class Program:
         shape = (2, x.shape[1] - 2, x.shape[2] - 2)
         made = ls.compute(shape, lambda c, i, j: ls.sum(x[r[0], i + r[1], j + r[2]] * w[(c, *r)], axis=r))
         windows = np.lib.stride_tricks.sliding_window_view(a, (3, 3), (1, 2))
-        return made, (windows[None] * b[:, :, None, None]).sum((1, 4, 5), a.dtype)
+        return made, (windows[None] * b[:, :, None, None]).sum((1, 4, 5), dtypes.computed_in(a.dtype.name))
 
     def start(self):
         return ls.Schedule([each.tensor for each in self.outputs], inputs=[each.tensor for each in self.inputs])

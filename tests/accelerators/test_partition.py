@@ -237,6 +237,7 @@ def check_partition(seed):
         option = choose.choice(s.options())
         # The order of a float sum is the schedule's to change.
         s = s if option.refusal or not seed % 3 else s.apply(option.step)
+    sizes = {var.name: sizes[var.name] for var in host._plan.definition.sizes}
     bound = host._plan.definition.bind_sizes(sizes, {})
     arrays = [
         signed(*ls.language.definition.concrete(t.extents, bound), dtype=t.dtype, seed=n)

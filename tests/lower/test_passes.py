@@ -104,6 +104,24 @@ def test_a_shared_divisor_of_any_size_gives_numpys_quotients(dtype, is_vectorize
         np.testing.assert_allclose(s.build()(x, d), (x / d)[:, 0], rtol=3 * limits.eps)
 
 
+@pytest.mark.parametrize("is_inlined", [False, True])
+@pytest.mark.parametrize("is_ragged", [False, True])
+def test_the_check_allows_a_reciprocals_rounding_even_where_the_quotients_are_whole(is_inlined, is_ragged):
+    X, D = ls.placeholder((3, 1, 64), name="X"), ls.placeholder(64, name="D")
+    Q = ls.compute(X.shape, lambda c, k, i: X[c, k, i] / D[i], "Q")
+
+    def total(c, i):
+        k = ls.reduce_axis((0, ls.minimum(i, 1)) if is_ragged else 1, "k")
+        return ls.sum(Q[c, k, i] if is_inlined else X[c, k, i] / D[i], k)
+
+    s = ls.Schedule(ls.compute((3, 64), total, "F"))
+    s = (s.inline("Q") if is_inlined else s).reorder("F", "i", "k", "c").unroll("F", "c")
+    d = np.arange(1, 65, dtype="float32")
+    data = {"X": np.tile(d, (3, 1, 1)), "D": d}
+    assert np.any(s.build()(**data)[:, 1:] != 1)
+    assert s.measure(repeats=1, data=data).status == "ok"
+
+
 def test_a_quotient_outside_a_sum_stays_a_division():
     X, D = ls.placeholder((3, 8)), ls.placeholder(8)
     s = ls.Schedule(ls.compute((3, 8), lambda c, i: X[c, i] / D[i], "F")).unroll("F", "c").vectorize("F", "i")

@@ -54,6 +54,25 @@ def is_dense(node: Reduce) -> bool:
     return node.reducer in ("sum", "max", "min") and not node.conditions
 
 
+def _may_be_a_quotient(term: Node) -> bool:
+    """Whether a sum's term could be a division, after inlining. The sum may then multiply by a reciprocal instead."""
+    waiting, seen = [term], {term}
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, Op) and node.name == "div":
+            return True
+        sides = (node.then, node.otherwise) if isinstance(node, Select) else ()
+        inner = {node.source.body} - {None} if isinstance(node, Load) else set(sides)
+        waiting += inner - seen
+        seen |= inner
+    return False
+
+
+def _as_term(value: Value, node: Reduce) -> Value:
+    """Only terms with no slack at all can make a sum that must be exact."""
+    return Value(value.array, slack_of(value)) if node.reducer == "sum" and _may_be_a_quotient(node.term) else value
+
+
 class Evaluation:
     """Values on a grid of `rank` dimensions. Each reducer puts the dimensions of its axes in front.
 
@@ -155,7 +174,7 @@ class Evaluation:
             return np.broadcast_to(padded, lengths + padded.shape[len(lengths) :])
 
         wanted = node.term.operands if is_product(node) else [node.term]
-        factors = [inner.value(each) for each in wanted]
+        factors = [_as_term(inner.value(each), node) for each in wanted]
         self._note_early(node, *(spread(inner.early[each]).any(along) for each in wanted if each in inner.early))
         if node.reducer == "sum" and node.dtype in dtypes.FLOATS:
             total, magnitude, carried = _sum_of_products(
@@ -180,7 +199,7 @@ class Evaluation:
         totals, early, unsure = [], [], np.zeros(points.owners.size, bool)
         for piece, terms in points.pieces(axes, node.conditions, unsure):
             runs, inner = Runs(np.diff(np.searchsorted(terms.owners, piece))), terms.evaluation()
-            values = [runs.filled(inner.value(each)) for each in parts(node.term)]
+            values = [runs.filled(_as_term(inner.value(each), node)) for each in parts(node.term)]
             if isinstance(node.reducer, Combiner):
                 totals.append(runs.combined(node.reducer, values, self._applied))
             else:

@@ -36,7 +36,8 @@ def share_divisions(root: Root, vector_bytes: int) -> Block:
 
 def _pays(store: Store, unrolled: tuple[For, ...]) -> bool:
     term = store.value
-    if not (store.reducer == "sum" and isinstance(term, Op) and term.name == "div") or store.intrinsic:
+    is_summed = store.reducer == "sum" and store.role == "update" and not store.intrinsic
+    if not (is_summed and isinstance(term, Op) and term.name == "div"):
         return False
     dividend, divisor = term.operands
     sharing = math.prod(each.count or 1 for each in unrolled if each.var in dividend.variables - divisor.variables)
