@@ -161,3 +161,15 @@ def test_typed_factors_branches_and_a_search_that_is_stopped_at_once(user, tmp_p
         expect(report.locator("table")).not_to_contain_text(NAN)
         if user.screenshots:
             report.screenshot(path=f"{user.screenshots}/report-branches.png")
+
+
+def test_a_concatenation_is_filled_directly_by_a_click(user):
+    user.opens("explore()")
+    parts = "[ls.ops.exp(X := ls.placeholder((64, 64), name='X'), 'A'), ls.ops.relu(X, 'B')]"
+    user.opens_instead(f"explore(ls.ops.concat({parts}, 1, 'C'))")
+    user.picks("C")
+    user.changes_state(user.root.get_by_role("button", name="fill directly").click)
+    expect(user.nest).to_contain_text("C[i, j + 64] = maximum(X[i, j], 0.0)")
+    user.waits_for_timings()
+    assert user.notebook.evaluate("bool(ex.timings['correct'].all())")
+    user.looks("filled-directly")
