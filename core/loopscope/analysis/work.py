@@ -47,8 +47,7 @@ class StageWork(NamedTuple):
 
 def stage_work(plan: Plan, program: Program, sizes: Sizes, data: KnownData = NO_DATA) -> dict[str, StageWork]:
     runs, sampled, bounded, scratch = Counter[tuple[str, str]](), set(), set(), Counter[str]()
-    declared = set(program.outputs)
-    for root in program.roots:
+    for root, made in program.roots_with_scratch():
         counted = set()
         for occurrence in occurrences(root.body):
             store = occurrence.store
@@ -61,8 +60,7 @@ def stage_work(plan: Plan, program: Program, sizes: Sizes, data: KnownData = NO_
             runs[store.stage, "update" if store.role == "scatter" else store.role] += count.value
             sampled |= set() if count.exact else {store.stage}
             bounded |= {store.stage} if count.at_most else set()
-        own = [Allocate(each, each.name) for each in root.made if each not in declared]
-        declared.update(root.made)
+        own = [Allocate(each, each.name) for each in made]
         for each in (*own, *statements(root.body)):
             if isinstance(each, Allocate):
                 scratch[each.stage] += int(algebra.evaluate(each.buffer.bytes, sizes))
@@ -78,8 +76,8 @@ def stage_work(plan: Plan, program: Program, sizes: Sizes, data: KnownData = NO_
         evaluations = inlined[name] + runs[name, "value"] + runs[name, "init"]
         if cache := stage.write_cache:
             where = f"at {name}.{cache.at}" if cache.at else f"around {name}"
-            made = runs[name, "reset"] or evaluations
-            table[cache.name] = StageWork(where, points, made, scratch[cache.name], name not in sampled)
+            resets = runs[name, "reset"] or evaluations
+            table[cache.name] = StageWork(where, points, resets, scratch[cache.name], name not in sampled)
         where = "inlined" if stage.inlined else f"at {stage.at.stage}.{stage.at.loop}" if stage.at else "root"
         if stage.region:
             where, evaluations = f"on {stage.region.accelerator}", points

@@ -64,11 +64,8 @@ def plan_memory(program: Program) -> MemoryPlan:
     used = {root.stage: root_buffers(root) for root in program.roots}
     used |= {r.stage: [r.twin.buffers.get(b, b) for b in used[r.twin.stage]] for r in program.roots if r.twin}
     last_use = {buffer: number for number, root in enumerate(program.roots) for buffer in used[root.stage]}
-    made = set(program.outputs)  # several roots may each write a part of one buffer
-    for number, root in enumerate(program.roots):
-        on_heap, stack = [each for each in root.made if each not in made], 0
-        made.update(root.made)
-        inner = list(allocations(root.body))
+    for number, (root, on_heap) in enumerate(program.roots_with_scratch()):
+        inner, stack = list(allocations(root.body)), 0
         plan.per_thread.update(buffer for buffer, threaded in inner if threaded)
         for buffer in dict.fromkeys(buffer for buffer, _ in inner):
             size = buffer.bytes.constant

@@ -52,10 +52,8 @@ def print_program(program: Program) -> LoopNest:
     printer.lines.append(Line(0, f"def kernel({parameters}) -> ({results}):", "signature"))
     for constant in program.constants:
         printer.lines.append(Line(1, f"{constant.name} = constant({printer.allocation(constant)})", "allocate"))
-    declared = set(program.outputs)
-    for root in program.roots:
-        scratch = tuple(Allocate(each, root.stage) for each in root.made if each not in declared)
-        declared.update(root.made)
+    for root, made in program.roots_with_scratch():
+        scratch = tuple(Allocate(each, root.stage) for each in made)
         if root.once:
             printer.lines.append(
                 Line(1, f"# {root.stage} is made once, when the kernel is built", "allocate", root.stage)

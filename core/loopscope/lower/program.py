@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -84,6 +84,13 @@ class Program:
     setup: Program | None = None  # its outputs are the last of the constants
     orders: Orders = ()
     tolerance: float = 0  # the largest `error` of its stages, which a check must allow
+
+    def roots_with_scratch(self) -> Iterator[tuple[Root, list[Buffer]]]:
+        """Each root, with the whole scratch buffers that it is the first to write. Several may each write a part."""
+        known = set(self.outputs)
+        for root in self.roots:
+            yield root, [each for each in root.made if each not in known]
+            known.update(root.made)
 
 
 def is_bound(program: Program) -> bool:

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from ..ir import dtypes
 from ..ir.nest import UNROLLED, WIDENED, Block, For, Statement, Store, map_inner
-from ..ir.nodes import Node, Op
+from ..ir.nodes import Op
 from .lowering_pass import nest_pass
 from .program import Root
 
@@ -23,10 +23,8 @@ _FEWEST_SHARING = 3  # with fewer, the test for overflow costs about what is sav
 def share_divisions(root: Root, vector_bytes: int) -> Block:
     def visit(statement: Statement, unrolled: tuple[For, ...]) -> Statement:
         """`unrolled` are the loops around it whose iterations stand side by side in the code."""
-        if isinstance(statement, Store):
-            return (
-                replace(statement, value=_by_reciprocal(statement.value)) if _pays(statement, unrolled) else statement
-            )
+        if isinstance(statement, Store) and _pays(statement, unrolled):
+            return replace(statement, value=Op("times_reciprocal", *statement.value.children))
         if isinstance(statement, For):
             unrolled = (*unrolled, statement) if statement.kind == UNROLLED else unrolled * (statement.kind in WIDENED)
         return map_inner(statement, lambda block: tuple(visit(each, unrolled) for each in block))
@@ -42,7 +40,3 @@ def _pays(store: Store, unrolled: tuple[For, ...]) -> bool:
     dividend, divisor = term.operands
     sharing = math.prod(each.count or 1 for each in unrolled if each.var in dividend.variables - divisor.variables)
     return term.dtype not in dtypes.HALVES and bool(divisor.variables) and sharing >= _FEWEST_SHARING
-
-
-def _by_reciprocal(term: Node) -> Node:
-    return Op("times_reciprocal", *term.children)
